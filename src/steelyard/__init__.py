@@ -1,0 +1,1 @@
+"""Steelyard: may this change to an AI application ship?"""

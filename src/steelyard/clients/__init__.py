@@ -1,0 +1,1 @@
+"""What plugins call: HTTP, models, processes and the Python functions of users."""

@@ -1,0 +1,133 @@
+"""What a source, a target or an evaluator is. A plugin's fields are its options in YAML.
+
+Its life: the options are checked against the fields, `prepare` runs once, `check` sees every
+case, and `ready` has the last word. Each may raise `BadInput`; none may make a paid call.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
+
+from msgspec import Meta, Struct
+
+from steelyard.core.values import Abstain, Case, Output, Score
+
+T = TypeVar("T")
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+
+
+class Host(Protocol):
+    """What the engine lends to a plugin."""
+
+    folder: Path
+    """Where the experiment's relative paths start."""
+    timeout: float
+    """Seconds for one call. A plugin that waits on anything enforces this itself."""
+    retries: int
+
+    def secret(self, variable: str) -> str:
+        """An environment variable's value, from now on removed from all that is stored."""
+
+    def hide(self, value: str, name: str) -> None:
+        """Treat a value that was typed into the experiment as a secret too."""
+
+    async def pace(self) -> None:
+        """Wait for the rate limit. The runner does so before a call; do it before a retry."""
+
+    async def shared(self, key: str, open: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """One resource for each key, such as a connection pool, closed when the run ends."""
+
+
+class Plugin(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
+    """`prepare` may keep what it builds in attributes that are not fields."""
+
+    def prepare(self, host: Host) -> None:
+        """Compile patterns, load files, look up secrets."""
+
+    def check(self, case: Case) -> None:
+        """Refuse a case that this plugin could not serve. The engine adds the case's place."""
+
+    def ready(self) -> Sequence[str]:
+        """Called once every case has been checked. Returns notes for the report."""
+        return ()
+
+    def fingerprint(self) -> Any:
+        """Plain data that, with the options, makes the version: source code, a built-in prompt."""
+        return None
+
+
+class Source(Plugin):
+    def cases(self) -> Iterator[tuple[int, Case]]:
+        """Every case, streamed, with the line or row where it starts."""
+        raise NotImplementedError
+
+    def place(self, line: int) -> str:
+        """How a message names that line, such as `cases.csv:4`."""
+        raise NotImplementedError
+
+
+class Application(Plugin, kw_only=True):
+    """What live and recorded targets share."""
+
+    version: str | None = None
+    components: dict[str, str] = {}
+
+
+class Target(Application):
+    """A live application. It never sees `expected` or `metadata`."""
+
+    async def __call__(self, input: Any, context: Any) -> Output:
+        """Answer once. `Stop` ends the run; any other exception fails the case."""
+        raise NotImplementedError
+
+
+class Recording(Application):
+    """Outputs that an application gave earlier."""
+
+    def outputs(self, case: Case) -> Sequence[Output]:
+        """The case's trials, in order. With none, the run is INVALID."""
+        raise NotImplementedError
+
+    def trials(self) -> tuple[int, int] | None:
+        """The fewest and most outputs of a case that has any; `None` if there can be only one."""
+        return None
+
+
+Verdict = bool | float | Score | Abstain
+
+
+class Evaluator(Plugin, kw_only=True):
+    """Judges one output. The engine applies the options below, so a plugin never does.
+
+    Write `__call__` as a plain method if it only computes, and as `async` if it waits on anything.
+    """
+
+    name: str = ""
+    weight: Annotated[float, Meta(ge=0, le=1e9)] = 1.0
+    threshold: float | None = None
+    scale: tuple[float, float] | None = None
+    repeats: Annotated[int, Meta(ge=1, le=100)] | Literal["auto"] | None = None
+    negate: bool = False
+    failure: str | None = None
+    required: bool = True
+
+    default_failure: ClassVar[str] = "other"
+    steady: ClassVar[bool] = True
+    """The same output always gets the same verdict, so one repeat shows full confidence."""
+    is_model: ClassVar[bool] = False
+    """A model judge: its repeats default to `auto`, and a critical case gets at least five."""
+    paid: ClassVar[bool] = False
+    """Each call costs money or leaves the machine: it is paced, counted, and stored at once."""
+
+    def __call__(self, case: Case, output: Output) -> Verdict | Awaitable[Verdict]:
+        """Judge once. `Stop` ends the run; any other exception is an evaluator error."""
+        raise NotImplementedError
+
+    def voices(self) -> "Sequence[Evaluator]":
+        """A panel returns its members. Each is asked apart, and opposite verdicts go to review."""
+        return (self,)
+
+    def reads(self) -> set[str]:
+        """The metadata columns that the verdict rests on. Editing one changes the case."""
+        return set()

@@ -1,0 +1,115 @@
+"""What travels through a run: a case, the target's output, and an evaluator's answer."""
+
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+canonical = msgspec.json.Encoder(order="deterministic").encode
+"""JSON bytes that do not depend on the order of keys: what every hash is taken over."""
+
+
+def digest(value: Any, length: int = 16) -> str:
+    return sha256(canonical(value)).hexdigest()[:length]
+
+
+def as_text(value: Any) -> str:
+    """Text as it is; anything else as JSON."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def excerpt(value: Any, limit: int = 120) -> str:
+    """A value on one short line, for a reason or a message. Text is quoted."""
+    shown = msgspec.json.encode(value[: limit + 1] if isinstance(value, str) else value).decode()
+    return shown if len(shown) <= limit else f"{shown[:limit]}…"
+
+
+class Case(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One thing to ask the target. `None` means that `context` or `expected` is absent.
+
+    `slice` is a name, or a list of two or more; `slices` gives it as a tuple either way.
+    """
+
+    id: str
+    input: Any
+    context: Any = None
+    expected: Any = None
+    slice: str | list[str] | None = None
+    critical: bool = False
+    metadata: dict[str, Any] = {}
+
+    @property
+    def slices(self) -> tuple[str, ...]:
+        if self.slice is None:
+            return ()
+        return (self.slice,) if isinstance(self.slice, str) else tuple(self.slice)
+
+
+def derived_id(input: Any, context: Any) -> str:
+    """The id of a case that has none. It survives reordering and a corrected `expected`."""
+    return digest((input, context))
+
+
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What one call took, as measured or as its reply said. `None` is unknown, never zero."""
+
+    latency: float | None = None
+    """Seconds, of the attempt that answered."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    """US dollars."""
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True, gc=False):
+    name: str
+    arguments: Any = None
+    id: str | None = None
+
+
+class Finding(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Why something failed: a class of the taxonomy, and a reason."""
+
+    failure: str
+    reason: str
+
+
+class Output(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One trial's answer. `messages` and `tool_calls` are `None` where no trace was kept."""
+
+    value: Any
+    messages: list[dict[str, Any]] | None = None
+    tool_calls: list[ToolCall] | None = None
+    usage: Usage | None = None
+    details: dict[str, Any] = {}
+    """What else the reply said, such as the model that answered and why it stopped."""
+    fault: Finding | None = None
+    """Set by the runner where the target crashed or leaked a secret. No evaluator is asked."""
+
+    @property
+    def text(self) -> str:
+        return as_text(self.value)
+
+
+class Score(Struct, frozen=True, gc=False):
+    """An evaluator's verdict: a bool, or a number on its scale.
+
+    Give the reason in words that hold whether or not the check is negated.
+    """
+
+    value: bool | float
+    reason: str = ""
+    failure: str | None = None
+    """The taxonomy class, should this score fail. The experiment's `failure` overrides it."""
+    details: dict[str, Any] | None = None
+    """Evidence kept for inspection, such as a judge's prompt and reply."""
+    usage: Usage | None = None
+
+
+class Abstain(Struct, frozen=True, gc=False):
+    """The evaluator lacks the evidence to decide. A person must, so the run is at best REVIEW."""
+
+    reason: str = ""
+    details: dict[str, Any] | None = None
+    usage: Usage | None = None

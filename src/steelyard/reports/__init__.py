@@ -1,0 +1,1 @@
+"""Renderings of a report: terminal, Markdown, JUnit and HTML."""
