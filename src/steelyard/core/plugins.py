@@ -33,7 +33,10 @@ class Host(Protocol):
         """Treat a value that was typed into the experiment as a secret too."""
 
     async def pace(self) -> None:
-        """Wait for the rate limit. The runner does so before a call; do it before a retry."""
+        """Count one call against the rate limit and the spending cap, waiting if need be.
+
+        The runner does so before it calls a plugin; a plugin does so before each further request.
+        """
 
     async def shared(self, key: str, open: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         """One resource for each key, such as a connection pool, closed when the run ends."""
@@ -55,6 +58,10 @@ class Plugin(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=Tru
     def fingerprint(self) -> Any:
         """Plain data that, with the options, makes the version: source code, a built-in prompt."""
         return None
+
+    def models(self) -> list[dict[str, Any]]:
+        """For the manifest: each model's `name` and the settings in effect, as known so far."""
+        return []
 
 
 class Source(Plugin):
@@ -127,6 +134,10 @@ class Evaluator(Plugin, kw_only=True):
     def voices(self) -> "Sequence[Evaluator]":
         """A panel returns its members. Each is asked apart, and opposite verdicts go to review."""
         return (self,)
+
+    def calls(self) -> int:
+        """The requests that one paid judgment takes, retries aside."""
+        return 1
 
     def reads(self) -> set[str]:
         """The metadata columns that the verdict rests on. Editing one changes the case."""
