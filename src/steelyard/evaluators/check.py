@@ -1,0 +1,158 @@
+"""What the built-in checks share: templated options, and outputs that cannot be read."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import UNSET
+
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Evaluator, Host
+from steelyard.core.values import Case, Output, Score, as_text, excerpt
+from steelyard.formats.paths import JsonPath
+from steelyard.formats.templates import EVALUATOR_NAMES, Template, evaluator_variables
+
+T = TypeVar("T")
+
+_ESCAPES = re.compile(r"(?:\\(?:u....|.))+")
+
+
+class Malformed(Exception):
+    """The output lacks the form that a check needs, so it fails, negated or not."""
+
+    def __init__(self, reason: str, failure: str = "schema_failure") -> None:
+        self.reason, self.failure = reason, failure
+
+
+class Option(Generic[T]):
+    """An option that may be a template. Left unset, it is the case's `expected`.
+
+    `read` turns the value into what the check works with, or raises `BadInput`.
+    """
+
+    def __init__(self, source: Any, name: str, read: Callable[[Any], T]) -> None:
+        self._name, self._read = name, read
+        self._template = None if source is UNSET else Template(source, EVALUATOR_NAMES, name)
+        self._constant: tuple[T] | None = None
+        if self._template and not self._template.paths:
+            self._constant = (self._checked(self._template.render({})),)
+
+    def __call__(self, case: Case, output: Output | None = None) -> T:
+        if self._constant:
+            return self._constant[0]
+        if self._template is None:
+            if case.expected is None:
+                message = f"the case has no `expected`. Add it, or give this check `{self._name}`."
+                raise BadInput(message)
+            return self._checked(case.expected)
+        try:
+            return self._checked(self._template.render(evaluator_variables(case, output)))
+        except BadInput as error:
+            if self._template.needs_output:
+                raise Malformed(f"with this output, {error}") from None
+            raise
+
+    def check(self, case: Case) -> None:
+        if self._template and self._template.needs_output:
+            self._template.check(evaluator_variables(case))
+        else:
+            self(case)
+
+    def columns(self) -> set[str]:
+        return self._template.columns() if self._template else set()
+
+    def _checked(self, value: Any) -> T:
+        try:
+            return self._read(value)
+        except BadInput as error:
+            origin = self._name if self._template else "expected"
+            raise BadInput(f"`{origin}` {error}", self._name) from None
+
+
+class Check(Evaluator, kw_only=True):
+    """An evaluator that only computes. A subclass writes `score`."""
+
+    default_failure = "invalid_output"
+
+    def prepare(self, host: Host) -> None:
+        self._options: list[Option[Any]] = []
+
+    def option(self, source: Any, name: str, read: Callable[[Any], T]) -> Option[T]:
+        option = Option(source, name, read)
+        self._options.append(option)
+        return option
+
+    def check(self, case: Case) -> None:
+        for option in self._options:
+            option.check(case)
+
+    def reads(self) -> set[str]:
+        return {column for option in self._options for column in option.columns()}
+
+    def __call__(self, case: Case, output: Output) -> Score:
+        try:
+            return self.score(case, output)
+        except Malformed as malformed:
+            # The engine flips a negated verdict, and garbage must not pass by that.
+            return Score(self.negate, malformed.reason, malformed.failure)
+
+    def score(self, case: Case, output: Output) -> Score:
+        raise NotImplementedError
+
+
+class PartCheck(Check, kw_only=True):
+    """A check of the whole output, or of the part of a JSON output that `path` names."""
+
+    path: str | None = None
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        self._path = None if self.path is None else JsonPath(self.path, "path")
+        self._subject = self._path.source if self._path else "the output"
+
+    def part(self, output: Output) -> Any:
+        """A path that can match several values gives the list of them."""
+        if self._path is None:
+            return output.value
+        found = self._path.find(parsed(output.value))
+        if not found:
+            raise Malformed(f"the output has nothing at {self._subject}")
+        return found[0] if self._path.singular else found
+
+    def text(self, output: Output) -> str:
+        return readable(self.part(output))
+
+
+def readable(value: Any) -> str:
+    """Text as it is; anything else as JSON without escapes, so that a quote is found as typed."""
+    if isinstance(value, str):
+        return value
+    return _ESCAPES.sub(lambda match: msgspec.json.decode(f'"{match[0]}"'), as_text(value))
+
+
+def parsed(value: Any) -> Any:
+    """An output as a JSON value. Text must be strict JSON."""
+    if value is None:
+        raise Malformed("the target returned nothing")
+    if not isinstance(value, str):
+        return value
+    try:
+        return msgspec.json.decode(value)
+    except (ValueError, RecursionError) as error:
+        cause = str(error).removeprefix("JSON is malformed: ")
+        raise Malformed(f"the output is not JSON ({cause}): {excerpt(value)}") from None
+
+
+def refuse_crossed(low: float | None, high: float | None) -> None:
+    if low is not None and high is not None and low > high:
+        raise BadInput(f"`min` is {low} and `max` is {high}, so nothing passes. Swap them.", "min")
+
+
+def within(amount: Any, low: Any, high: Any) -> tuple[bool, str]:
+    """Whether it is within the bounds, which count as inside, and words that say so."""
+    if low is not None and amount < low:
+        return False, f"under the minimum of {low}"
+    if high is not None and amount > high:
+        return False, f"over the maximum of {high}"
+    return True, "within bounds"

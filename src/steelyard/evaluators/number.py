@@ -1,0 +1,118 @@
+"""The number check: reads one number from an output, and compares it exactly."""
+
+import re
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta
+
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Host
+from steelyard.core.values import Case, Output, Score, as_text, excerpt
+from steelyard.evaluators.check import Malformed, PartCheck, refuse_crossed, within
+
+Bound = Annotated[float, Meta(ge=-1e308, le=1e308)]
+Margin = Annotated[float, Meta(ge=0, le=1e308)]
+
+_EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
+_GROUPING = ",_'\u00a0\u2009\u202f"
+_UNGROUP = str.maketrans("", "", _GROUPING)
+
+# A figure is taken whole, so that no part of 1/7, 7:30, 1.7.2 or "7 million" counts as 7.
+_FIGURE = re.compile(
+    rf"""
+    (?<![A-Za-z\d_])
+    (?P<minus>[-−–－](?:[$€£¥₹]|\\\$)?)?
+    (?P<digits>
+        (?:(?<![.\w])\.)?\d+ (?:[.:/^{_GROUPING}]\d+)* (?:[eE][-+]?\d+)?
+        (?:[²³¹⁰⁴-⁹¼-¾⅐-⅞万亿] | [kKMB]\b | \ ?(?i:hundred|thousand|[mb]illion|trillion)\b)?
+    )
+    """,
+    re.VERBOSE,
+)
+_PLAIN = re.compile(rf"(\d*|[1-9]\d{{0,2}}([{_GROUPING}]\d{{3}})+)(\.\d+)?([eE][-+]?\d{{1,4}})?")
+
+
+def _figures(text: str) -> list[Decimal | str]:
+    """Each figure in the text: its value, or its own text where it is not one plain number."""
+    return [
+        Decimal(("-" if minus else "") + digits.translate(_UNGROUP))
+        if digits.isdecimal() or _PLAIN.fullmatch(digits)
+        else minus + digits
+        for minus, digits in _FIGURE.findall(text)
+    ]
+
+
+def _wanted(value: Any) -> Decimal:
+    figures = [] if isinstance(value, list | dict) else _figures(as_text(value))
+    if len(figures) != 1 or isinstance(figures[0], str):
+        raise BadInput(f"is {excerpt(value)}, which is not one number. Write it like 1234.5.")
+    return figures[0]
+
+
+def _decimal(number: float) -> Decimal:
+    """The number as it was typed: 0.1, not the nearest binary fraction."""
+    return Decimal(repr(number).removesuffix(".0"))
+
+
+def _shown(number: Decimal | str) -> str:
+    text = str(number)
+    return text if len(text) <= 40 else f"{text[:40]}…"
+
+
+class Number(PartCheck, kw_only=True):
+    """Pass when the output's number is `value`, within a tolerance; or is from `min` to `max`.
+
+    An output with several different numbers fails, unless `after` or `pick` says which counts.
+    """
+
+    value: Any = UNSET
+    tolerance: Margin = 0
+    relative_tolerance: Margin = 0
+    min: Bound | None = None
+    max: Bound | None = None
+    after: Annotated[str, Meta(min_length=1)] | None = None
+    pick: Literal["first", "last"] | None = None
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        refuse_crossed(self.min, self.max)
+        self._bounds = [None if end is None else _decimal(end) for end in (self.min, self.max)]
+        self._tolerance = _decimal(self.tolerance)
+        self._relative = _decimal(self.relative_tolerance)
+        bounded = self.min is not None or self.max is not None
+        compares = self.value is not UNSET or self.tolerance or self.relative_tolerance
+        self._value = self.option(self.value, "value", _wanted) if compares or not bounded else None
+
+    def score(self, case: Case, output: Output) -> Score:
+        number = self._read(self.text(output))
+        said = f"the number is {_shown(number)}"
+        passed, verdict = within(number, *self._bounds)
+        if not passed or self._value is None:
+            return Score(passed, f"{said}, {verdict}")
+        wanted = self._value(case, output)
+        if number == wanted:
+            return Score(True, said)
+        margin = max(self._tolerance, _EXACT.multiply(self._relative, wanted.copy_abs()))
+        if not margin:
+            return Score(False, f"{said}, not {_shown(wanted)}")
+        passed = _EXACT.subtract(number, wanted).copy_abs() <= margin
+        distance = f"within {margin} of" if passed else f"more than {margin} from"
+        return Score(passed, f"{said}, {distance} {_shown(wanted)}")
+
+    def _read(self, text: str) -> Decimal:
+        if self.after is not None:
+            _, marker, text = text.rpartition(self.after)
+            if not marker:
+                raise Malformed(f"{self._subject} lacks {excerpt(self.after)}", "invalid_output")
+        figures = _figures(text)
+        if not figures:
+            problem = f"has no number in {excerpt(text)}"
+        elif self.pick is None and len(set(figures)) > 1:
+            some = ", ".join(map(_shown, list(dict.fromkeys(figures))[:5]))
+            problem = f"has several numbers ({some}); `after` or `pick` says which one counts"
+        elif isinstance(figure := figures[-1 if self.pick == "last" else 0], str):
+            problem = f"has {excerpt(figure)}, which is not a plain number"
+        else:
+            return figure
+        raise Malformed(f"{self._subject} {problem}", "invalid_output")

@@ -1,0 +1,133 @@
+"""Checks of an output's structure: json, json_schema and json_path."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import UNSET
+
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Host
+from steelyard.core.values import Case, Output, Score, excerpt
+from steelyard.evaluators.check import Check, Malformed, parsed
+from steelyard.evaluators.text import Equals
+from steelyard.formats.yaml import Document
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError
+
+_FENCE = re.compile(r"```(?:json)?[ \t]*\r?\n(.*)```", re.DOTALL | re.IGNORECASE)
+_IS_JSON = Score(True, "the output is JSON")
+_FITS = Score(True, "the output fits the schema")
+
+
+def _unfenced(value: Any) -> Any:
+    match = _FENCE.fullmatch(value.strip()) if isinstance(value, str) else None
+    return match[1] if match else value
+
+
+class Json(Check, kw_only=True):
+    """Pass when the output is strict JSON: one value, with no NaN and nothing around it."""
+
+    allow_fence: bool = False
+
+    default_failure = "schema_failure"
+
+    def score(self, case: Case, output: Output) -> Score:
+        try:
+            parsed(_unfenced(output.value) if self.allow_fence else output.value)
+        except Malformed as malformed:
+            return Score(False, malformed.reason)
+        return _IS_JSON
+
+
+class JsonSchema(Check, kw_only=True):
+    """Pass when the output fits `schema`: a JSON Schema, or the path of a file that holds one."""
+
+    schema: dict[str, Any] | str
+    allow_fence: bool = False
+
+    default_failure = "schema_failure"
+
+    def prepare(self, host: Host) -> None:
+        import jsonschema_rs
+
+        super().prepare(host)
+        self._schema = _load(self.schema, host) if isinstance(self.schema, str) else self.schema
+        strict: dict[str, Any] = {
+            "offline": True,
+            "validate_formats": True,
+            "ignore_unknown_formats": False,
+        }
+        try:
+            self._validator = jsonschema_rs.validator_for(self._schema, **strict)
+            accepts_all = jsonschema_rs.canonicalize(self._schema, **strict).kind == "true"
+        except jsonschema_rs.ValidationError as error:
+            cure = " Put what it refers to under $defs." if "Retrieval" in error.message else ""
+            message = f"this is not a usable JSON Schema: {_explained(error)}.{cure}"
+            raise BadInput(message, ("schema", *error.instance_path)) from None
+        except ValueError as error:
+            raise BadInput(f"this is not a usable JSON Schema: {error}.", "schema") from None
+        if accepts_all:
+            raise BadInput(
+                f"every value fits the schema {excerpt(self._schema)}, so it checks nothing."
+                " Give `type` or `required`, and check how its keywords are spelled.",
+                "schema",
+            )
+
+    def fingerprint(self) -> Any:
+        return self._schema
+
+    def score(self, case: Case, output: Output) -> Score:
+        value = parsed(_unfenced(output.value) if self.allow_fence else output.value)
+        if self._validator.is_valid(value):
+            return _FITS
+        error = next(self._validator.iter_errors(value))
+        return Score(False, f"the output does not fit the schema: {_explained(error)}")
+
+
+def _load(name: str, host: Host) -> dict[str, Any]:
+    try:
+        text = (host.folder / name).read_text(encoding="utf-8-sig")
+        is_json = name.endswith(".json")
+        schema = msgspec.json.decode(text) if is_json else Document(text, name).value
+    except (OSError, ValueError, RecursionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        cure = "Give a JSON or YAML file beside the experiment, or write the schema in place."
+        raise BadInput(f"cannot read {excerpt(name)}: {cause}. {cure}", "schema") from None
+    if not isinstance(schema, dict):
+        raise BadInput(f"{name} holds {excerpt(schema)}, but a schema is an object.", "schema")
+    return schema
+
+
+def _explained(error: "ValidationError") -> str:
+    place = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in error.instance_path)
+    message = error.message
+    # The message quotes the whole value, and ends with what is wrong with it.
+    shown = message if len(message) <= 300 else f"{message[:150]}…{message[-150:]}"
+    return f"at ${place}, {shown}"
+
+
+class JsonPath(Equals, kw_only=True):
+    """Pass when the value at `path` is `value` or one of `any`; or, with `exists`, is there."""
+
+    exists: bool | None = None
+
+    def prepare(self, host: Host) -> None:
+        if self.path is None:
+            raise BadInput("json_path needs `path`, such as $.status.")
+        super().prepare(host)
+        if self.exists is None:
+            return
+        if self.value is not UNSET or self.any is not UNSET:
+            raise BadInput("give `exists` or a value to compare with, not both.", "exists")
+        if self._subject == "$":
+            raise BadInput("$ is in every JSON value. Name a field, or use `json`.", "path")
+        self._options.clear()
+        self._there = Score(self.exists, f"the output has {self._subject}", "schema_failure")
+        self._absent = Score(not self.exists, f"the output lacks {self._subject}", "schema_failure")
+
+    def score(self, case: Case, output: Output) -> Score:
+        if self.exists is None or self._path is None:
+            return super().score(case, output)
+        return self._there if self._path.find(parsed(output.value)) else self._absent

@@ -1,0 +1,175 @@
+"""Checks of an output's text: equals, contains, regex and length."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from msgspec import UNSET, Meta
+
+from steelyard.core.errors import BadInput, CallError
+from steelyard.core.plugins import Host, Seconds
+from steelyard.core.values import Case, Output, Score, excerpt
+from steelyard.evaluators.check import PartCheck, readable, refuse_crossed, within
+from steelyard.evaluators.equality import folded, matches
+
+if TYPE_CHECKING:
+    import regex
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+def _chosen(**options: Any) -> tuple[str, Any]:
+    """The one option that is set; with none, `value`, which is then the case's `expected`."""
+    given = [(name, source) for name, source in options.items() if source is not UNSET]
+    if len(given) > 1:
+        first, second = given[0][0], given[1][0]
+        raise BadInput(f"give `{first}` or `{second}`, not both. Add a second check.", second)
+    return given[0] if given else ("value", UNSET)
+
+
+def _items(value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        return [value]
+    if not value:
+        raise BadInput("is an empty list, so there is nothing to check. Give at least one item.")
+    return value
+
+
+class Equals(PartCheck, kw_only=True):
+    """Pass when the output is `value`, or one of `any`. White space around a text is ignored."""
+
+    value: Any = UNSET
+    any: Any = UNSET
+    ignore_case: bool = False
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        name, source = _chosen(value=self.value, any=self.any)
+        self._answers = self.option(source, name, _items if name == "any" else lambda one: [one])
+        self._equal = Score(True, f"{self._subject} equals the given value")
+
+    def score(self, case: Case, output: Output) -> Score:
+        got, answers = self.part(output), self._answers(case, output)
+        for wanted in answers:
+            if matches(got, wanted, self.ignore_case, typed=self._path is not None):
+                return self._equal
+        shown = excerpt(answers[0]) if len(answers) == 1 else f"any of {excerpt(answers)}"
+        return Score(False, f"{self._subject} is {excerpt(got)}, not {shown}")
+
+
+class Contains(PartCheck, kw_only=True):
+    """Pass when the output holds `value`, one of `any`, or each of `all`. A list means all."""
+
+    value: Any = UNSET
+    any: Any = UNSET
+    all: Any = UNSET
+    ignore_case: bool = False
+
+    default_failure = "missing_required_fact"
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        name, source = _chosen(value=self.value, any=self.any, all=self.all)
+        self._needles = self.option(source, name, self._read)
+        self._one_will_do = name == "any"
+        if self.negate and name == "value" and isinstance(source, list) and len(source) > 1:
+            raise BadInput(
+                "negated, this list would fail an output only if it held every item."
+                " Write `any` to forbid each of them, or `all` to forbid them together.",
+                "value",
+            )
+
+    def _read(self, value: Any) -> list[tuple[str, str]]:
+        """Each text to look for, and how a reason shows it."""
+        needles = []
+        for item in _items(value):
+            text = readable(item)
+            if item is None or not text.strip():
+                cure = "Give the text to look for."
+                raise BadInput(f"holds {excerpt(item)}, which is empty and checks nothing. {cure}")
+            needles.append((folded(text, self.ignore_case), excerpt(item)))
+        return needles
+
+    def score(self, case: Case, output: Output) -> Score:
+        text = folded(self.text(output), self.ignore_case)
+        found: list[str] = []
+        missing: list[str] = []
+        for needle, shown in self._needles(case, output):
+            (found if needle in text else missing).append(shown)
+        if found and (self._one_will_do or not missing):
+            # This fails only when negated, and then no fact is missing.
+            return Score(True, f"{self._subject} contains {', '.join(found)}", "invalid_output")
+        return Score(False, f"{self._subject} lacks {', '.join(missing)}")
+
+
+_LOOKS_AROUND = re.compile(r"\(\?<?[=!]|\(\?\(|\(\*|\\[bBmMG]")
+_START, _END = re.compile(r"(?<!\[)\^|\\A"), re.compile(r"\$|\\[Zz]")
+_ANYTHING = re.compile(r"(\(\?\w*[sm]\w*\)\^\(?\.|\^\(?\[\\[sSwWdD]\\[sSwWdD]\])\*\??\)?\$")
+
+
+def _matches_everything(pattern: "regex.Pattern[str]") -> bool:
+    """Every text has an empty stretch, so a pattern content with one needs something to pin it."""
+    source = pattern.pattern
+    if not pattern.search("") or _LOOKS_AROUND.search(source):
+        return False
+    if _START.search(source) and _END.search(source):
+        return bool(_ANYTHING.fullmatch(source) and pattern.search("a 1\n\n-"))
+    return True
+
+
+class Regex(PartCheck, kw_only=True):
+    """Pass when `pattern` matches anywhere in the output."""
+
+    pattern: str
+    ignore_case: bool = False
+    timeout: Seconds = 1.0
+    """A search holds up the whole run, so it gets far less time than a call."""
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        self._timeout = min(self.timeout, host.timeout)
+        self._pattern = self.option(self.pattern, "pattern", self._compile)
+
+    def _compile(self, value: Any) -> tuple["regex.Pattern[str]", Score]:
+        import regex
+
+        source = folded(readable(value), ignore_case=False)
+        try:
+            pattern = regex.compile(source, regex.IGNORECASE if self.ignore_case else 0)
+        except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
+            cure = "Put a backslash before a character that is meant literally."
+            raise BadInput(f"/{source}/ is not a regular expression: {error}. {cure}") from None
+        if _matches_everything(pattern):
+            cure = "Make it need at least one character."
+            raise BadInput(f"/{source}/ matches every text, so it checks nothing. {cure}")
+        return pattern, Score(False, f"{self._subject} has no match for /{source}/")
+
+    def score(self, case: Case, output: Output) -> Score:
+        pattern, no_match = self._pattern(case, output)
+        try:
+            match = pattern.search(folded(self.text(output), False), timeout=self._timeout)
+        except TimeoutError:
+            raise CallError(
+                f"/{pattern.pattern}/ took over {self._timeout:g} s on this output."
+                " Remove nested repeats from it, or raise its `timeout`."
+            ) from None
+        return Score(True, f"{self._subject} matches at {excerpt(match[0])}") if match else no_match
+
+
+class Length(PartCheck, kw_only=True):
+    """Pass when the output's length is from `min` to `max`. White space around it is ignored."""
+
+    min: Count | None = None
+    max: Count | None = None
+    unit: Literal["characters", "words"] = "characters"
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        if not self.min and self.max is None:
+            raise BadInput("every length passes this check. Give `max`, or a `min` above 0.")
+        refuse_crossed(self.min, self.max)
+
+    def score(self, case: Case, output: Output) -> Score:
+        text = "" if output.value is None else self.text(output)
+        length = len(text.split() if self.unit == "words" else folded(text.strip(), False))
+        passed, verdict = within(length, self.min, self.max)
+        return Score(passed, f"{self._subject} has {length} {self.unit}, {verdict}")
