@@ -1,0 +1,62 @@
+"""OpenAI's Chat Completions protocol, which most other servers speak too."""
+
+from typing import Any
+
+from steelyard.clients.replies import Answer, Tokens, field, joined_text, read_tool_call
+from steelyard.clients.responses import amount, count
+
+
+class OpenAI:
+    home = "https://api.openai.com/v1"
+    key_variable = "OPENAI_API_KEY"
+    url_variable = "OPENAI_BASE_URL"
+
+    def path(self, base: str) -> str:
+        return f"{base.removesuffix('/chat/completions')}/chat/completions"
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def sampling(self, asked: dict[str, Any], at_home: bool) -> dict[str, Any]:
+        # Other servers may ignore the newer name without a word, and so lose the limit.
+        if at_home and "max_tokens" in asked:
+            asked["max_completion_tokens"] = asked.pop("max_tokens")
+        return asked
+
+    def body(
+        self,
+        messages: list[dict[str, Any]],
+        schema: dict[str, Any] | None,
+        tools: list[dict[str, Any]] | None,
+    ) -> dict[str, Any]:
+        body: dict[str, Any] = {"messages": messages}
+        if schema:
+            strict = schema.get("additionalProperties") is False
+            described = {"name": "reply", "schema": schema, "strict": strict}
+            body["response_format"] = {"type": "json_schema", "json_schema": described}
+        if tools:
+            body["tools"] = tools
+        return body
+
+    def read(self, body: dict[str, Any]) -> Answer:
+        choice = body["choices"][0]
+        message, usage = choice["message"], body.get("usage")
+        if not message.keys() & {"role", "content", "tool_calls", "refusal"}:
+            raise TypeError("its message is empty")
+        text = joined_text(message.get("content"))
+        calls = [read_tool_call(call) for call in message.get("tool_calls") or ()]
+        if message.get("function_call"):
+            calls.append(read_tool_call(message["function_call"]))
+        finish = str(choice.get("finish_reason") or "stop")
+        if message.get("refusal"):
+            text, finish = text or joined_text(message["refusal"]), "refusal"
+        elif calls and finish in ("stop", "function_call"):
+            finish = "tool_calls"
+        tokens = Tokens(
+            count(field(usage, "prompt_tokens")),
+            count(field(usage, "completion_tokens")),
+            count(field(usage, "prompt_tokens_details", "cached_tokens")) or 0,
+            count(field(usage, "prompt_tokens_details", "cache_write_tokens")) or 0,
+            count(field(usage, "completion_tokens_details", "reasoning_tokens")) or 0,
+        )
+        return Answer(text, calls, finish, tokens, amount(field(usage, "cost")))

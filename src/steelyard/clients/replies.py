@@ -1,0 +1,85 @@
+"""A model's reply, in terms that hold for every provider."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.core.values import ToolCall, Usage, as_text
+
+
+class Reply(Struct, gc=False):
+    text: str
+    tool_calls: list[ToolCall]
+    finish: str
+    """stop, length, content_filter, refusal or tool_calls; any other as the provider said it."""
+    usage: Usage
+    details: dict[str, Any]
+
+
+class Tokens(Struct, frozen=True, gc=False):
+    """`cached` and `cache_write` are parts of `input`, and `reasoning` is part of `output`."""
+
+    input: int | None
+    output: int | None
+    cached: int
+    cache_write: int
+    reasoning: int
+
+
+class Answer(Struct, frozen=True, gc=False):
+    """What a provider's protocol reads out of a reply's body."""
+
+    text: str
+    tool_calls: list[ToolCall]
+    finish: str
+    tokens: Tokens
+    cost: float | None = None
+
+
+def field(value: Any, *keys: str) -> Any:
+    """An optional part of a reply, which servers leave out or set to null as they please."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def joined_text(content: Any) -> str:
+    """The text of a message's content. Thinking blocks, and any others, are dropped."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list):
+        raise TypeError("its content is neither text nor a list of blocks")
+    return "".join(block["text"] for block in content if block["type"] == "text")
+
+
+def read_tool_call(call: Any) -> ToolCall:
+    """From OpenAI's shape, Anthropic's, or plain `name` and `arguments`.
+
+    Arguments that are not JSON stay as text, for an evaluator to fail.
+    """
+    inner = field(call, "function") or field(call, "custom") or call
+    if not isinstance(name := field(inner, "name"), str):
+        raise TypeError("a tool call has no name")
+    arguments = next((inner[key] for key in ("arguments", "input", "args") if key in inner), None)
+    if isinstance(arguments, str):
+        try:
+            arguments = msgspec.json.decode(arguments or "{}")
+        except (msgspec.DecodeError, RecursionError):
+            arguments = str(arguments)
+    return ToolCall(name, arguments, None if call.get("id") is None else str(call["id"]))
+
+
+def assistant_message(text: str, tool_calls: list[ToolCall]) -> dict[str, Any]:
+    """A reply as the next turn of a conversation, in OpenAI's shape."""
+    message: dict[str, Any] = {"role": "assistant", "content": text}
+    if tool_calls:
+        message["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": as_text(call.arguments)},
+            }
+            for call in tool_calls
+        ]
+    return message

@@ -1,0 +1,110 @@
+"""An HTTP response, and what it says about waiting, quota and its own failure."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.core.errors import CallError
+from steelyard.core.values import as_text
+
+MAX_QUOTED = 500
+MAX_KEPT = 20_000
+
+_QUOTA_CODE = re.compile(r"insufficient_quota|(spend|usage|hard)_limit|credit_balance|billing_")
+_QUOTA_WORDS = re.compile(r"credit balance is too low|reached your specified .*usage limits")
+
+
+class Response(Struct, gc=False):
+    """A body is shown or kept whole, or not at all.
+
+    Secrets are removed by value, so one that a cut had split would be missed.
+    """
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    charset: str | None
+    latency: float = 0.0
+
+    def text(self) -> str:
+        return self.body.decode(self.charset or "utf-8-sig", "replace")
+
+    def json(self) -> Any:
+        try:
+            return msgspec.json.decode(self.text())
+        except (msgspec.DecodeError, RecursionError):
+            raise self.unusable(f"the reply is not JSON{self.quoted()}.") from None
+
+    def unusable(self, why: str) -> CallError:
+        return CallError(why, details=self.details())
+
+    def details(self) -> dict[str, Any]:
+        """Evidence of a failure. JSON is decoded, so that no escape disguises a secret."""
+        kept = {"reply": self._content()} if 0 < len(self.body) <= MAX_KEPT else {}
+        return {"status": self.status, **kept}
+
+    def quoted(self) -> str:
+        """`: ` and the server's own explanation, if that fits on a line."""
+        error = self._error()
+        if isinstance(error, dict):
+            error = error.get("message") or error.get("detail") or error
+        words = as_text(error).strip()
+        return f": “{words}”" if 0 < len(words) <= MAX_QUOTED and words.isprintable() else ""
+
+    def out_of_quota(self) -> bool:
+        error = self._error()
+        if not isinstance(error, dict):
+            return self.status == 429 and bool(_QUOTA_CODE.search(as_text(error)))
+        # A message may echo the case, so codes are looked for only where codes go.
+        codes = as_text([error.get(key) for key in ("code", "type", "details")])
+        message = as_text(error.get("message"))[:MAX_QUOTED]
+        return bool(_QUOTA_CODE.search(codes) or _QUOTA_WORDS.search(message))
+
+    def retry_after(self) -> float | None:
+        """The seconds that the server asks for, if it names any."""
+        from email.utils import mktime_tz, parsedate_tz
+
+        for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            with suppress(KeyError, ValueError):
+                if (seconds := float(self.headers[name]) * unit) > 0:
+                    return seconds
+        with suppress(ValueError, OverflowError):
+            date = parsedate_tz(self.headers.get("retry-after", ""))
+            if date and (seconds := mktime_tz(date) - time.time()) > 0:
+                return seconds
+        return None
+
+    def _content(self) -> Any:
+        text = self.text()
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError):
+            return text
+
+    def _error(self) -> Any:
+        content = self._content()
+        return content.get("error") or content if isinstance(content, dict) else content
+
+
+class Rejected(CallError):
+    """The server answered with a status that is no success."""
+
+    def __init__(self, message: str, response: Response) -> None:
+        super().__init__(message, details=response.details())
+        self.response = response
+
+
+def amount(value: Any) -> float | None:
+    """A cost that a reply states. Anything that could not be one is unknown."""
+    return float(value) if type(value) in (int, float) and 0 <= value < 2**53 else None
+
+
+def count(value: Any) -> int | None:
+    """A number of tokens that a reply states."""
+    number = amount(value)
+    return int(number) if number is not None and number.is_integer() else None
