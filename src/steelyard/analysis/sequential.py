@@ -1,0 +1,57 @@
+"""Stopping a comparison early, by bets that stay fair however often one looks."""
+
+from math import exp, log
+from typing import Literal
+
+_STAKES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_ENOUGH = 40  # a fair bet ever multiplies its money so much at most 2.5% of the time
+
+
+class _Bet:
+    """A bet that values from 0 to 1 run above a claimed mean. Once won, it stays won."""
+
+    def __init__(self) -> None:
+        self.won = False
+        # Logs, because a long losing run would underflow to a 0 that never recovers.
+        self._wealth = [0.0] * len(_STAKES)
+
+    def place(self, value: float, claimed: float) -> None:
+        if self.won:
+            return
+        gain = value / max(1e-9, claimed) - 1
+        self._wealth = [
+            wealth + log(1 + stake * gain)
+            for wealth, stake in zip(self._wealth, _STAKES, strict=True)
+        ]
+        self.won = sum(map(exp, self._wealth)) >= _ENOUGH * len(_STAKES)
+
+
+class EarlyStop:
+    """Settles whether the mean of n cases fell by more than `tolerance`, from as few as it can.
+
+    The cases must come in an order drawn at random beforehand, not in the order they finish.
+    """
+
+    def __init__(self, n: int, tolerance: float) -> None:
+        if not tolerance > 0:
+            raise ValueError(f"Early stopping needs a tolerance above 0, not {tolerance}.")
+        self._unseen = n
+        # What the unseen cases would add up to if the loss were exactly the tolerance.
+        self._owed = n * (1 - tolerance) / 2
+        self._within, self._beyond, self._worse = _Bet(), _Bet(), _Bet()
+        self._decision: Literal["PASS", "BLOCK"] | None = None
+
+    def add(self, d: float) -> Literal["PASS", "BLOCK"] | None:
+        """Take the next case's difference, from -1 to 1. A decision, once given, never changes."""
+        if self._decision is None and self._unseen > 0:
+            value, needed = (d + 1) / 2, self._owed / self._unseen
+            self._within.place(value, needed)
+            self._beyond.place(1 - value, 1 - needed)
+            self._worse.place(1 - value, 0.5)
+            self._owed -= value
+            self._unseen -= 1
+            if self._beyond.won and self._worse.won:
+                self._decision = "BLOCK"
+            elif self._within.won:
+                self._decision = "PASS"
+        return self._decision
