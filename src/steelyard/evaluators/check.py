@@ -34,6 +34,7 @@ class Option(Generic[T]):
     def __init__(self, source: Any, name: str, read: Callable[[Any], T]) -> None:
         self._name, self._read = name, read
         self._template = None if source is UNSET else Template(source, EVALUATOR_NAMES, name)
+        self.needs_output = self._template is not None and self._template.needs_output
         self._constant: tuple[T] | None = None
         if self._template and not self._template.paths:
             self._constant = (self._checked(self._template.render({})),)
@@ -49,12 +50,12 @@ class Option(Generic[T]):
         try:
             return self._checked(self._template.render(evaluator_variables(case, output)))
         except BadInput as error:
-            if self._template.needs_output:
+            if self.needs_output:
                 raise Malformed(f"with this output, {error}") from None
             raise
 
     def check(self, case: Case) -> None:
-        if self._template and self._template.needs_output:
+        if self._template and self.needs_output:
             self._template.check(evaluator_variables(case))
         else:
             self(case)

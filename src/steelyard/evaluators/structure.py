@@ -61,14 +61,14 @@ class JsonSchema(Check, kw_only=True):
         }
         try:
             self._validator = jsonschema_rs.validator_for(self._schema, **strict)
-            accepts_all = jsonschema_rs.canonicalize(self._schema, **strict).kind == "true"
+            kind = jsonschema_rs.canonicalize(self._schema, **strict).kind
         except jsonschema_rs.ValidationError as error:
             cure = " Put what it refers to under $defs." if "Retrieval" in error.message else ""
             message = f"this is not a usable JSON Schema: {_explained(error)}.{cure}"
             raise BadInput(message, ("schema", *error.instance_path)) from None
         except ValueError as error:
             raise BadInput(f"this is not a usable JSON Schema: {error}.", "schema") from None
-        if accepts_all:
+        if kind == jsonschema_rs.canonical.CanonicalKind.TRUE:
             raise BadInput(
                 f"every value fits the schema {excerpt(self._schema)}, so it checks nothing."
                 " Give `type` or `required`, and check how its keywords are spelled.",

@@ -1,0 +1,39 @@
+"""A Python function as the target."""
+
+from typing import Any
+
+import msgspec
+from msgspec import to_builtins as copied
+from msgspec.structs import replace
+
+from steelyard.clients.functions import Function
+from steelyard.core.errors import CallError
+from steelyard.core.plugins import Host, Target
+from steelyard.core.values import Output, Usage
+
+
+class Python(Target, kw_only=True):
+    """Calls `function(input)`, with `context` too if it has a parameter of that name."""
+
+    function: Any
+
+    def prepare(self, host: Host) -> None:
+        self._function = Function(self.function, host, ("input",), optional="context")
+
+    def fingerprint(self) -> Any:
+        return self._function.fingerprint
+
+    async def __call__(self, input: Any, context: Any) -> Output:
+        function = self._function
+        keywords = {"context": copied(context)} if function.wants else {}
+        value, seconds = await function(copied(input), **keywords)
+        if not isinstance(value, Output):
+            return Output(function.plain(value), usage=Usage(seconds))
+        try:
+            output = msgspec.convert(function.plain(value), Output)
+        except msgspec.ValidationError as error:
+            raise CallError(f"{function.name} returned a malformed Output: {error}") from None
+        usage = output.usage or Usage()
+        if usage.latency is None:
+            return replace(output, usage=replace(usage, latency=seconds))
+        return output
