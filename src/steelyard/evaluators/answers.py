@@ -10,6 +10,8 @@ from steelyard.core.values import Case, Output, Score, excerpt
 from steelyard.evaluators.check import Check, Malformed, parsed
 from steelyard.formats.paths import JsonPath
 
+Statuses = tuple[str | bool, ...]
+
 
 class _Field:
     """A field that both the output and the case's `expected` may have."""
@@ -71,14 +73,14 @@ def _ids(value: Any) -> list[str]:
 
 class _StatusCheck(Check, kw_only=True):
     status_field: str = "status"
-    abstain_statuses: list[str | bool] = ["abstain", "abstained", "insufficient_evidence"]
+    abstain_statuses: Statuses = ("abstain", "abstained", "insufficient_evidence")
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)
         self._status = _Field(self.status_field, "status_field")
 
 
-def _among(status: Any, statuses: list[str | bool]) -> bool:
+def _among(status: Any, statuses: Statuses) -> bool:
     return isinstance(status, str | bool) and status in statuses
 
 
@@ -179,7 +181,7 @@ class Abstention(_StatusCheck, kw_only=True):
     """
 
     should: Any = UNSET
-    answer_statuses: list[str | bool] = ["answer", "answered", "ok"]
+    answer_statuses: Statuses = ("answer", "answered", "ok")
     answer_field: str | None = "answer"
 
     default_failure = "abstention_failure"
