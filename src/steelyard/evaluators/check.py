@@ -57,7 +57,7 @@ class Option(Generic[T]):
     def check(self, case: Case) -> None:
         if self._template and self.needs_output:
             self._template.check(evaluator_variables(case))
-        else:
+        elif not self._constant:
             self(case)
 
     def columns(self) -> set[str]:
@@ -122,7 +122,8 @@ class PartCheck(Check, kw_only=True):
         return found[0] if self._path.singular else found
 
     def text(self, output: Output) -> str:
-        return readable(self.part(output))
+        value = self.part(output) if self._path else output.value
+        return value if type(value) is str else readable(value)
 
 
 def readable(value: Any) -> str:

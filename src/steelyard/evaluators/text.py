@@ -45,10 +45,14 @@ class Equals(PartCheck, kw_only=True):
         super().prepare(host)
         name, source = _chosen(value=self.value, any=self.any)
         self._answers = self.option(source, name, _items if name == "any" else lambda one: [one])
+        self._plain = source is UNSET
         self._equal = Score(True, f"{self._subject} equals the given value")
 
     def score(self, case: Case, output: Output) -> Score:
-        got, answers = self.part(output), self._answers(case, output)
+        got = self.part(output)
+        if self._plain and type(got) is str and got == case.expected:
+            return self._equal
+        answers = self._answers(case, output)
         for wanted in answers:
             if matches(got, wanted, self.ignore_case, typed=self._path is not None):
                 return self._equal
