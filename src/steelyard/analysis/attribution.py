@@ -1,0 +1,95 @@
+"""Why the score moved: the target, the judge or the dataset.
+
+On the shared cases, A is the baseline as it was scored, B the same outputs under today's
+evaluators, and C today's outputs. The judge's part is B - A, the target's is C - B, and what is
+left of the change between the runs belongs to the dataset.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from math import fsum, sqrt
+
+from steelyard.analysis.report import Attribution, Cause
+from steelyard.analysis.shuffle import p_changed
+from steelyard.analysis.special import t_quantile
+
+NAMED = 0.05 / 3
+
+Triples = Mapping[tuple[float, float, float], int]
+"""How many shared cases have each (A, B, C), as case means from 0 to 1."""
+
+
+def moved(triples: Triples, first: int, second: int, seed: int) -> bool:
+    """Whether two of A, B and C differ by more than chance."""
+    pairs: Counter[tuple[tuple[float, ...], tuple[float, ...]]] = Counter()
+    for triple, cases in triples.items():
+        if triple[first] != triple[second]:
+            pairs[(triple[first],), (triple[second],)] += cases
+    return bool(pairs) and p_changed(pairs, seed) <= NAMED
+
+
+def attribute(
+    triples: Triples,
+    old: tuple[float, int],
+    new: tuple[float, int],
+    *,
+    cases_changed: bool,
+    evaluators_changed: bool,
+    regraded: bool,
+    seed: int,
+) -> Attribution:
+    """`old` and `new` are each run's mean, from 0 to 1, and the number of cases behind it."""
+    shared = sum(triples.values())
+
+    def average(first: int, second: int) -> float:
+        return fsum((t[second] - t[first]) * n for t, n in triples.items()) / max(1, shared)
+
+    judge, target, total = average(0, 1), average(1, 2), new[0] - old[0]
+    dataset = total - judge - target
+    causes: list[Cause] = []
+    if moved(triples, 1, 2, seed):
+        causes.append("target")
+    if moved(triples, 0, 1, seed):
+        causes.append("judge")
+    if cases_changed and abs(dataset) > _dataset_noise(triples, judge + target, old[1], new[1]):
+        causes.append("dataset")
+    drift = "judge" in causes and not evaluators_changed
+    points = {"target": _points(target), "judge": _points(judge), "dataset": _points(dataset)}
+    return Attribution(
+        target=points["target"],
+        judge=points["judge"],
+        dataset=points["dataset"],
+        causes=causes,
+        total=_points(total),
+        regraded=regraded,
+        silent_drift=drift,
+        explanation=_explain(10 * old[0], 10 * new[0], points, causes, drift),
+    )
+
+
+def _dataset_noise(triples: Triples, mean: float, old: int, new: int) -> float:
+    """How far the cases that only one run has could move the mean by chance."""
+    shared = sum(triples.values())
+    if shared < 2:
+        return 1e-9
+    variance = fsum((c - a - mean) ** 2 * n for (a, _, c), n in triples.items()) / (shared - 1)
+    spread = sqrt(max(0.0, variance / 2 * (2 / shared - 1 / old - 1 / new)))
+    return t_quantile(1 - NAMED / 2, shared - 1) * spread + 1e-9
+
+
+def _points(share: float) -> float:
+    return round(10 * share, 10) + 0.0  # adding 0.0 turns -0.0 into 0.0
+
+
+def _explain(
+    old: float, new: float, points: Mapping[str, float], causes: list[Cause], drift: bool
+) -> str:
+    if not any(points.values()):
+        return f"The score stayed at {new:.2f}."
+    parts = ", ".join(f"{name} {shift:+.2f}" for name, shift in points.items())
+    moved = f"The score went from {old:.2f} to {new:.2f} ({parts})."
+    if not causes:
+        return f"{moved} That is within noise."
+    blamed = " and ".join(f"the {cause}" for cause in causes)
+    silent = " The judge's version is the same, so it has drifted." if drift else ""
+    return f"{moved} {'The causes are' if len(causes) > 1 else 'The cause is'} {blamed}.{silent}"

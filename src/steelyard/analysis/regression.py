@@ -1,0 +1,76 @@
+"""The statistical gate: did the shared cases get worse, overall or in a slice?"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from steelyard.analysis.comparison import CERTAIN_LOSS, SLICE_BLOCK
+from steelyard.analysis.report import Check, Comparison, Shift
+from steelyard.analysis.shuffle import holm
+from steelyard.analysis.wording import counted, listed, p_value, percent
+from steelyard.core.records import Decision
+
+OVERALL_BLOCK = 0.025
+SLICE_REVIEW = 0.10
+EPSILON = 1e-9
+
+Settled = Literal["PASS", "BLOCK"] | None
+"""What early stopping decided about the overall rule, if it ended the run."""
+
+
+def checks(
+    comparison: Comparison, tolerance: float, scaled: bool, settled: Settled = None
+) -> Iterator[Check]:
+    """Where scores are tested as well as pass rates, each gets half of the error budget."""
+    measures = [("pass_rate", 1), ("score", 10)][: 2 if scaled else 1]
+    if settled == "BLOCK":
+        reason = "Early stopping found a loss beyond the tolerance"
+        moves = [_moved(name, getattr(comparison, name)) for name, _ in measures]
+        yield Check("overall_regression", "BLOCK", f"{reason}: {'; '.join(moves)}.")
+    for name, top in measures:
+        if not settled and (shift := getattr(comparison, name)):
+            yield from _overall(name, shift, tolerance * top, len(measures))
+        shifts = {
+            label: getattr(part, name) for label, part in comparison.slices.items() if part.checked
+        }
+        ps = [1.0 if not shift or shift.p is None else shift.p for shift in shifts.values()]
+        for (label, shift), p in zip(shifts.items(), holm(ps), strict=True):
+            if p <= SLICE_REVIEW / len(measures) and shift.delta.value < -tolerance * top - EPSILON:
+                decision: Decision = "BLOCK" if p <= SLICE_BLOCK / len(measures) else "REVIEW"
+                among = f"{p_value(p)}, allowing for {counted(len(ps), 'slice')}"
+                reason = f'In the slice "{label}", {_moved(name, shift)} ({among}).'
+                yield Check("slice_regression", decision, reason)
+
+    if comparison.gone:
+        yield _dataset("are gone", comparison.gone)
+    if comparison.changed:
+        yield _dataset("have changed, so they cannot be compared", comparison.changed)
+    if not comparison.pass_rate and not (comparison.gone or comparison.changed):
+        reason = "No case has a verdict in both runs, so nothing could be compared."
+        yield Check("nothing_compared", "REVIEW", reason)
+
+
+def _overall(name: str, shift: Shift, tolerance: float, tests: int) -> Iterator[Check]:
+    delta, p = shift.delta.value, 1.0 if shift.p is None else shift.p
+    moved = f"Overall, {_moved(name, shift)} ({p_value(p)})"
+    if delta < -tolerance - EPSILON and p <= OVERALL_BLOCK / tests:
+        yield Check("overall_regression", "BLOCK", f"{moved}.")
+    elif delta < -tolerance - EPSILON:
+        reason = f"{moved}: beyond the tolerance, but too few cases or trials to tell."
+        yield Check("overall_regression", "REVIEW", reason)
+    elif delta < 0 and p <= CERTAIN_LOSS / tests:
+        yield Check("overall_regression", "REVIEW", f"{moved}: a small loss, but a certain one.")
+
+
+def _moved(name: str, shift: Shift) -> str:
+    verb = "fell" if shift.delta.value < 0 else "went"
+    if name == "score":
+        return f"the score {verb} from {shift.baseline:.2f} to {shift.candidate:.2f}"
+    return f"the pass rate {verb} from {percent(shift.baseline)} to {percent(shift.candidate)}"
+
+
+def _dataset(what: str, ids: list[str]) -> Check:
+    reason = (
+        f"Cases of the baseline {what}: {listed(ids)}."
+        " If that is meant, accept this run with `steelyard baseline approve`."
+    )
+    return Check("dataset_changed", "REVIEW", reason)

@@ -1,0 +1,271 @@
+"""The shape of a report, which is also what `--json` prints. Scores run from 0 to 10."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from steelyard.analysis.intervals import Estimate
+from steelyard.core.policy import Policy
+from steelyard.core.records import Decision, Manifest, Outcome
+from steelyard.core.values import ToolCall, Usage
+
+Change = Literal[
+    "regressed", "improved", "unchanged_pass", "unchanged_fail", "undecided", "new", "changed"
+]
+Cause = Literal["target", "judge", "dataset"]
+
+
+class Counts(Struct, frozen=True):
+    total: int
+    passed: int
+    failed: int
+    errors: int
+    pending: int
+
+
+class Group(Counts, frozen=True):
+    """The cases of one slice."""
+
+    pass_rate: Estimate | None
+    score: Estimate | None
+
+
+class Shares(Struct, frozen=True):
+    """Where the variance of a score comes from. The known shares sum to 1."""
+
+    case: float | None
+    target: float | None
+    judge: float | None
+
+
+class Trust(Struct, frozen=True, kw_only=True):
+    confidence: float | None
+    """How steady the evaluator is on one output. Steady is not the same as right."""
+    consistency: float | None
+    """How steady the target is on one case."""
+    variance: Shares | None = None
+    judge_deviation: float | None = None
+    """The pooled standard deviation of repeats, on the evaluator's own scale."""
+    unknown: dict[str, str] = {}
+    """Why `confidence` or `consistency` is null."""
+    includes_judge_noise: bool = False
+    advice: str | None = None
+
+
+class EvaluatorSummary(Trust, frozen=True, kw_only=True):
+    score: Estimate | None
+    pass_rate: Estimate | None
+    plain_mean: float | None
+    """The score with no repeat dropped and no vote taken."""
+    scored: int
+    total: int
+    """Outputs, as are `scored`, `errors` and `pending`."""
+    errors: int
+    pending: int
+    scaled: bool
+
+
+class Shift(Struct, frozen=True):
+    """One measure on the cases that both runs share."""
+
+    baseline: float
+    candidate: float
+    delta: Estimate
+    p: float | None
+    """The chance of a loss this large if nothing changed. Null for a slice that did not fall."""
+
+
+class SliceShift(Struct, frozen=True):
+    shared: int
+    baseline_passed: int
+    passed: int
+    pass_rate: Shift | None
+    score: Shift | None
+    checked: bool
+    """False where early stopping left some of its cases out."""
+    too_small: bool
+    """Even a total collapse of this slice could not block."""
+
+
+class Attribution(Struct, frozen=True, kw_only=True):
+    """Why the score moved. The three shifts are in score points, and sum to `total`."""
+
+    target: float
+    judge: float
+    dataset: float
+    causes: list[Cause]
+    total: float
+    regraded: bool
+    """Whether today's evaluators judged the baseline's outputs again."""
+    silent_drift: bool = False
+    explanation: str = ""
+
+
+class Suspect(Struct, frozen=True):
+    """A critical case that did worse than in the baseline, and what fresh trials showed."""
+
+    id: str
+    decision: Decision
+    reason: str
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    baseline: str
+    baseline_label: str | None
+    shared: int
+    improved: int
+    regressed: int
+    unchanged_pass: int
+    unchanged_fail: int
+    undecided: int
+    """Shared cases with no verdict on one side."""
+    critical_regressions: list[str]
+    suspects: list[Suspect] = []
+    new: list[str]
+    gone: list[str]
+    changed: list[str]
+    pass_rate: Shift | None
+    score: Shift | None
+    slices: dict[str, SliceShift]
+    attribution: Attribution | None = None
+
+
+class Check(Struct, frozen=True):
+    """What one rule of the policy says about the run."""
+
+    rule: str
+    decision: Decision
+    reason: str
+
+
+class Spending(Struct, frozen=True):
+    """What the calls of one side took. A sum is null where no reply gave its part."""
+
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    """Null unless every call's cost is known."""
+    latency_median: float | None
+    latency_p95: float | None
+
+
+class Known(Struct, frozen=True):
+    """A critical case whose failure somebody approved."""
+
+    flaky: bool
+    failures: list[str]
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    """How a case went in one run."""
+
+    outcome: Outcome
+    failure: str | None
+    reason: str | None
+    score: float | None
+    passed_trials: int
+    total_trials: int
+
+
+class Highlight(Side, frozen=True, kw_only=True):
+    id: str
+    critical: bool
+    flaky: bool
+    slice: str | list[str] | None
+    change: Change | None = None
+    baseline: Side | None = None
+
+
+class JudgmentView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    evaluator: str
+    repeat: int
+    outcome: str
+    value: float | None
+    failure: str | None
+    reason: str
+    voice: int = 0
+    dropped: bool = False
+    """Left out of the trimmed score."""
+    superseded: bool = False
+    """An error that a later attempt replaced."""
+    details: dict[str, Any] | None = None
+    usage: Usage | None = None
+
+
+class GradeView(Struct, frozen=True):
+    outcome: Outcome
+    score: float | None
+    plain_mean: float | None
+    confidence: float | None
+    failure: str | None
+    reason: str | None
+
+
+class TrialView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    outcome: Outcome
+    output: Any
+    score: float | None
+    failure: str | None
+    reason: str | None
+    grades: dict[str, GradeView]
+    judgments: list[JudgmentView]
+    messages: list[dict[str, Any]] | None = None
+    tool_calls: list[ToolCall] | None = None
+    usage: Usage | None = None
+    details: dict[str, Any] = {}
+
+
+class CaseView(Highlight, frozen=True, kw_only=True):
+    """A case with all its evidence: one line of an export."""
+
+    input: Any
+    context: Any
+    expected: Any
+    metadata: dict[str, Any]
+    trials: list[TrialView]
+    baseline_trials: list[TrialView] = []
+    confirmation_trials: list[TrialView] = []
+    baseline_confirmation_trials: list[TrialView] = []
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    run: str
+    experiment: str
+    label: str | None
+    decision: Decision
+    reasons: list[str]
+    """Worst first. The first is the one that decided."""
+    checks: list[Check]
+    """The same reasons, each with its rule and what that rule alone would decide."""
+    notes: list[str]
+    scope: Literal["full", "smoke"]
+    not_run: int = 0
+    """Cases that early stopping skipped."""
+    cases: Counts
+    flaky: int
+    pass_rate: Estimate | None
+    score: Estimate | None
+    scored: int
+    """The cases that `score` is the mean of."""
+    total: float | None
+    """The evaluators' scores and the stability scores, weighted together. Never gated on."""
+    confidence: float | None
+    consistency: float | None
+    intervals_by: str | None = None
+    """The column whose groups, and not single cases, the overall intervals count."""
+    pass_at_k: dict[str, float | None]
+    pass_all_k: dict[str, float | None]
+    evaluators: dict[str, EvaluatorSummary]
+    slices: dict[str, Group]
+    failures: dict[str, int]
+    """Cases by primary class."""
+    comparison: Comparison | None
+    highlights: list[Highlight]
+    """The first cases to look at, most pressing first. An export has them all."""
+    spending: dict[str, Spending]
+    """For `target` and `evaluators`, where they made calls."""
+    accepted: dict[str, Known] = {}
+    """Approved failures that this run hands on, should it become the baseline."""
+    policy: Policy
+    manifest: Manifest

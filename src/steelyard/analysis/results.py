@@ -1,0 +1,119 @@
+"""From grades to trials to cases. Results hold no texts, and equal ones are one object."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from math import fsum
+
+from msgspec import Struct, structs
+
+from steelyard.analysis.repeats import UNFINISHED, Grade, grade
+from steelyard.core.records import TARGET, Mark, Outcome, Rule
+
+WORST_FIRST: tuple[Outcome, ...] = ("error", "fail", "pending", "pass")
+
+Marks = tuple[tuple[int, tuple[Mark, ...]], ...]
+"""A case's marks as they were stored: groups of them, each with its trial's number."""
+
+
+class Trial(Struct, frozen=True, gc=False):
+    outcome: Outcome
+    score: float | None
+    failure: str | None
+    """The primary class: that of the first required evaluator with the trial's outcome."""
+    grades: tuple[Grade, ...]
+
+
+class Graded(Struct, frozen=True, eq=False, gc=False):
+    """A case's trials taken together. It hashes by identity, so counting a million is quick."""
+
+    trials: tuple[Trial, ...]
+    outcome: Outcome
+    failure: str | None
+    passes: tuple[float, ...]
+    """1 or 0 for each trial that passed or failed."""
+    scores: tuple[float, ...]
+
+    @property
+    def share(self) -> float | None:
+        return mean(self.passes)
+
+    @property
+    def flaky(self) -> bool:
+        return len(set(self.passes)) > 1
+
+    @property
+    def failures(self) -> set[str]:
+        """The class of every failed grade, those of optional evaluators too."""
+        grades = (grade for trial in self.trials for grade in trial.grades)
+        return {grade.failure for grade in grades if grade.outcome == "fail" and grade.failure}
+
+
+class CaseResult(Struct, frozen=True, gc=False):
+    position: int
+    id: str
+    content: int
+    """A hash of `input`, `context`, `expected` and `critical`."""
+    critical: bool
+    slices: tuple[str, ...]
+    graded: Graded
+
+
+def mean(values: Sequence[float]) -> float | None:
+    return fsum(values) / len(values) if values else None
+
+
+class Grading:
+    """Reads marks under one set of evaluators. Marks of any other evaluator are passed over."""
+
+    def __init__(self, rules: Sequence[Rule], trials: int) -> None:
+        self.rules, self.trials = rules, trials
+        self.case = lru_cache(maxsize=4096)(self._case)
+        self._trial = lru_cache(maxsize=4096)(self._read_trial)
+
+    def assuming(self, results: Iterable[CaseResult], passed: bool) -> list[CaseResult]:
+        """The results as they would be had every evaluator error been a pass, or a fail."""
+
+        def settle(rule: Rule, was: Grade) -> Grade:
+            if was.outcome != "error":
+                return was
+            return Grade("pass", 1.0) if passed else Grade("fail", 0.0, rule.failure)
+
+        @lru_cache(maxsize=4096)
+        def assume(graded: Graded) -> Graded:
+            trials = (tuple(map(settle, self.rules, trial.grades)) for trial in graded.trials)
+            return _together([self._weigh(grades) for grades in trials])
+
+        return [structs.replace(result, graded=assume(result.graded)) for result in results]
+
+    def _case(self, critical: bool, marks: Marks) -> Graded:
+        by_trial: dict[int, tuple[Mark, ...]] = {}
+        for trial, group in marks:
+            by_trial[trial] = by_trial.get(trial, ()) + group
+        count = max(self.trials, max(by_trial, default=0) + 1)
+        return _together([self._trial(critical, by_trial.get(n, ())) for n in range(count)])
+
+    def _read_trial(self, critical: bool, marks: tuple[Mark, ...]) -> Trial:
+        if not marks:
+            return self._weigh((UNFINISHED,) * len(self.rules))
+        if marks[0].key == TARGET:
+            # A crash counts against every evaluator: left out, it would raise their means.
+            failed = Grade("fail", 0.0, marks[0].failure, repeats=(0.0,), plain_mean=0.0)
+            return self._weigh((failed,) * len(self.rules))
+        return self._weigh(tuple(grade(rule, critical, marks) for rule in self.rules))
+
+    def _weigh(self, grades: tuple[Grade, ...]) -> Trial:
+        pairs = list(zip(self.rules, grades, strict=True))
+        required = [grade for rule, grade in pairs if rule.required]
+        worst = min(required, key=lambda grade: WORST_FIRST.index(grade.outcome))
+        scored = [(rule.weight, grade.score) for rule, grade in pairs if grade.score is not None]
+        weight = fsum(weight for weight, _ in scored)
+        whole = weight > 0 and all(grade.score is not None for grade in required)
+        score = fsum(weight * score for weight, score in scored) / weight if whole else None
+        return Trial(worst.outcome, score, worst.failure, grades)
+
+
+def _together(trials: Sequence[Trial]) -> Graded:
+    worst = min(trials, key=lambda trial: WORST_FIRST.index(trial.outcome))
+    passes = [float(t.outcome == "pass") for t in trials if t.outcome in ("pass", "fail")]
+    scores = [trial.score for trial in trials if trial.score is not None]
+    return Graded(tuple(trials), worst.outcome, worst.failure, tuple(passes), tuple(scores))

@@ -1,0 +1,95 @@
+"""What a run leaves behind: its judgments, and the manifest that makes it reproducible."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from steelyard.core.values import Usage
+
+Outcome = Literal["pass", "fail", "error", "pending"]
+Decision = Literal["PASS", "REVIEW", "BLOCK", "INVALID"]
+
+TARGET = "target"
+"""The key of the one judgment that an output gets when the target itself was at fault."""
+
+
+class Mark(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A judgment without its words: all that a decision needs."""
+
+    key: str
+    outcome: Literal["pass", "fail", "error", "abstained"]
+    failure: str | None = None
+    value: float | None = None
+    """On the evaluator's own scale. `None` for a pass/fail verdict."""
+    repeat: int = 0
+    voice: int = 0
+    """Which member of a panel."""
+
+
+class Judgment(Mark, frozen=True, omit_defaults=True, gc=False):
+    reason: str = ""
+    details: dict[str, Any] | None = None
+    usage: Usage | None = None
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    """An evaluator as a run records it: enough to read its judgments without running its code."""
+
+    name: str
+    type: str
+    version: str
+    key: str
+    """What its judgments are stored under. It changes with anything that could change one."""
+    weight: float = 1.0
+    required: bool = True
+    scale: tuple[float, float] | None = None
+    threshold: float = 0.7
+    negate: bool = False
+    failure: str = "other"
+    repeats: int | Literal["auto"] = 1
+    steady: bool = True
+    is_model: bool = False
+    voices: int = 1
+    reads: tuple[str, ...] = ()
+
+    def share(self, value: float) -> float:
+        """A value on the evaluator's scale, as 0 (worst) to 1 (best)."""
+        low, high = self.scale or (0.0, 1.0)
+        share = (value - low) / (high - low)
+        return 1 - share if self.negate else share
+
+    def passes(self, value: float) -> bool:
+        return (value >= self.threshold - 1e-9) != self.negate
+
+
+class DatasetVersion(Struct, frozen=True):
+    name: str
+    hash: str
+    cases: int
+
+
+class TargetVersion(Struct, frozen=True, kw_only=True):
+    type: str
+    hash: str
+    recorded: bool
+    version: str | None = None
+    components: dict[str, str] = {}
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    created: str
+    experiment: dict[str, Any]
+    """The spec as it was given, less its secrets."""
+    dataset: DatasetVersion
+    target: TargetVersion
+    evaluators: list[Rule]
+    taxonomy: dict[str, Any]
+    policy: str
+    """The policy's hash."""
+    trials: int
+    seed: int
+    models: dict[str, list[dict[str, Any]]] = {}
+    """The settings in effect, for the target and for each evaluator that calls a model."""
+    git: dict[str, Any] | None = None
+    environment: dict[str, str] = {}
+    regraded_from: str | None = None
