@@ -1,0 +1,244 @@
+"""The judge's options, and one judgment of one output."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from steelyard.clients.models import Chat, Model
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Evaluator, Host
+from steelyard.core.values import Abstain, Case, Output, Score, as_text, canonical
+from steelyard.evaluators.judge import kinds, prompt
+from steelyard.evaluators.judge.judgment import Judgment
+from steelyard.evaluators.judge.prompt import Message, Messages
+from steelyard.evaluators.judge.wording import Wording
+from steelyard.formats.templates import Variables, evaluator_variables
+
+_KINDS = ("labels", "dimensions", "claims", "against")
+
+
+class Dimension(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    rubric: str
+    weight: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
+
+
+class Judge(Evaluator, kw_only=True):
+    """A model judges the output: pass or fail, or by a scale, labels, claims or a comparison."""
+
+    model: str | Model | None = None
+    panel: Annotated[list[str | Model], Meta(min_length=1)] | None = field(
+        default=None, name="models"
+    )
+    rubric: str | None = None
+    prompt: str | Annotated[list[Message], Meta(min_length=1)] | None = None
+    labels: dict[str, Literal["pass", "fail"] | float] | None = None
+    dimensions: Annotated[dict[str, str | Dimension], Meta(min_length=1)] | None = None
+    claims: str | list[str] | None = None
+    against: str | None = None
+    positions: Annotated[list[str], Meta(min_length=2, max_length=3)] | None = None
+    abstain: bool = True
+    structured: bool | None = None
+    """Whether to send the reply's JSON Schema. By default, only with the built-in prompt."""
+    reasks: Annotated[int, Meta(ge=0, le=5)] = 1
+
+    steady = False
+    is_model = True
+    paid = True
+
+    def prepare(self, host: Host) -> None:
+        if self.panel and self.model is None:
+            self._prepare_panel(host, self.panel)
+        elif self.model is not None and not self.panel:
+            self._prepare_voice(host, self.model, "model")
+        else:
+            message = 'a judge needs `model`, such as "openai:MODEL", or `models` for a panel'
+            raise BadInput(f"{message}, but not both." if self.panel else f"{message}.", "models")
+
+    def check(self, case: Case) -> None:
+        self._wording.check(case, self._names)
+
+    def reads(self) -> set[str]:
+        return self._wording.columns()
+
+    def voices(self) -> Sequence["Judge"]:
+        return self._members or (self,)
+
+    def calls(self) -> int:
+        return 1 if self.against is None else 2
+
+    def models(self) -> list[dict[str, Any]]:
+        return [voice._chat.settings() for voice in self.voices()]
+
+    def fingerprint(self) -> Any:
+        kind = self._kind
+        return {
+            "models": [voice._chat.identity() for voice in self.voices()],
+            "wording": self._wording.sources,
+            "built_in": None if self.prompt else [prompt.WORDS, kind.task, kind.shape],
+            "schema": self._schema,
+        }
+
+    async def __call__(self, case: Case, output: Output) -> Score | Abstain:
+        wording, variables = self._wording, evaluator_variables(case, output)
+        claims = wording.claim_list(variables)
+        kind = kinds.Claims(self._mark(), claims) if claims else self._kind
+        given, made = prompt.case_parts(case), prompt.output_parts(output)
+        judged = [*given.values(), *made.values()]
+        if self._shows_metadata:
+            judged.append(as_text(case.metadata))
+        if self.prompt:
+            variables["tool_calls"] = output.tool_calls or []
+        judgment = Judgment(self._chat, self._host, kind, self._schema, judged, self.abstain)
+        if wording.against is None:
+            verdict = await judgment.single(self._attempts(variables, claims, given | made))
+        else:
+            ours, theirs = made["answer"], wording.against.text(variables)
+            judged.append(theirs)
+            verdict = await judgment.pair(
+                self._attempts(variables, claims, given | {"first": ours, "second": theirs}),
+                self._attempts(variables, claims, given | {"first": theirs, "second": ours}),
+            )
+        return replace(verdict, failure=wording.failure) if isinstance(verdict, Score) else verdict
+
+    def _attempts(
+        self, variables: Variables, claims: list[str], parts: dict[str, str]
+    ) -> list[Messages]:
+        """The prompt, and what to send after each unreadable reply."""
+        wording = self._wording
+        rubric, dimensions = wording.rubric_text(variables), wording.dimension_texts(variables)
+        if wording.prompt:
+            added = {
+                "rubric": rubric,
+                "claims": prompt.numbered(claims),
+                "dimensions": dimensions,
+                "marker": prompt.marker(list(parts.values())),
+                "first": parts.get("first"),
+                "second": parts.get("second"),
+            }
+            own = wording.prompt.render({**variables, **added})
+            return [[m | {"content": as_text(m["content"])} for m in own]] * (1 + self._reasks)
+        if rubric is None and wording.against:
+            rubric = prompt.WORDS["better"]
+        criteria = prompt.criteria(rubric, dimensions, claims)
+        messages = prompt.built_in(self._kind, criteria, parts, self.abstain)
+        return [messages, *[prompt.reminded(messages)] * self._reasks]
+
+    def _prepare_panel(self, host: Host, panel: list[str | Model]) -> None:
+        members = [replace(self, model=model, panel=None) for model in panel]
+        seen = set()
+        for index, (member, model) in enumerate(zip(members, panel, strict=True)):
+            try:
+                member._prepare_voice(host, model, "models")
+            except BadInput as error:
+                if error.option[:1] == ("models",):
+                    error.option = ("models", index, *error.option[1:])
+                raise
+            seen.add(canonical(member._chat.identity()))
+            if len(seen) <= index:
+                message = "this model is on the panel twice. To ask it again, set `repeats`."
+                raise BadInput(message, ("models", index))
+        vars(self).update(vars(members[0]))
+        self.scale, self.threshold = members[0].scale, members[0].threshold
+        self._members: list[Judge] = members
+
+    def _prepare_voice(self, host: Host, model: str | Model, option: str) -> None:
+        self._members = []
+        self._host, self._reasks = host, self.reasks if host.retries else 0
+        self._kind = self._choose_kind()
+        structured = self.prompt is None if self.structured is None else self.structured
+        self._schema = self._kind.schema(self.abstain) if structured else None
+        self._names = ["marker", "tool_calls"]
+        self._names += [n for n in ("rubric", "claims", "dimensions") if getattr(self, n)]
+        self._names += [] if self.against is None else ["first", "second"]
+        self._wording = self._word(host)
+        self._shows_metadata = self._wording.reads_metadata()
+        self._chat = Chat(model, host, option=option)
+
+    def _word(self, host: Host) -> Wording:
+        wording = Wording(host.folder)
+        if self.claims is not None:
+            wording.claims = wording.template(self.claims, "claims")
+            wording.failure = "missing_required_fact"
+        if self.rubric is not None:
+            wording.rubric, failure = wording.criterion(self.rubric, ("rubric",))
+            wording.failure = failure or wording.failure
+        for name, dimension in self._dimensions().items():
+            wording.dimensions[name], _ = wording.criterion(dimension.rubric, ("dimensions", name))
+        if self.against is not None:
+            wording.against = wording.template(self.against, "against")
+            if "output" in wording.against.paths or not self.against.strip():
+                message = '`against` must give the other answer, such as "{{ expected }}".'
+                raise BadInput(message, "against")
+        if self.prompt is not None:
+            wording.set_prompt(self.prompt, self._names)
+        if not wording.sources:
+            message = "a judge needs a `rubric`: a sentence, or a shipped one such as correctness."
+            raise BadInput(message, "rubric")
+        return wording
+
+    def _choose_kind(self) -> kinds.Kind:
+        chosen = [option for option in _KINDS if getattr(self, option) is not None]
+        if len(chosen) > 1:
+            message = f"a judge cannot have both `{chosen[0]}` and `{chosen[1]}`. Use two judges."
+            raise BadInput(message, chosen[1])
+        if self.positions and self.against is None:
+            raise BadInput("`positions` is for a pairwise judge. Add `against`.", "positions")
+        if self.labels is not None:
+            return self._labelled(self.labels)
+        if self.dimensions:
+            _refuse_alike(list(self.dimensions), "dimensions")
+            self.scale = self.scale or (1, 5)
+            weights = {name: dimension.weight for name, dimension in self._dimensions().items()}
+            return kinds.Dimensions(self.scale, self._mark(), weights)
+        if chosen:
+            if self.scale not in (None, (0, 1)):
+                message = f"a judge with `{chosen[0]}` scores from 0 to 1. Remove `scale`."
+                raise BadInput(message, "scale")
+            self.scale = (0, 1)
+            if self.threshold is None:
+                self.threshold = 1.0 if self.against is None else 0.5
+            if self.against is None:
+                return kinds.Claims(self._mark(), [])
+            positions = [*(self.positions or ("first", "second")), "tie"][:3]
+            _refuse_alike(positions, "positions")
+            return kinds.Pairwise(*positions)
+        if self.scale:
+            return kinds.Scaled(self.scale, self._mark(), bare=self.prompt is not None)
+        return kinds.PassFail()
+
+    def _labelled(self, labels: dict[str, Literal["pass", "fail"] | float]) -> kinds.Kind:
+        _refuse_alike(list(labels), "labels")
+        numbers = [value for value in labels.values() if not isinstance(value, str)]
+        if len(set(labels.values())) < 2 or 0 < len(numbers) < len(labels):
+            message = "give labels for both pass and fail, or labels for different numbers"
+            raise BadInput(f"{message}, such as {{safe: pass, unsafe: fail}}.", "labels")
+        if not numbers:
+            if self.scale:
+                raise BadInput("labels for pass and fail have no scale. Remove `scale`.", "scale")
+            return kinds.Labelled({label: v == "pass" for label, v in labels.items()}, None)
+        low, high = self.scale = self.scale or (min(numbers), max(numbers))
+        values = dict(zip(labels, numbers, strict=True))
+        for label, value in values.items():
+            if not (isfinite(value) and low <= value <= high):
+                message = f'"{label}" is {value:g}. Give it a number from {low:g} to {high:g}.'
+                raise BadInput(message, ("labels", label))
+        return kinds.Labelled(values, kinds.Numeric(self.scale, self._mark()))
+
+    def _dimensions(self) -> dict[str, Dimension]:
+        given = (self.dimensions or {}).items()
+        return {name: Dimension(d) if isinstance(d, str) else d for name, d in given}
+
+    def _mark(self) -> float:
+        low, high = self.scale or (0, 1)
+        return low + 0.7 * (high - low) if self.threshold is None else self.threshold
+
+
+def _refuse_alike(names: list[str], option: str) -> None:
+    """Replies are read without regard to case."""
+    distinct = {name.strip().lower() for name in names} - {""}
+    if len(distinct) < len(names):
+        message = f"`{option}` has {as_text(names)}. Use names that differ in more than case"
+        raise BadInput(f"{message}, and are not empty.", option)

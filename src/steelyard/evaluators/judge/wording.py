@@ -1,0 +1,128 @@
+"""The user's words for a judge (rubric, dimensions, claims and prompt), filled in for each case."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from steelyard.core.errors import BadInput
+from steelyard.core.values import Case, as_text, excerpt
+from steelyard.evaluators.judge.prompt import Message
+from steelyard.evaluators.judge.rubrics import Rubric, shipped
+from steelyard.formats.templates import EVALUATOR_NAMES, Template, Variables, evaluator_variables
+from steelyard.formats.text import read_text
+
+_FILE = "file://"
+_OUTPUT_NAMES = {"output", "tool_calls", "first", "second"}
+
+
+class Wording:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._templates: list[Template] = []
+        self._needs: dict[str, str] = {}
+        self.sources: list[Any] = []
+        """Every text in full, whether typed, shipped or read from a file."""
+        self.failure: str | None = None
+        self.rubric: Template | None = None
+        self.dimensions: dict[str, Template] = {}
+        self.claims: Template | None = None
+        self.against: Template | None = None
+        self.prompt: Template | None = None
+
+    def template(self, source: Any, option: str) -> Template:
+        self.sources.append(source)
+        self._templates.append(Template(source, EVALUATOR_NAMES, option))
+        return self._templates[-1]
+
+    def criterion(self, source: str, option: tuple[str, ...]) -> tuple[Template, str | None]:
+        """A rubric's template, and the failure class that goes with it."""
+        rubric = None if source.startswith(_FILE) else shipped(source, option)
+        rubric = rubric or Rubric(self._text(source, option))
+        if rubric.needs:
+            self._needs[rubric.needs] = source.strip()
+        return self.template(rubric.text, option[0]), rubric.failure
+
+    def set_prompt(self, source: str | list[Message], names: Collection[str]) -> None:
+        """`names` are the variables that this judge adds to an evaluator's."""
+        given = [Message("user", source)] if isinstance(source, str) else source
+        messages = [{"role": m.role, "content": self._text(m.content, ("prompt",))} for m in given]
+        self.sources.append(messages)
+        self.prompt = Template(messages, (*EVALUATOR_NAMES, *names), "prompt")
+        used = {path.partition(".")[0] for path in self.prompt.paths}
+        if self.against and not used >= {"first", "second"}:
+            raise BadInput("a pairwise prompt must show {{ first }} and {{ second }}.", "prompt")
+        if self.rubric and "rubric" not in used:
+            message = "the prompt never shows the rubric. Add {{ rubric }}, or remove `rubric`."
+            raise BadInput(message, "prompt")
+        if not used & _OUTPUT_NAMES and not (self.rubric and self.rubric.needs_output):
+            raise BadInput("the prompt never shows the output. Add {{ output }}.", "prompt")
+
+    def check(self, case: Case, names: Collection[str]) -> None:
+        for field, rubric in self._needs.items():
+            if getattr(case, field) is None:
+                message = f"the {rubric} rubric needs `{field}`, and the case has none."
+                raise BadInput(f"{message} Add it, or choose another rubric.")
+        variables = evaluator_variables(case)
+        for template in self._templates:
+            template.check(variables)
+        if self.rubric and not self.rubric.needs_output:
+            self.rubric_text(variables)
+        if self.claims and not self.claims.needs_output:
+            self.claim_list(variables)
+        if self.prompt:
+            self.prompt.check(variables | {n: [] if n == "tool_calls" else "" for n in names})
+
+    def columns(self) -> set[str]:
+        return {column for template in self._all() for column in template.columns()}
+
+    def reads_metadata(self) -> bool:
+        return any(path.startswith("metadata") for t in self._all() for path in t.paths)
+
+    def rubric_text(self, variables: Variables) -> str | None:
+        if self.rubric is None:
+            return None
+        rubric = self.rubric.render(variables)
+        if rubric is None or not (text := as_text(rubric).strip()):
+            raise BadInput("the rubric is empty for this case. Say what to judge.", "rubric")
+        return text
+
+    def dimension_texts(self, variables: Variables) -> Mapping[str, str]:
+        return {name: template.text(variables) for name, template in self.dimensions.items()}
+
+    def claim_list(self, variables: Variables) -> list[str]:
+        if self.claims is None:
+            return []
+        claims = self.claims.render(variables)
+        if isinstance(claims, str):
+            claims = _listed(claims)
+        if not (
+            isinstance(claims, list) and claims and all(c and as_text(c).strip() for c in claims)
+        ):
+            message = f"the claims are {excerpt(claims)}. Give a list of one or more statements."
+            raise BadInput(message, "claims")
+        return [as_text(claim).strip() for claim in claims]
+
+    def _all(self) -> list[Template]:
+        return [*self._templates, self.prompt] if self.prompt else self._templates
+
+    def _text(self, source: str, option: tuple[str, ...]) -> str:
+        text = source
+        if source.startswith(_FILE):
+            try:
+                text = read_text(self._folder / source.removeprefix(_FILE).strip())
+            except BadInput as error:
+                raise BadInput(str(error), option) from None
+        if not text.strip():
+            what = source if source.strip() else f"`{option[-1]}`"
+            raise BadInput(f"{what} is empty. Say what to judge.", option)
+        return text
+
+
+def _listed(cell: str) -> list[str]:
+    """Claims as a spreadsheet cell holds them: a JSON list, or one on each line."""
+    try:
+        return msgspec.json.decode(cell, type=list[str])
+    except ValueError:
+        return [line for line in cell.split("\n") if line.strip()]
