@@ -14,7 +14,7 @@ from steelyard.core.plugins import Host
 Option = tuple[str | int, ...]
 
 ENV = re.compile(r"\$\{env:([A-Za-z_]\w*)\}")
-_PLACEHOLDER = re.compile(r"\$\{|\{[{%]")
+_PLACEHOLDER = re.compile(r"\$\{|\{[{%]|<\d+>")
 _SURE = r"authorization|api_?key|(access|auth|api)_?token|secret(_key)?|password"
 _SURE_NAME = re.compile(rf"(^|_)({_SURE})$")
 _LIKELY_NAME = re.compile(rf"(^|_)({_SURE}|key|token|auth|cookie|sig|signature|credentials?)$")
@@ -104,8 +104,7 @@ class Address(Struct, frozen=True):
         if not re.fullmatch(r"[\w.:-]+", name) or parts.scheme not in ("http", "https"):
             # The value is left out, since a password in it cannot be told apart.
             raise BadInput(
-                "this is not a URL with a fixed host. Write it like http://localhost:8000/path;"
-                " a case's values may go in the path or the query.",
+                "this is not an http or https URL. Write it like http://localhost:8000/path.",
                 option,
             )
         headers = {}

@@ -4,14 +4,10 @@ import asyncio
 import random
 from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from steelyard.clients.responses import Rejected, Response
 from steelyard.core.errors import CallError, Stop
 from steelyard.core.plugins import Host
-
-if TYPE_CHECKING:
-    import aiohttp
 
 MAX_REPLY_BYTES = 32 * 2**20
 MAX_REDIRECTS = 5
@@ -146,7 +142,7 @@ class _Pool:
         self._proxies: dict[str, str | None] = {}
         # Connecting gives up before the deadline does, to tell an absent server from a slow one.
         connect = min(CONNECT_TIMEOUT, 0.9 * timeout)
-        self._session: aiohttp.ClientSession = aiohttp.ClientSession(
+        self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(connect=connect, ceil_threshold=float("inf")),

@@ -69,7 +69,7 @@ class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
 
 
 class Chat:
-    """One model, ready to be asked. Make it in `prepare`: it raises `BadInput`, and calls no one."""
+    """One model, ready to ask. Make it in `prepare`: it may raise `BadInput`, and calls no one."""
 
     def __init__(self, model: str | Model, host: Host, option: str = "model") -> None:
         self._model = model = _expand(model, option)

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from steelyard.core.errors import CallError
 from steelyard.core.values import as_text
+from steelyard.formats.paths import JsonPath
 
 MAX_QUOTED = 500
 MAX_KEPT = 20_000
@@ -40,12 +41,26 @@ class Response(Struct, gc=False):
         except (msgspec.DecodeError, RecursionError):
             raise self.unusable(f"the reply is not JSON{self.quoted()}.") from None
 
+    def content(self) -> Any:
+        """JSON if the server says so, and otherwise text."""
+        kind = self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        return self.json() if self.body and kind.endswith(("/json", "+json")) else self.text()
+
+    def required(self, path: JsonPath, content: Any) -> Any:
+        """What the path selects in the decoded body: a list, if it can match several values."""
+        if found := path.find(content):
+            return found[0] if path.singular else found
+        keys = (
+            f" Its keys are: {', '.join(list(content)[:20])}." if isinstance(content, dict) else ""
+        )
+        raise self.unusable(f"the reply has nothing at {path.source}.{keys if content else ''}")
+
     def unusable(self, why: str) -> CallError:
         return CallError(why, details=self.details())
 
     def details(self) -> dict[str, Any]:
         """Evidence of a failure. JSON is decoded, so that no escape disguises a secret."""
-        kept = {"reply": self._content()} if 0 < len(self.body) <= MAX_KEPT else {}
+        kept = {"reply": self._decoded()} if 0 < len(self.body) <= MAX_KEPT else {}
         return {"status": self.status, **kept}
 
     def quoted(self) -> str:
@@ -61,7 +76,7 @@ class Response(Struct, gc=False):
         if not isinstance(error, dict):
             return self.status == 429 and bool(_QUOTA_CODE.search(as_text(error)))
         # A message may echo the case, so codes are looked for only where codes go.
-        codes = as_text([error.get(key) for key in ("code", "type", "details")])
+        codes = as_text([error.get(key) for key in ("code", "type", "error_code", "details")])
         message = as_text(error.get("message"))[:MAX_QUOTED]
         return bool(_QUOTA_CODE.search(codes) or _QUOTA_WORDS.search(message))
 
@@ -79,7 +94,7 @@ class Response(Struct, gc=False):
                 return seconds
         return None
 
-    def _content(self) -> Any:
+    def _decoded(self) -> Any:
         text = self.text()
         try:
             return msgspec.json.decode(text)
@@ -87,7 +102,7 @@ class Response(Struct, gc=False):
             return text
 
     def _error(self) -> Any:
-        content = self._content()
+        content = self._decoded()
         return content.get("error") or content if isinstance(content, dict) else content
 
 

@@ -1,0 +1,59 @@
+"""A grading service behind a URL."""
+
+from typing import Any, ClassVar
+
+from steelyard.clients.endpoint import Endpoint, Method
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Evaluator, Host
+from steelyard.core.values import Case, Output, Score, Usage, as_text
+from steelyard.formats.paths import JsonPath
+from steelyard.formats.templates import EVALUATOR_NAMES, evaluator_variables
+
+_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "a mapping"}
+
+
+class Http(Evaluator, kw_only=True):
+    """Send each output to a URL, and read a bool, or a number on `scale`, at the path `score`."""
+
+    url: str
+    method: Method | None = None
+    headers: dict[str, str | int] = {}
+    query: dict[str, Any] = {}
+    body: Any = None
+    api_key_env: str | None = None
+    score: str = "$.score"
+    reason: str | None = None
+
+    steady: ClassVar[bool] = False
+    paid: ClassVar[bool] = True
+
+    def prepare(self, host: Host) -> None:
+        self._endpoint = Endpoint(self, host, EVALUATOR_NAMES)
+        if not self._endpoint.reads("output"):
+            message = 'the request never sends the output, so cannot judge it. Add "${output}".'
+            raise BadInput(message, "url" if self.body is None else "body")
+        self._score = JsonPath(self.score, "score")
+        if not self._score.singular:
+            message = f"{self.score} can match several values. Name one, like $.results[0].score."
+            raise BadInput(message, "score")
+        self._reason = JsonPath(self.reason, "reason") if self.reason else None
+
+    def check(self, case: Case) -> None:
+        self._endpoint.check(evaluator_variables(case))
+
+    def fingerprint(self) -> Any:
+        return self._endpoint.fingerprint()
+
+    def reads(self) -> set[str]:
+        return {column for template in self._endpoint.templates for column in template.columns()}
+
+    async def __call__(self, case: Case, output: Output) -> Score:
+        response = await self._endpoint.call(evaluator_variables(case, output))
+        reply = response.json()
+        value = response.required(self._score, reply)
+        if not isinstance(value, bool | int | float):
+            kind = _KINDS.get(type(value), "null")
+            raise response.unusable(f"{self._score.source} is {kind}, not a bool or a number.")
+        reasons = self._reason.find(reply) if self._reason else ()
+        reason = "; ".join(as_text(reason) for reason in reasons if reason is not None)
+        return Score(value, reason, details=response.details(), usage=Usage(response.latency))
