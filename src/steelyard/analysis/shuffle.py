@@ -202,14 +202,31 @@ class _Deck(NamedTuple):
     taken: int
 
 
+class _Rest(NamedTuple):
+    """The sum of the cases that get no deck: its moments, and the step between its values."""
+
+    variance: float = 0.0
+    third: float = 0.0
+    step: float = 0.0
+
+    def draw(self, random: "np.random.Generator", size: int) -> "Floats":
+        """From the gamma distribution with these moments, which is normal if there is no skew."""
+        if self.third**2 <= 1e-12 * self.variance**3:
+            return random.normal(0, sqrt(self.variance), size)
+        scale = self.third / (2 * self.variance)
+        shape = self.variance / scale**2
+        return scale * (random.standard_gamma(shape, size) - shape)
+
+
 def _dealt(pools: Mapping[_Pool, int], change: float, seed: int, deals: int) -> float:
     import numpy as np
 
-    decks, rest, step = _decks(pools)
-    limit = change + step / 2 + 1e-9
-    if len(decks) == 1 and decks[0].taken == 1 and not rest:
+    decks, rest = _decks(pools)
+    # Half a step keeps the ties that whole-number scores have, and a smooth draw would split.
+    limit = change + rest.step / 2 + 1e-9
+    if len(decks) == 1 and decks[0].taken == 1:
         return float(np.mean(decks[0].values <= limit))
-    if _log_ceiling(decks, rest, limit) < -log(deals + 1):
+    if _log_ceiling(decks, rest.variance, limit) < -log(deals + 1):
         return 1 / (deals + 1)
     random = np.random.default_rng(seed % (1 << 64))
     batch = max(1, _BATCH // max(1 if taken == 1 else len(values) for values, taken in decks))
@@ -217,7 +234,7 @@ def _dealt(pools: Mapping[_Pool, int], change: float, seed: int, deals: int) -> 
     # Stopping only on many hits can raise no false alarm, and more deals would change no decision.
     for stage, plenty in (1_999, 400), (9_999, 30), (deals, 0):
         while size := min(batch, stage - done):
-            sums = random.normal(0, sqrt(rest), size)
+            sums = rest.draw(random, size)
             for values, taken in decks:
                 if taken == 1:
                     sums += values[random.integers(len(values), size=size)]
@@ -231,12 +248,12 @@ def _dealt(pools: Mapping[_Pool, int], change: float, seed: int, deals: int) -> 
     return (1 + hits) / (1 + done)
 
 
-def _decks(pools: Mapping[_Pool, int]) -> tuple[list[_Deck], float, float]:
-    """Decks for the cases that vary most, the variance of the rest, and the step of their sum.
+def _decks(pools: Mapping[_Pool, int]) -> tuple[list[_Deck], _Rest]:
+    """Decks for the cases that vary most, and a summary of the rest.
 
     One deck lists every deal of as many cases as fit: twelve of one trial, two of three. Past
     `_DECKS` decks, each further case is so small a part of the whole that their sum is drawn as
-    one normal value. Half a step then keeps the ties that whole-number scores have.
+    one value. Measured against exact counting, that moves p less than the seed does.
     """
     import numpy as np
 
@@ -260,9 +277,13 @@ def _decks(pools: Mapping[_Pool, int]) -> tuple[list[_Deck], float, float]:
             elif len(decks) < _DECKS:
                 decks.append(_Deck(values, taken))
             else:
-                rest = fsum(each * count for each, _, count in ranked[rank + 1 :])
-                return decks, rest + variance * (cases - done), step if step < inf else 0.0
-    return decks, 0.0, 0.0
+                rest = [(variance, pool, cases - done), *ranked[rank + 1 :]]
+                return decks, _Rest(
+                    fsum(each * count for each, _, count in rest),
+                    fsum(_third_moment(each) * count for _, each, count in rest),
+                    step if step < inf else 0.0,
+                )
+    return decks, _Rest()
 
 
 def _variance(pool: _Pool) -> float:
@@ -272,14 +293,24 @@ def _variance(pool: _Pool) -> float:
     return _weight(pool) * sum([(output - mean) ** 2 for output in outputs]) / (len(outputs) - 1)
 
 
+def _third_moment(pool: _Pool) -> float:
+    taken, outputs = pool
+    n = len(outputs)
+    if n == 2 * taken:
+        return 0.0
+    mean = sum(outputs) / n
+    cubes = sum([(output - mean) ** 3 for output in outputs])
+    return _weight(pool) ** 2 * cubes * (n - 2 * taken) / ((n - 1) * (n - 2))
+
+
 def _log_ceiling(decks: Sequence[_Deck], rest: float, limit: float) -> float:
     """Chernoff's bound on log p, which spares dealing where a loss is beyond doubt.
 
-    It draws with replacement, which can only raise the bound.
+    It draws with replacement, which can only raise the bound, and takes the rest as normal.
     """
     import numpy as np
 
-    if limit >= 0:
+    if limit > -1e-9:
         return 0.0
     tilt = limit / (rest + sum(taken * float(values.var()) for values, taken in decks))
     ceiling = tilt * tilt * rest / 2 - tilt * limit
