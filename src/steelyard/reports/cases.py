@@ -1,0 +1,225 @@
+"""Single cases: in a few lines each, and one in depth."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.analysis.report import (
+    CaseView,
+    Change,
+    Highlight,
+    JudgmentView,
+    Report,
+    Side,
+    TrialView,
+)
+from steelyard.analysis.wording import counted
+from steelyard.core.values import Usage
+from steelyard.reports.blocks import (
+    TONES,
+    Block,
+    Fact,
+    Facts,
+    Room,
+    Section,
+    Text,
+    Verbatim,
+    facts,
+    table,
+)
+from steelyard.reports.phrases import cut, dollars, out_of, points, seconds
+
+CHANGES: dict[Change, Text] = {
+    "regressed": Text("regressed", "bad"),
+    "undecided": Text("no verdict on one side", "warn"),
+    "new": Text("new"),
+    "changed": Text("changed", "warn"),
+    "unchanged_fail": Text("still failing"),
+    "improved": Text("improved", "good"),
+    "unchanged_pass": Text("still passing", "muted"),
+}
+
+
+class Depth(Struct, frozen=True):
+    """How much of a case to show. `None` is all of it."""
+
+    text: int | None = None
+    trials: int | None = None
+    judgments: int | None = None
+
+
+def highlights(report: Report, room: Room) -> Section:
+    first = report.highlights[: room.highlights]
+    blocks: list[Block] = [
+        Section(cut(case.id, room.text), [sides(case, room.text)], tags(case, room.text))
+        for case in first
+    ]
+    if first:
+        hint = (
+            f"These are the most pressing. `steelyard show {report.run} --case ID` opens one, and"
+            f" `steelyard export {report.run}` lists every case."
+        )
+        blocks.append(Text(hint, "muted"))
+    return Section("Cases to look at", blocks)
+
+
+def tags(case: Highlight, most: int | None) -> list[Text]:
+    found = [CHANGES[case.change]] if case.change else []
+    found += [Text("critical", "warn")] if case.critical else []
+    found += [Text("flaky", "warn")] if case.flaky else []
+    names = ", ".join(case.slice) if isinstance(case.slice, list) else case.slice
+    return found + ([Text(cut(names, most), "muted")] if names else [])
+
+
+def sides(case: Highlight, most: int | None) -> Facts:
+    both = {"This run": case, "Baseline": case.baseline}
+    return Facts([Fact(label, verdict(side, most)) for label, side in both.items() if side])
+
+
+def verdict(side: Side, most: int | None) -> str:
+    """How a case went, such as `fail (other): the reason`."""
+    about = [side.failure] if side.failure else []
+    if side.total_trials > 1:
+        about.append(f"{out_of(side.passed_trials, side.total_trials)} trials passed")
+    if side.score not in (None, 0, 10):
+        about.append(f"score {points(side.score)}")
+    reason = f": {cut(side.reason, most)}" if side.reason else ""
+    return side.outcome + (f" ({', '.join(about)})" if about else "") + reason
+
+
+def given(case: CaseView, depth: Depth) -> list[Block]:
+    """What the dataset holds for a case."""
+    parts = {"Input": case.input, "Context": case.context, "Expected": case.expected}
+    blocks: list[Block] = [
+        verbatim(label, value, depth.text) for label, value in parts.items() if value is not None
+    ]
+    if case.metadata:
+        blocks.append(verbatim("Metadata", case.metadata, depth.text, folded=True))
+    return blocks
+
+
+def evidence(case: CaseView, depth: Depth) -> list[Section]:
+    """A section for each set of trials that the case has."""
+    sets = {
+        "Trials of this run": case.trials,
+        "Trials of the baseline": case.baseline_trials,
+        "Confirmation trials of this run": case.confirmation_trials,
+        "Confirmation trials of the baseline": case.baseline_confirmation_trials,
+    }
+    return [_trials(title, trials, depth) for title, trials in sets.items() if trials]
+
+
+def verbatim(label: str, value: Any, most: int | None, folded: bool = False) -> Verbatim:
+    if not isinstance(value, str):
+        encoded = msgspec.json.encode(value)
+        value = msgspec.json.format(encoded, indent=2 if len(encoded) > 72 else 0).decode()
+    return Verbatim(label if value else f"{label} (empty)", cut(value, most), folded)
+
+
+def _trials(title: str, trials: Sequence[TrialView], depth: Depth) -> Section:
+    # Where some must go, those that passed go first.
+    numbers = sorted(range(len(trials)), key=lambda n: trials[n].outcome == "pass")[: depth.trials]
+    seen: set[str] = set()
+    blocks: list[Block] = [_trial(n + 1, trials[n], depth, seen) for n in sorted(numbers)]
+    blocks += _left_out(len(trials) - len(numbers), "trial")
+    passed = sum(trial.outcome == "pass" for trial in trials)
+    return Section(title, blocks, [Text(f"{out_of(passed, len(trials))} passed", "muted")])
+
+
+def _trial(number: int, trial: TrialView, depth: Depth, seen: set[str]) -> Section:
+    blocks: list[Block] = [verbatim("Output", trial.output, depth.text)]
+    trace = {"Tool calls": trial.tool_calls, "Messages": trial.messages, "Details": trial.details}
+    blocks += [verbatim(label, part, depth.text, True) for label, part in trace.items() if part]
+    reasons = {grade.reason for grade in trial.grades.values()}
+    unsaid = not any(reason and reason in (trial.reason or "") for reason in reasons)
+    blocks += facts({"Reason": cut(trial.reason or "", depth.text) if unsaid else None})
+    grades = trial.grades.values()
+    columns = {
+        "Evaluator": [Text(name) for name in trial.grades],
+        "Outcome": [_outcome(grade.outcome) for grade in grades],
+        "Score": [Text("" if grade.score is None else points(grade.score)) for grade in grades],
+        "Confidence": [Text(points(grade.confidence)) for grade in grades],
+        "Reason": [_reason(grade.failure, grade.reason, depth) for grade in grades],
+    }
+    blocks += [table(columns)] if grades else []
+    for name in dict.fromkeys(judgment.evaluator for judgment in trial.judgments):
+        repeats = [judgment for judgment in trial.judgments if judgment.evaluator == name]
+        # A lone, bare judgment says no more than its grade did.
+        if len(repeats) > 1 or repeats[0].details or repeats[0].usage:
+            blocks.append(_repeats(name, repeats, trial, depth, seen))
+    about = [] if trial.score is None else [f"score {points(trial.score)}"]
+    about += filter(None, [_usage(trial.usage)])
+    labels = [_outcome(trial.outcome), *(Text(text, "muted") for text in about)]
+    return Section(f"Trial {number}", blocks, labels)
+
+
+def _repeats(
+    name: str, judgments: list[JudgmentView], trial: TrialView, depth: Depth, seen: set[str]
+) -> Section:
+    panel = any(judgment.voice for judgment in judgments)
+    kept = judgments[: depth.judgments]
+    titles = [f"{j.repeat + 1}" + (f" of judge {j.voice + 1}" if panel else "") for j in kept]
+    columns = {
+        "Repeat": [Text(title) for title in titles],
+        "Outcome": [_outcome(j.outcome) for j in kept],
+        "Value": [Text("" if j.value is None else f"{j.value:g}") for j in kept],
+        "Note": [Text("dropped" if j.dropped else "retried" * j.superseded, "warn") for j in kept],
+        "Usage": [Text(_usage(j.usage), "muted") for j in kept],
+        "Reason": [_reason(j.failure, j.reason, depth) for j in kept],
+    }
+    blocks: list[Block] = [table(columns), *_left_out(len(judgments) - len(kept), "repeat")]
+    grade = trial.grades.get(name)
+    if grade and any(judgment.dropped for judgment in judgments):
+        note = (
+            "The dropped repeat lies farthest from the rest. It counts in the confidence, and with"
+            f" it the score would be {points(grade.plain_mean)}."
+        )
+        blocks.append(Text(note, "muted"))
+    for title, judgment in zip(titles, kept, strict=True):
+        blocks += _exchange(title, judgment.details or {}, depth, seen)
+    return Section(f"Repeats of {name}", blocks)
+
+
+def _exchange(title: str, details: dict[str, Any], depth: Depth, seen: set[str]) -> Iterator[Block]:
+    """What an evaluator was asked and what it answered. Repeats share a prompt: it shows once."""
+    rest = dict(details)
+    if (prompt := rest.pop("prompt", None)) is not None:
+        text = _conversation(prompt)
+        if text not in seen:
+            seen.add(text)
+            yield verbatim(f"Prompt of repeat {title}", text, depth.text and 3 * depth.text, True)
+    if "reply" in rest:
+        yield verbatim(f"Reply to repeat {title}", rest.pop("reply"), depth.text, True)
+    if rest:
+        yield verbatim(f"Details of repeat {title}", rest, depth.text, True)
+
+
+def _conversation(prompt: Any) -> str:
+    try:
+        messages = msgspec.convert(prompt, list[dict[str, str]])
+        return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
+    except (msgspec.ValidationError, KeyError):
+        return verbatim("", prompt, None).text
+
+
+def _outcome(outcome: str) -> Text:
+    return Text(outcome, TONES.get(outcome, "plain"))
+
+
+def _reason(failure: str | None, reason: str | None, depth: Depth) -> Text:
+    return Text(": ".join(filter(None, [failure, cut(reason or "", depth.text)])))
+
+
+def _usage(usage: Usage | None) -> str:
+    if not usage:
+        return ""
+    parts = [] if usage.latency is None else [seconds(usage.latency)]
+    tokens = {"in": usage.input_tokens, "out": usage.output_tokens}
+    parts += [f"{number:,} {way}" for way, number in tokens.items() if number is not None]
+    return ", ".join(parts + ([] if usage.cost is None else [dollars(usage.cost)]))
+
+
+def _left_out(number: int, noun: str) -> list[Block]:
+    return [Text(f"Not shown: {counted(number, f'more {noun}')}.", "muted")] if number else []

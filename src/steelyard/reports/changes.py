@@ -1,0 +1,199 @@
+"""The sections that hold a run against its baseline: the whole, the causes, and each slice."""
+
+from steelyard.analysis.report import Comparison, Group, Report, Shift, SliceShift
+from steelyard.analysis.wording import counted, listed, p_value
+from steelyard.reports.blocks import Block, Plot, Room, Section, Text, Tone, facts, table
+from steelyard.reports.phrases import (
+    cut,
+    interval,
+    mean,
+    out_of,
+    shown,
+    signed,
+    unscored,
+    with_verdict,
+)
+
+_CAUSES = {
+    "target": "The application's outputs",
+    "judge": "How the same outputs are judged",
+    "dataset": "Which cases there are",
+}
+
+
+def named(run: str, label: str | None) -> str:
+    return f"{run} ({label})" if label else run
+
+
+def comparison(report: Report, room: Room) -> Section:
+    title = "Against the baseline"
+    if not (against := report.comparison):
+        return Section(title, [])
+    undecided = f", {against.undecided:,} with no verdict on one side" if against.undecided else ""
+    classes = (
+        f"{counted(against.shared, 'shared case')}: {against.regressed:,} regressed,"
+        f" {against.improved:,} improved, {against.unchanged_pass:,} still passing,"
+        f" {against.unchanged_fail:,} still failing{undecided}."
+    )
+    lists = {
+        "Critical regressions": against.critical_regressions,
+        "New cases": against.new,
+        "Changed cases": against.changed,
+        "Cases gone": against.gone,
+    }
+    blocks: list[Block] = [Text(classes), *_shifts(against)]
+    blocks += facts({label: cut(listed(ids, 10), room.text) for label, ids in lists.items()})
+    # The suspects that were held are among the reasons for the decision.
+    cleared = [s.reason for s in against.suspects if s.decision == "PASS"]
+    cleared = [reason for reason in cleared if reason not in report.notes]
+    blocks += [Text(cut(reason, room.text), "warn") for reason in cleared[: room.rows]]
+    return Section(title, blocks + room.rest(len(cleared), "cleared suspect"))
+
+
+def _shifts(against: Comparison) -> list[Block]:
+    measures = [("Pass rate", against.pass_rate, 1), ("Score", against.score, 10)]
+    rows = [(label, shift, top) for label, shift, top in measures if shift]
+    scored = out_of(against.shared - against.undecided, against.shared)
+    columns = {
+        "Measure": [Text(label) for label, _, _ in rows],
+        "Baseline": [Text(shown(shift.baseline, top)) for _, shift, top in rows],
+        "This run": [Text(shown(shift.candidate, top)) for _, shift, top in rows],
+        "Change": [_change(shift.delta.value, top) for _, shift, top in rows],
+        "95% interval": [_around_zero(shift, top) for _, shift, top in rows],
+        "Scored": [Text(scored) for _ in rows],
+        "Test for a loss": [Text("" if s.p is None else p_value(s.p)) for _, s, _ in rows],
+    }
+    return [table(columns)] if rows else []
+
+
+def _change(delta: float, top: int) -> Text:
+    return Text(signed(delta, top), "bad" if delta < 0 else "good" if delta > 0 else "plain")
+
+
+def _around_zero(shift: Shift, top: int) -> Text:
+    delta = shift.delta
+    reach = 1.1 * max(abs(delta.low), abs(delta.high)) or 1
+    value, low, high = ((1 + x / reach) / 2 for x in (delta.value, delta.low, delta.high))
+    text = f"{signed(delta.low, top)} to {signed(delta.high, top)}"
+    return Text(text, plot=Plot(value, low, high, mark=0.5))
+
+
+def attribution(report: Report, room: Room) -> Section:
+    title = "Why the score moved"
+    if not report.comparison or not (moved := report.comparison.attribution):
+        return Section(title, [])
+    again = " Today's evaluators judged the baseline's outputs again." if moved.regraded else ""
+    blocks: list[Block] = [
+        Text(moved.explanation + again, "warn" if moved.silent_drift else "plain")
+    ]
+    shifts: dict[str, float] = {cause: getattr(moved, cause) for cause in _CAUSES}
+    if room.draws and (reach := max(map(abs, shifts.values()))):
+        ends = [(1 + shift / reach) / 2 for shift in shifts.values()]
+        columns = {
+            "Source": [Text(cause.capitalize()) for cause in shifts],
+            "Meaning": [Text(meaning, "muted") for meaning in _CAUSES.values()],
+            "Points": [
+                Text(signed(shift, 10), plot=Plot(end, min(end, 0.5), max(end, 0.5), mark=0.5))
+                for shift, end in zip(shifts.values(), ends, strict=True)
+            ],
+            "Finding": [_finding(cause in moved.causes, shift) for cause, shift in shifts.items()],
+        }
+        blocks.append(table(columns))
+    return Section(title, blocks)
+
+
+def _finding(is_cause: bool, shift: float) -> Text:
+    if is_cause:
+        return Text("a cause", "bad" if shift < 0 else "good")
+    return Text("within noise" if shift else "no change", "muted")
+
+
+def slices(report: Report, room: Room) -> Section:
+    if not report.slices:
+        return Section("Slices", [])
+    shifts = report.comparison.slices if report.comparison else {}
+    scaled = any(summary.scaled for summary in report.evaluators.values())
+    moves = {name: _move(shifts.get(name), scaled) for name in report.slices}
+
+    def rank(name: str) -> tuple[float, bool, float]:
+        passing = report.slices[name].pass_rate
+        return (
+            min(moves[name][0], 0),
+            not _unchecked(shifts.get(name)),
+            passing.value if passing else -1,
+        )
+
+    ranked = sorted(report.slices, key=rank)
+    names = ranked[: room.rows]
+    rows = [(report.slices[name], shifts.get(name)) for name in names]
+    trials = report.manifest.trials
+    columns = {
+        "Slice": [Text(cut(n, room.text), "bad" if moves[n][0] < 0 else "plain") for n in names],
+        "Passed": [_passed(group, shift) for group, shift in rows],
+        "Change": [moves[name][1] for name in names],
+        "Pass rate": [Text(mean(group.pass_rate, 1)) for group, _ in rows],
+        "95% interval": [
+            interval(group.pass_rate, 1, s.pass_rate.baseline if s and s.pass_rate else None)
+            for group, s in rows
+        ],
+        "Score": [_score(group) if scaled else Text("") for group, _ in rows],
+        "Note": [_note(group, shift, bool(report.comparison), trials) for group, shift in rows],
+    }
+    fallen = [cut(name, room.text) for name in ranked if moves[name][0] < 0]
+    hidden = f", of which {len(fallen) - room.rows:,} fell" if len(fallen) > room.rows else ""
+    blocks = [*_fallen(report, fallen), table(columns), *room.rest(len(ranked), "slice", hidden)]
+    if unchecked := [cut(name, room.text) for name in shifts if _unchecked(shifts[name])]:
+        blocks.append(Text(f"Not checked, as the run stopped early: {listed(unchecked)}.", "warn"))
+    if small := [cut(name, room.text) for name, s in shifts.items() if s.too_small and s.checked]:
+        which = "every slice" if len(small) == len(ranked) else listed(small)
+        blocks.append(Text(f"Too small for the slice test ever to block: {which}.", "muted"))
+    return Section("Slices", blocks)
+
+
+def _unchecked(shift: SliceShift | None) -> bool:
+    return bool(shift and not shift.checked)
+
+
+def _move(shift: SliceShift | None, scaled: bool) -> tuple[float, Text]:
+    """A slice's worst move as a share of the full range, and in words. A fall outranks a rise."""
+    if not shift:
+        return 0, Text("")
+    measures = [("", shift.pass_rate, 1), ("score ", shift.score if scaled else None, 10)]
+    moves = [(m.delta.value / top, label, top) for label, m, top in measures if m]
+    if not (moved := [move for move in moves if move[0]]):
+        return 0, Text("same" if moves else "", "muted")
+    share, label, top = min(moved, key=lambda move: move[0] > 0)
+    tone: Tone = "bad" if share < 0 else "good"
+    amount = signed(share * top, top)[1:] + (" points" if top == 1 else "")
+    return share, Text(f"{label}{'FELL' if share < 0 else 'rose'} {amount}", tone)
+
+
+def _passed(group: Group, shift: SliceShift | None) -> Text:
+    if not shift:
+        return Text(out_of(group.passed, group.total))
+    was, now = (out_of(passed, shift.shared) for passed in (shift.baseline_passed, shift.passed))
+    return Text(f"{was} to {now}")
+
+
+def _score(group: Group) -> Text:
+    span = f" ({interval(group.score, 10).text})" if group.score else ""
+    return Text(mean(group.score, 10) + span)
+
+
+def _note(group: Group, shift: SliceShift | None, compared: bool, trials: int) -> Text:
+    notes = ["not checked"] if _unchecked(shift) else []
+    if gaps := unscored(group.errors, group.pending):
+        notes += [f"{with_verdict(group, trials)} scored", *gaps]
+    if compared and (apart := group.total - (shift.shared if shift else 0)):
+        notes.append(f"{apart:,} new or changed")
+    return Text(", ".join(notes), "warn")
+
+
+def _fallen(report: Report, fallen: list[str]) -> list[Block]:
+    if not fallen:
+        return []
+    overall = report.comparison and report.comparison.pass_rate
+    although = (
+        ", although the overall pass rate rose" if overall and overall.delta.value > 0 else ""
+    )
+    return [Text(f"{counted(len(fallen), 'slice')} fell{although}: {listed(fallen)}.", "bad")]

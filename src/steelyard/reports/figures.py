@@ -1,0 +1,160 @@
+"""The sections about one run: its results, evaluators, trials and spending."""
+
+from collections import defaultdict
+
+from steelyard.analysis.intervals import Estimate
+from steelyard.analysis.report import EvaluatorSummary, Report
+from steelyard.analysis.wording import counted, listed, percent
+from steelyard.core.records import Rule
+from steelyard.reports.blocks import Block, Figure, Figures, Room, Section, Text, facts, table
+from steelyard.reports.phrases import (
+    UNKNOWN,
+    cut,
+    dollars,
+    interval,
+    mean,
+    out_of,
+    points,
+    rate,
+    seconds,
+    unscored,
+    with_verdict,
+)
+
+_STEADINESS = {
+    "confidence": "How steady the evaluators are, out of 10. Steady is not the same as right.",
+    "consistency": "How steady the target is, out of 10.",
+}
+_SOURCES = {"case": "cases", "target": "target", "judge": "judge"}
+
+
+def results(report: Report, room: Room) -> Section:
+    cases, trials = report.cases, report.manifest.trials
+    counts = [f"{cases.passed:,} passed", f"{cases.failed:,} failed"]
+    counts += unscored(cases.errors, cases.pending)
+    remark = ", ".join(counts) + (f"; {report.flaky:,} flaky" if report.flaky else "")
+    remark += f"; {trials} trials each" if trials > 1 else ""
+    figures = [
+        Figure("Cases", Text(f"{cases.total:,}"), remark),
+        _estimate("Pass rate", report.pass_rate, 1, with_verdict(cases, trials)),
+        _estimate("Score", report.score, 10, out_of(report.scored, cases.total)),
+        _steadiness(report, "confidence", report.confidence),
+        _steadiness(report, "consistency", report.consistency),
+    ]
+    if report.total is not None and points(report.total) != mean(report.score, 10):
+        remark = "The score weighted together with steadiness. No rule gates on it."
+        figures.append(Figure("Total", Text(points(report.total)), remark))
+    failures = [f"{name} {number:,}" for name, number in report.failures.items()]
+    by = report.intervals_by
+    more = {
+        "Failures": cut(listed(failures, room.rows), 2 * room.text),
+        "Intervals": by and f'They count groups of "{cut(by, room.text)}", not single cases.',
+    }
+    return Section("Results", [Figures(figures), *facts(dict(more))])
+
+
+def _estimate(label: str, estimate: Estimate | None, top: int, scored: str) -> Figure:
+    span = interval(estimate, top)
+    remark = f"95% interval {span.text}, {scored} scored" if estimate else f"{scored} scored"
+    return Figure(label, Text(mean(estimate, top), plot=span.plot), remark)
+
+
+def _steadiness(report: Report, measure: str, value: float | None) -> Figure:
+    summaries = report.evaluators.values()
+    if value is None:
+        whys = dict.fromkeys(one.unknown[measure] for one in summaries if measure in one.unknown)
+        why = "; ".join(whys) or "nothing was scored"
+        return Figure(measure.capitalize(), Text(UNKNOWN, "muted"), f"{why.capitalize()}.")
+    noisy = measure == "consistency" and any(one.includes_judge_noise for one in summaries)
+    remark = _STEADINESS[measure] + (" It includes judge noise." if noisy else "")
+    return Figure(measure.capitalize(), Text(points(value)), remark)
+
+
+def evaluators(report: Report, room: Room) -> Section:
+    rules = {rule.name: rule for rule in report.manifest.evaluators}
+    # Those with gaps first, so that no cut hides an error.
+    ranked = sorted(report.evaluators.items(), key=lambda item: item[1].scored == item[1].total)
+    listing = dict(ranked[: room.rows])
+    summaries = listing.values()
+    columns = {
+        "Evaluator": [Text(cut(name, room.text) + _role(rules.get(name))) for name in listing],
+        "Score": [Text(mean(one.score, 10)) for one in summaries],
+        "95% interval": [interval(one.score, 10) for one in summaries],
+        "Pass rate": [Text(mean(one.pass_rate, 1)) for one in summaries],
+        "Scored": [_scored(one) for one in summaries],
+        "Confidence": [_steady(one.confidence) for one in summaries],
+        "Consistency": [_steady(one.consistency) for one in summaries],
+    }
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for name, summary in listing.items():
+        if remarks := _remarks(summary, report):
+            alike[remarks].append(cut(name, room.text))
+    blocks: list[Block] = [table(columns), *room.rest(len(ranked), "evaluator")]
+    for remarks, names in alike.items():
+        whose = "" if len(names) == len(listing) else f"{listed(names)}: "
+        blocks.append(Text(whose + remarks, "muted"))
+    return Section("Evaluators", blocks)
+
+
+def _role(rule: Rule | None) -> str:
+    roles = [] if not rule or rule.required else ["optional"]
+    roles += [] if not rule or rule.weight == 1 else [f"weight {rule.weight:g}"]
+    return f" ({', '.join(roles)})" if roles else ""
+
+
+def _scored(summary: EvaluatorSummary) -> Text:
+    gaps = unscored(summary.errors, summary.pending)
+    text = ", ".join([out_of(summary.scored, summary.total), *gaps])
+    return Text(text, "void" if summary.errors else "warn" if gaps else "plain")
+
+
+def _steady(value: float | None) -> Text:
+    return Text(points(value), "muted" if value is None else "plain")
+
+
+def _remarks(summary: EvaluatorSummary, report: Report) -> str:
+    # Where the run's own figure is unknown, the results have already said why.
+    remarks = [
+        f"{measure.capitalize()} is unknown: {why}."
+        for measure, why in summary.unknown.items()
+        if getattr(report, measure) is not None
+    ]
+    if summary.includes_judge_noise:
+        remarks.append("Consistency includes judge noise.")
+    if summary.plain_mean is not None and points(summary.plain_mean) != mean(summary.score, 10):
+        plain = points(summary.plain_mean)
+        remarks.append(f"With no repeat dropped or outvoted, the score is {plain}.")
+    if summary.variance:
+        shares = {name: getattr(summary.variance, key) for key, name in _SOURCES.items()}
+        known = [f"{name} {percent(share)}" for name, share in shares.items() if share is not None]
+        remarks.append(f"Variance: {', '.join(known)}.")
+    return " ".join([*remarks, summary.advice or ""]).strip()
+
+
+def trials(report: Report, room: Room) -> Section:
+    most = len(report.pass_at_k)
+    if most < 2:
+        return Section("Trials", [])
+    ks = [k for k in map(int, report.pass_at_k) if k <= 5 or k in (10, 20, 50, most)]
+    columns = {"Of k trials": [Text("any passes (pass@k)"), Text("all pass (pass^k)")]}
+    for k in ks:
+        chances = report.pass_at_k[str(k)], report.pass_all_k[str(k)]
+        columns[f"k = {k}"] = [Text(rate(chance)) for chance in chances]
+    return Section("Trials", [table(columns)])
+
+
+def spending(report: Report, room: Room) -> Section:
+    sides: dict[str, str | None] = {}
+    for side, spent in report.spending.items():
+        parts = [counted(spent.calls, "call"), f"cost {dollars(spent.cost)}"]
+        if spent.input_tokens is not None or spent.output_tokens is not None:
+            sent, received = (
+                UNKNOWN if tokens is None else f"{tokens:,}"
+                for tokens in (spent.input_tokens, spent.output_tokens)
+            )
+            parts.append(f"tokens {sent} in and {received} out")
+        if spent.latency_median is not None and spent.latency_p95 is not None:
+            median, tail = seconds(spent.latency_median), seconds(spent.latency_p95)
+            parts.append(f"median {median}, p95 {tail}")
+        sides[side.capitalize()] = ", ".join(parts)
+    return Section("Spending", facts(sides))

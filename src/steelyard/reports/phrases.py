@@ -1,0 +1,91 @@
+"""Figures as every report says them, and users' text made fit to show."""
+
+import re
+
+from steelyard.analysis.intervals import Estimate
+from steelyard.analysis.report import Counts
+from steelyard.analysis.wording import counted, percent
+from steelyard.reports.blocks import Plot, Text
+
+UNKNOWN = "unknown"
+
+# Control characters, line separators, overrides of direction, and whatever XML cannot hold.
+_UNSEEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def visible(text: str) -> str:
+    """The text with each character that would act, and not show, spelled out as `\\x1b` is."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(visible(text).split())
+
+
+def cut(text: str, most: int | None) -> str:
+    if most is None or len(text) <= most:
+        return text
+    return f"{text[:most]}… ({counted(len(text) - most, 'more character')})"
+
+
+def points(score: float | None) -> str:
+    """A score from 0 to 10, never rounded to an end of the scale that it has not reached."""
+    if score is None:
+        return UNKNOWN
+    return f"{min(max(score, 0.01), 9.99) if 0 < score < 10 else score:.2f}"
+
+
+def rate(share: float | None) -> str:
+    return UNKNOWN if share is None else percent(share)
+
+
+def shown(value: float | None, top: int) -> str:
+    """`top` is the end of the measure's scale: 1 for a pass rate, 10 for a score."""
+    return rate(value) if top == 1 else points(value)
+
+
+def mean(estimate: Estimate | None, top: int) -> str:
+    return shown(estimate.value if estimate else None, top)
+
+
+def signed(change: float, top: int) -> str:
+    """A change in points, of 100 for a pass rate. One too small for the decimals keeps a digit."""
+    amount, decimals = (100 * change, 1) if top == 1 else (change, 2)
+    if 0 < abs(amount) < 10**-decimals:
+        return f"{amount:+.1g}"
+    return f"{amount:+.{decimals}f}"
+
+
+def interval(estimate: Estimate | None, top: int, baseline: float | None = None) -> Text:
+    if estimate is None:
+        return Text("")
+    mark = None if baseline is None else baseline / top
+    plot = Plot(estimate.value / top, estimate.low / top, estimate.high / top, mark)
+    return Text(f"{shown(estimate.low, top)} to {shown(estimate.high, top)}", plot=plot)
+
+
+def out_of(part: int, whole: int) -> str:
+    return f"{part:,}/{whole:,}"
+
+
+def with_verdict(cases: Counts, trials: int) -> str:
+    """The cases behind a pass rate. One with an error counts too, if another trial was judged."""
+    some = trials > 1 and (cases.errors or cases.pending)
+    return ("at least " if some else "") + out_of(cases.passed + cases.failed, cases.total)
+
+
+def unscored(errors: int, pending: int) -> list[str]:
+    counts = {counted(errors, "error"): errors, f"{pending:,} pending": pending}
+    return [text for text, number in counts.items() if number]
+
+
+def seconds(duration: float) -> str:
+    return f"{1000 * duration:.3g} ms" if duration < 0.9995 else f"{duration:,.2f} s"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return UNKNOWN
+    return "under $0.0001" if 0 < cost < 0.0001 else f"${cost:,.{4 if 0 < cost < 1 else 2}f}"
