@@ -1,5 +1,6 @@
 """Bytes to text, for small files such as experiments and prompts."""
 
+from json import detect_encoding
 from pathlib import Path
 
 from steelyard.core.errors import BadInput
@@ -8,7 +9,7 @@ MAX_BYTES = 64 << 20
 
 
 def read_text(path: Path) -> str:
-    """The file's text, without a byte-order mark and with its line ends as `\\n`."""
+    """A Unicode file's text, without its byte-order mark, and with CRLF as a plain newline."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -17,9 +18,7 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_BYTES:
         raise BadInput(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB.")
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        import chardet
-
-        text = data.decode(chardet.detect(data)["encoding"] or "latin-1")
-    return text.replace("\r\n", "\n")
+        return data.decode(detect_encoding(data)).replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}:{line}: not {error.encoding} text. Save it as UTF-8.") from None

@@ -1,46 +1,42 @@
 """YAML 1.2 as plain JSON values, with the line of each."""
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.events import SequenceEndEvent, SequenceStartEvent, StreamEndEvent
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from steelyard.core.errors import BadInput
 
+MAX_DEPTH = 100
 MAX_EXPANSION = 100
-"""Aliases may make a document this many times its own length, counted in values."""
+"""Aliases may make a document this many times its own length, or `_ALLOWANCE` if that is more."""
+_ALLOWANCE = 32 << 20
+_VALUE_COST = 16
+"""What one value counts for, beside the length of its text."""
 
-
-class _Plain(SafeConstructor):
-    """JSON has no dates, so what looks like one stays the text that was typed."""
-
-
-for _tag in ("timestamp", "value"):
-    _Plain.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
+_CASE_KEYS = ("dataset", "rows")
+"""Where an experiment holds cases."""
+_CORE = "tag:yaml.org,2002:"
+_TAGS = {"str", "int", "float", "bool", "null", "timestamp", "value", "merge", "seq", "map"}
+_PADDED = re.compile(r"[-+]?0\d")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Document:
-    """One YAML document. `Yes`, `no` and dates are text; a repeated key is an error."""
+    """One YAML document. `Yes`, `no`, `0042`, dates and keys are text; a repeated key is an error.
+
+    In an experiment's own cases, so is any number that would not be written back as it was typed.
+    """
 
     def __init__(self, text: str, name: str) -> None:
-        reader = YAML(typ="safe", pure=True)
-        reader.Constructor = _Plain
-        try:
-            self._root: Node | None = reader.compose(text)
-            if self._root is not None:
-                _limit_aliases(self._root, MAX_EXPANSION * len(text), name)
-            self.value: Any = self._root and reader.constructor.construct_document(self._root)
-        except MarkedYAMLError as error:
-            raise _explained(error, text, name) from None
-        except (YAMLError, ValueError) as error:
-            if isinstance(error, BadInput):
-                raise
-            raise BadInput(f"{name}: not valid YAML: {error}") from None
-        except RecursionError:
-            raise BadInput(f"{name}: the YAML is nested too deeply.") from None
+        with _explaining(name, text):
+            self._root: Node | None = _parser().compose(text)
+            self.value: Any = self._root and _Builder(name, len(text)).build(self._root, False)
 
     def line(self, path: Sequence[str | int]) -> int:
         """The line of the key or item at `path`, or of the nearest parent that exists."""
@@ -59,20 +55,144 @@ class Document:
         return line + 1
 
 
-def _limit_aliases(root: Node, budget: int, name: str) -> None:
-    waiting = [root]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, MappingNode):
-            waiting += [part for pair in node.value for part in pair]
-        elif isinstance(node, SequenceNode):
-            waiting += node.value
-        budget -= 1
-        if budget < 0:
-            raise BadInput(
-                f"{name}: aliases make this YAML over {MAX_EXPANSION} times its size, or refer to"
-                " themselves. Write the values out."
+def items(stream: IO[str], name: str, size: int) -> Iterator[tuple[int, Any, dict[str, list[int]]]]:
+    """A data file's documents one at a time, and a document that is a list one item at a time.
+
+    Each comes with its line. A whole document also has the lines of the items in each of its lists.
+    """
+    reader, builder = _parser(), _Builder(name, size)
+
+    def take() -> Iterator[tuple[int, Any, Node]]:
+        node = reader.composer.compose_node(None, None)
+        if (value := builder.build(node, True)) is not None:
+            yield node.start_mark.line + 1, value, node
+
+    with _explaining(name):
+        events = reader.get_constructor_parser(stream)[1]
+        events.get_event()
+        while not isinstance(events.get_event(), StreamEndEvent):
+            if events.check_event(SequenceStartEvent):
+                events.get_event()
+                while not events.check_event(SequenceEndEvent):
+                    yield from ((line, value, {}) for line, value, _ in take())
+                events.get_event()
+            else:
+                yield from ((line, value, _item_lines(node)) for line, value, node in take())
+            events.get_event()
+
+
+def _parser() -> YAML:
+    reader = YAML(typ="safe", pure=True)
+    reader.composer.warn_double_anchors = False
+    return reader
+
+
+def _item_lines(node: Node) -> dict[str, list[int]]:
+    pairs = node.value if isinstance(node, MappingNode) else ()
+    return {
+        key.value: [item.start_mark.line + 1 for item in value.value]
+        for key, value in pairs
+        if isinstance(value, SequenceNode)
+    }
+
+
+class _Builder:
+    """Nodes to JSON values. An alias is copied, so each use of it is paid for."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._name = name
+        self._budget = max(_ALLOWANCE, MAX_EXPANSION * size)
+        self._costs: dict[Node, float] = {}
+
+    def build(self, node: Node, verbatim: bool) -> Any:
+        if (cost := self._cost(node)) > self._budget:
+            raise self._refuse(
+                node,
+                f"aliases make this YAML over {MAX_EXPANSION} times its size, or refer to"
+                " themselves. Write the values out.",
             )
+        self._budget -= int(cost)
+        return self._value(node, verbatim, 0)
+
+    def _cost(self, node: Node) -> float:
+        if isinstance(node, ScalarNode):
+            return _VALUE_COST + len(node.value)
+        if node in self._costs:
+            return self._costs[node]
+        if node.anchor:
+            self._costs[node] = float("inf")  # what it costs if it is met inside itself
+        parts = node.value if isinstance(node, SequenceNode) else (n for p in node.value for n in p)
+        cost = _VALUE_COST + sum(map(self._cost, parts))
+        if node.anchor:
+            self._costs[node] = cost
+        return cost
+
+    def _value(self, node: Node, verbatim: bool, depth: int) -> Any:
+        if (kind := str(node.tag).removeprefix(_CORE)) not in _TAGS:
+            raise self._refuse(node, f"the tag {node.tag} has no JSON form. Put text in quotes.")
+        if isinstance(node, ScalarNode):
+            return _scalar(self._text(node), kind, verbatim)
+        if depth >= MAX_DEPTH:
+            raise self._refuse(node, f"the YAML is nested too deeply, over {MAX_DEPTH} levels.")
+        if isinstance(node, SequenceNode):
+            return [self._value(item, verbatim, depth + 1) for item in node.value]
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, ScalarNode):
+                cure = 'Put a template in quotes: "{{ input }}".'
+                raise self._refuse(key_node, f"not valid YAML: a key must be text. {cure}")
+            key = self._text(key_node)
+            value = self._value(value_node, verbatim or key in _CASE_KEYS, depth + 1)
+            if key_node.tag == f"{_CORE}merge":
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, dict):
+                        raise self._refuse(key_node, "not valid YAML: << takes only mappings.")
+                    merged = base | merged
+            elif key in own:
+                raise self._refuse(key_node, f'not valid YAML: duplicate key "{key}". Keep one.')
+            else:
+                own[key] = value
+        return merged | own
+
+    def _text(self, node: ScalarNode) -> str:
+        text: str = node.value
+        if not _SURROGATE.search(text):
+            return text
+        try:  # JSON, which is YAML too, writes an emoji as two escapes
+            return text.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeError:
+            raise self._refuse(node, "a \\u escape is half of a surrogate pair.") from None
+
+    def _refuse(self, node: Node, message: str) -> BadInput:
+        return BadInput(f"{self._name}:{node.start_mark.line + 1}: {message}")
+
+
+def _scalar(text: str, kind: str, verbatim: bool) -> Any:
+    if kind == "null":
+        return None
+    if kind == "bool":
+        return {"true": True, "false": False}.get(text.lower(), text)
+    if kind in ("int", "float") and not _PADDED.match(text):
+        with suppress(ValueError):
+            number = int(text, 0) if kind == "int" else float(text)
+            if repr(number) == text or not (verbatim or abs(number) == float("inf")):
+                return number
+    return text
+
+
+@contextmanager
+def _explaining(name: str, text: str = "") -> Iterator[None]:
+    try:
+        yield
+    except MarkedYAMLError as error:
+        raise _explained(error, text, name) from None
+    except (BadInput, UnicodeError):
+        raise
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+        raise BadInput(f"{name}: not valid YAML: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise BadInput(f"{name}: the YAML is nested too deeply, over {MAX_DEPTH} levels.") from None
 
 
 def _explained(error: MarkedYAMLError, text: str, name: str) -> BadInput:
@@ -81,7 +201,7 @@ def _explained(error: MarkedYAMLError, text: str, name: str) -> BadInput:
     typed = "".join(text.split("\n")[number : number + 1])
     if "{{" in typed:
         cure = ' Put a template in quotes: "{{ input }}".'
-    elif "\t" in typed:
+    elif "\t" in typed or "'\\t'" in str(error.problem):
         cure = " Indent with spaces, not tabs."
     elif "unknown escape" in str(error.problem):
         cure = " Put text with backslashes in single quotes."

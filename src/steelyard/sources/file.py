@@ -1,34 +1,58 @@
-"""Cases from a file."""
+"""Cases from a file, and to one."""
 
-import gzip
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from weakref import WeakValueDictionary
 
-import msgspec
-
-from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Host, Source
 from steelyard.core.values import Case
-from steelyard.sources.cases import to_case
+from steelyard.sources.cases import Cases
+from steelyard.sources.columns import ColumnMap
+from steelyard.sources.datafile import DataFile, Delimiter, Format, Layout, RowNumber
+from steelyard.sources.rows import format_of, read_rows
+
+_DATASETS: WeakValueDictionary[tuple[int, Path], Cases] = WeakValueDictionary()
+
+
+def expected_columns(host: Host, path: Path) -> set[str]:
+    """The columns of this file that this host's dataset has read as `expected`."""
+    cases = _DATASETS.get((id(host), path.resolve()))
+    return cases.expected_columns if cases else set()
 
 
 class File(Source):
+    """JSON Lines, JSON, YAML, CSV or TSV (gzipped too), a workbook, or Parquet."""
+
     path: str
-    columns: dict[str, str] = {}
+    columns: ColumnMap = {}
+    format: Format | None = None
+    encoding: str | None = None
+    delimiter: Delimiter | None = None
+    quotes: bool = True
+    header: RowNumber | None = None
+    sheet: str | int | None = None
 
     def prepare(self, host: Host) -> None:
-        self._path = host.folder / self.path
-        if not self._path.is_file():
-            raise BadInput(f"there is no file {self.path}.", "path")
+        """The file need not exist yet, so that it can be written."""
+        self._host = host
+        self._notes: list[str] = []
+        Cases(self.columns)
 
     def cases(self) -> Iterator[tuple[int, Case]]:
-        with (gzip.open if self.path.endswith(".gz") else open)(self._path, "rb") as file:
-            for line, text in enumerate(file, 1):
-                if text.strip():
-                    try:
-                        row = msgspec.json.decode(text)
-                    except msgspec.DecodeError as error:
-                        raise BadInput(f"{self.place(line)}: {error}") from None
-                    yield line, to_case(row, self.columns, self.place(line))
+        cases = Cases(self.columns)
+        file = DataFile(self._host.folder, self.path, Layout.of(self), cases.columns, "input")
+        self._notes = file.notes
+        self._cases = _DATASETS[id(self._host), file.path.resolve()] = cases
+        return cases.read(read_rows(file), self.place, file.cells)
+
+    def ready(self) -> Sequence[str]:
+        return self._notes
 
     def place(self, line: int) -> str:
         return f"{self.path}:{line}"
+
+    def write(self, cases: Iterable[Case]) -> None:
+        """Replace the file with these cases, as JSON Lines, CSV or xlsx."""
+        from steelyard.sources.writers import write_cases
+
+        write_cases(cases, self._host.folder / self.path, format_of(self.path, Layout.of(self)))

@@ -3,21 +3,41 @@
 from collections.abc import Iterator
 from typing import Any
 
-from steelyard.core.plugins import Source
+from msgspec.structs import asdict
+
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Host, Source
 from steelyard.core.values import Case
-from steelyard.sources.cases import to_case
+from steelyard.sources.cases import Cases
+from steelyard.sources.columns import ColumnMap
+from steelyard.sources.values import Row, not_a_row, plain
 
 
 class Inline(Source):
+    """Each row is a mapping, read as a file's row is, or a `Case`, which `columns` leaves alone."""
+
     rows: list[Any]
-    columns: dict[str, str] = {}
+    columns: ColumnMap = {}
+
+    def prepare(self, host: Host) -> None:
+        Cases(self.columns)
 
     def cases(self) -> Iterator[tuple[int, Case]]:
-        for line, row in enumerate(self.rows, 1):
-            yield (
-                line,
-                row if isinstance(row, Case) else to_case(row, self.columns, self.place(line)),
-            )
+        return Cases(self.columns).read(self._rows(), self.place)
 
     def place(self, line: int) -> str:
         return f"row {line}"
+
+    def _rows(self) -> Iterator[tuple[int, Row | Case]]:
+        for line, given in enumerate(self.rows, 1):
+            try:
+                row = plain(asdict(given) if isinstance(given, Case) else given)
+                if not isinstance(row, dict):
+                    raise BadInput(not_a_row(row))
+            except BadInput as error:
+                raise BadInput(f"{self.place(line)}: {error}", ("rows", line - 1)) from None
+            if isinstance(given, Case):
+                # Nothing checked its fields when it was made.
+                yield from Cases({}).read([(line, row)], self.place)
+            else:
+                yield line, row

@@ -1,42 +1,120 @@
 """Outputs that an application gave earlier."""
 
-import gzip
 from collections.abc import Sequence
+from hashlib import blake2b
+from itertools import islice
 from typing import Any
 
-import msgspec
-
+from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Host, Recording
-from steelyard.core.values import Case, Output, digest
+from steelyard.core.values import Case, Output, canonical, excerpt
+from steelyard.sources.cases import Cases
+from steelyard.sources.columns import find, listed
+from steelyard.sources.datafile import Delimiter, Format, Layout, RowNumber
+from steelyard.sources.file import expected_columns
+
+_CANNOT_FAIL = "A check that compares a column with itself cannot fail."
 
 
 class Recorded(Recording):
+    """The outputs are a column of the dataset or, with `path`, the rows of another file."""
+
     field: str = "output"
     path: str | None = None
     where: dict[str, Any] = {}
+    columns: dict[str, str | None] = {}
+    format: Format | None = None
+    encoding: str | None = None
+    delimiter: Delimiter | None = None
+    quotes: bool = True
+    header: RowNumber | None = None
+    sheet: str | int | None = None
 
     def prepare(self, host: Host) -> None:
-        self._outputs: dict[str, list[Output]] = {}
-        self._hash = 0
-        if self.path:
-            opener = gzip.open if self.path.endswith(".gz") else open
-            with opener(host.folder / self.path, "rb") as file:
-                for row in map(msgspec.json.decode, file):
-                    if all(row.get(key) == value for key, value in self.where.items()):
-                        self._outputs.setdefault(str(row["id"]), []).append(Output(row[self.field]))
+        self._host = host
+        self._hash = self._cases = self._answered = self._gaps = 0
+        self._counts: set[int] = set()
+        self._names: dict[str, None] = {}
+        """What the cases have in place of an output, for a message: columns, or ids."""
+        self._file = None
+        if self.path is None:
+            blank = Recorded()
+            for option in ("where", "columns", *Layout.__struct_fields__):
+                if getattr(self, option) != getattr(blank, option):
+                    raise BadInput(f"{option} describes a file of outputs. Give its path.", option)
+            return
+        from steelyard.targets.outputs import OutputsFile
+
+        column = self.columns.get("output") or self.field
+        if self.field not in ("output", column):
+            raise BadInput("field already names the output's column.", ("columns", "output"))
+        mapping: dict[str, Any] = {**self.columns, "output": column}
+        self._file = OutputsFile(host.folder, self.path, Layout.of(self), mapping, self.where)
 
     def check(self, case: Case) -> None:
-        self._hash ^= int(digest((case.id, self.outputs(case))), 16)
+        self._cases += 1
+        rows = self._file.trials(case.id) if self._file else self.outputs(case)
+        if given := len(rows) - rows.count(None):
+            self._answered += 1
+            self._gaps += given < len(rows)
+            # A row without an output still counts as a trial that was meant to be there.
+            self._counts.update((given, len(rows)))
+            # A sum, so that the order of the cases does not matter.
+            hashed = blake2b(canonical((case.id, rows)), digest_size=16)
+            self._hash += int.from_bytes(hashed.digest())
+        elif len(self._names) < 1000:
+            self._names |= dict.fromkeys([case.id] if self._file else case.metadata)
+
+    def ready(self) -> Sequence[str]:
+        if self._file is None:
+            if self._cases and not self._answered:
+                raise BadInput(self._no_column(), "field")
+            return ()
+        file = self._file.file
+        for column in self._file.output_columns & expected_columns(self._host, file.path):
+            message = f"the dataset reads {excerpt(column)} of {file.name} as expected."
+            raise BadInput(f"{message} {_CANNOT_FAIL} Name another column.", "field")
+        unasked = self._file.unasked()
+        some = list(islice(unasked, 3))
+        if self._cases and not self._answered:
+            ids = f"Its ids are like {listed(some)}; the cases' like {listed(self._names, 3)}."
+            cause = ids if some else "Its outputs are all null."
+            raise BadInput(f"{file.name} has no output for any case. {cause}", "path")
+        notes = list(file.notes)
+        if some:
+            count = len(some) + sum(1 for _ in unasked)
+            notes.append(f"{file.name}: ids that match no case: {count:,}, such as {listed(some)}.")
+        if self._gaps:
+            notes.append(f"{file.name}: cases with a trial that has no output: {self._gaps:,}.")
+        return notes
 
     def fingerprint(self) -> Any:
         return f"{self._hash:x}"
 
     def outputs(self, case: Case) -> Sequence[Output]:
-        if self.path:
-            return self._outputs.get(case.id, ())
-        value = case.metadata.get(self.field)
+        if self._file:
+            return [output for output in self._file.trials(case.id) if output is not None]
+        metadata = case.metadata
+        value = metadata.get(self.field)
+        if value is None and (key := find(self.field, metadata)) is not None:
+            value = metadata[key]
         return () if value is None else (Output(value),)
 
     def trials(self) -> tuple[int, int] | None:
-        counts = [len(outputs) for outputs in self._outputs.values()]
-        return (min(counts), max(counts)) if counts else None
+        return (min(self._counts), max(self._counts)) if self._file and self._counts else None
+
+    def _no_column(self) -> str:
+        name = excerpt(self.field)
+        if find(self.field, self._names) is not None:
+            return f"no case has an output: the column {name} is null in every row."
+        if role := Cases({}).columns.field(self.field):
+            return (
+                f"no case has an output: the dataset reads a column {name} as {role}."
+                f" {_CANNOT_FAIL if role == 'expected' else ''} If it holds the outputs, set the"
+                f" dataset's columns: {{{role}: null}}, or name the right column in place of null."
+            )
+        cure = closest(self.field, self._names) if self._names else "Add one, or give a path."
+        return (
+            f"no case has an output: the dataset has no column {name}, leaving aside those that it"
+            f" reads as input or expected. {cure}"
+        )

@@ -1,0 +1,106 @@
+"""Strict JSON values, from text or from Python: what a row may hold."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from steelyard.core.errors import BadInput
+from steelyard.core.values import excerpt
+from steelyard.formats.yaml import MAX_DEPTH
+
+Row = dict[str, Any]
+
+TOO_DEEP = f"a value is nested deeper than the limit of {MAX_DEPTH} levels."
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+def parse(text: str) -> Any:
+    """One JSON value. A repeated key is refused, since a parser would silently keep the last."""
+    try:
+        value = _decode(text)
+    except msgspec.DecodeError as error:
+        raise BadInput(explain(text, str(error))) from None
+    except RecursionError:
+        raise BadInput(TOO_DEEP) from None
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
+        _check_depth(value)
+    # Each key has a colon, so if none went missing on the way, no key did.
+    colons = text.count(":")
+    if type(value) is dict and colons == len(value):
+        return value
+    if colons != _encode(value).count(b":") or "\\u003" in text:
+        json.loads(text, object_pairs_hook=_check_keys)
+    return value
+
+
+def explain(text: str, problem: str) -> str:
+    """Why the text is not JSON, and the cure for the usual slips."""
+    problem, _, byte = problem.removeprefix("JSON is malformed: ").partition(" (byte ")
+    near = text.encode()[int(byte[:-1]) :][:40].decode(errors="ignore").strip() if byte else ""
+    if near.startswith(("NaN", "Infinity", "-Infinity")):
+        cure = " JSON has no NaN or Infinity: write null, or put it in quotes."
+    elif "surrogate" in problem:
+        cure = " A \\u escape is half of a pair: complete it or remove it."
+    elif near.startswith(("'", "True", "False", "None")):
+        cure = " Write double quotes, and true, false and null."
+    elif near.startswith(("/", "#")):
+        cure = " JSON has no comments."
+    else:
+        cure = ""
+    return f"not valid JSON: {problem.lower()}{f' at {excerpt(near)}' if near else ''}.{cure}"
+
+
+def _check_keys(pairs: list[tuple[str, Any]]) -> None:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise BadInput(f"the key {excerpt(key)} appears twice in one object. Keep one.")
+
+
+def _check_depth(value: Any) -> None:
+    level: list[Any] = [[value]]
+    for _ in range(MAX_DEPTH + 1):
+        parts = (part.values() if type(part) is dict else part for part in level)
+        level = [item for items in parts for item in items if type(item) in (dict, list)]
+    if level:
+        raise BadInput(TOO_DEEP)
+
+
+def plain(value: Any, path: str = "", depth: int = 0) -> Any:
+    """A copy of a Python value as JSON data. Only a tuple changes its type, to a list."""
+    if value is None or type(value) in (bool, int):
+        return value
+    if isinstance(value, str):
+        try:
+            return value.encode().decode()
+        except UnicodeEncodeError:
+            raise BadInput(f"{path} holds half of a surrogate pair, which is not text.") from None
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise BadInput(f"{path} is {value}, which JSON cannot hold. Use a null, or text.")
+        return float(value)
+    if depth >= MAX_DEPTH:
+        raise BadInput(TOO_DEEP)
+    if isinstance(value, list | tuple):
+        return [plain(item, f"{path}[{n}]", depth + 1) for n, item in enumerate(value)]
+    if isinstance(value, Mapping):
+        copy = {}
+        for key, item in value.items():
+            if not isinstance(key, str):
+                raise BadInput(f"{path or 'the row'} has the key {key!r}. Keys must be text.")
+            key = plain(key, f"a key of {path or 'the row'}")
+            copy[key] = plain(item, f"{path}.{key}" if path else key, depth + 1)
+        return copy
+    raise BadInput(
+        f"{path} is of type {type(value).__name__}, which JSON cannot hold."
+        " Give text, a number, a bool, None, a list or a dict."
+    )
+
+
+def not_a_row(value: Any) -> str:
+    return f'a row must be an object with named columns, as in {{"id": ...}}, not {excerpt(value)}.'

@@ -1,0 +1,245 @@
+"""Cases from workbooks, and to them."""
+
+import csv
+import datetime
+import re
+import zipfile
+
+import pytest
+import xlsxwriter
+from case_files import CLEAN, capped, read, refusal, source
+
+from steelyard.core.errors import BadInput
+from steelyard.core.values import Case
+
+TABLE = [
+    ["ID", " Question", "Expected output", "Slice", "Critical", "output"],
+    [7, "Café, naïve?", "0042", "billing", True, "NA"],
+    [],
+    ["b", "two\nlines"],
+]
+
+
+def workbook(path, edit=None, corner=(0, 0), **sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(corner[0] + number, corner[1], row)
+        if edit:
+            edit(sheet)
+    return path
+
+
+def rezip(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in (members | {name: change(members[name])}).items():
+            archive.writestr(member, content)
+
+
+def opendocument(path, rows):
+    urn = "urn:oasis:names:tc:opendocument:xmlns"
+    spaces = " ".join(f'xmlns:{name}="{urn}:{name}:1.0"' for name in ("office", "table", "text"))
+    rows = re.sub(
+        r"\[(\w+)([^]]*)\]",
+        r'<table:table-cell office:value-type="string"\2><text:p>\1</text:p></table:table-cell>',
+        "".join(f"<table:table-row>{row}</table:table-row>" for row in rows),
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="S">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return path
+
+
+def test_a_table_anywhere_on_any_sheet_under_any_name(tmp_path):
+    rows = [["Support cases"], [], *TABLE]
+    path = workbook(tmp_path / "a.csv", corner=(2, 1), About=[["Read me"]], Blank=[], Cases=rows)
+    file = source(path)
+    assert list(file.cases()) == list(zip((6, 8), CLEAN, strict=True))
+    assert file.ready() == ['a.csv: the sheet "Cases" was read, and not "About".']
+
+
+def test_two_sheets_of_cases_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", Old=[["input"], ["a"]], New=TABLE)
+    assert 'sheet: "Old"' in refusal(path)
+    assert read(path, sheet="new") == read(path, sheet=2) == CLEAN
+    assert "Choose from: Old, New" in refusal(path, sheet="Next")
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    path = workbook(
+        tmp_path / "a.xlsx", lambda sheet: sheet.hide(), New=TABLE, Old=[["input"], [1]]
+    )
+    assert read(path) == CLEAN
+    assert read(path, sheet="Old")[0].input == "1"
+
+
+def test_cells_are_text_unless_the_header_says_json(tmp_path):
+    values = [
+        42,
+        0.1 + 0.2,
+        -1.5,
+        123456789012345,
+        1e20,
+        False,
+        datetime.datetime(2024, 1, 2, 3, 4),
+    ]
+    rows = [["input", "expected:json"], *([value, 42] for value in values)]
+    cases = read(workbook(tmp_path / "a.xlsx", S=rows))
+    texts = ["42", "0.3", "-1.5", "123456789012345", "1e+20", "FALSE", "2024-01-02T03:04:00"]
+    assert [(case.input, case.expected) for case in cases] == [(text, 42) for text in texts]
+
+
+def test_a_number_that_lost_digits_is_refused(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", S=[["input", "expected"], ["a", 9007199254740993]])
+    assert "a.xlsx:2: cell B2 holds 9007199254740992" in refusal(path)
+
+
+def test_a_formula_gives_its_saved_result_or_is_refused(tmp_path):
+    rows = [["input", "critical"], ["a"]]
+    path = workbook(tmp_path / "a.xlsx", lambda s: s.write_formula("B2", "=1", None, 1), S=rows)
+    assert read(path)[0].critical
+    rezip(path, "xl/worksheets/sheet1.xml", lambda xml: xml.replace(b"</f><v>1</v>", b"</f><v/>"))
+    assert "cell B2 has no saved result" in refusal(path)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    rows = [["input", "critical"], ["a"], ["b"], ["c"]]
+    xlsx = workbook(tmp_path / "a.xlsx", lambda sheet: sheet.merge_range("B2:B3", "yes"), S=rows)
+    merged = ['[a][yes table:number-rows-spanned="2"]', "[b]<table:covered-table-cell/>"]
+    ods = opendocument(tmp_path / "a.ods", ["[input][critical]", *merged, "[c]"])
+    for path in (xlsx, ods):
+        assert [case.critical for case in read(path)] == [True, True, False]
+
+
+def test_what_is_no_workbook(project):
+    assert "format: csv" in refusal(project.write("a.xls", "input\na\n"))
+    whole = workbook(project.folder / "a.xlsx", S=TABLE).read_bytes()
+    assert "damaged" in refusal(project.write("a.xlsx", whole[:-300]))
+
+
+@pytest.mark.parametrize("corner", ["XFD1048576", "XFD5000"])
+def test_a_cell_in_a_far_corner_is_refused_under_a_memory_cap(tmp_path, corner):
+    path = workbook(tmp_path / "a.xlsx", lambda sheet: sheet.write(corner, "x"), S=TABLE)
+    assert "past the limit of 20,000,000 cells" in capped(path)
+
+
+def test_a_repeated_cell_bomb_is_refused_under_a_memory_cap(tmp_path):
+    path = opendocument(
+        tmp_path / "a.ods", ["[input]", '[a table:number-columns-repeated="16000"]']
+    )
+    repeated = b'<table:table-row table:number-rows-repeated="5000">'
+    rezip(path, "content.xml", lambda xml: xml.replace(b"<table:table-row>", repeated))
+    assert "past the limit" in capped(path)
+
+
+def test_a_zip_bomb_is_refused_under_a_memory_cap(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", S=TABLE)
+    with (
+        zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("xl/worksheets/sheet2.xml", "w") as member,
+    ):
+        for _ in range(280):
+            member.write(b" " * (1 << 20))
+    assert "unpacks to more than" in capped(path)
+
+
+def test_a_written_workbook_has_no_formula(tmp_path):
+    cases = [Case("a", "=1+1", metadata={"output": "{=1+1}", "link": "https://example.com"})]
+    source(tmp_path / "a.xlsx").write(cases)
+    with zipfile.ZipFile(tmp_path / "a.xlsx") as archive:
+        assert not re.search(rb"<f[ >]|<hyperlink", archive.read("xl/worksheets/sheet1.xml"))
+    assert read(tmp_path / "a.xlsx") == cases
+
+
+def test_text_too_long_for_a_cell_is_refused_and_the_old_file_stays(tmp_path):
+    file, fits = source(tmp_path / "a.xlsx"), [Case("a", "x" * 32_767)]
+    file.write(fits)
+    with pytest.raises(BadInput, match="case b: input is longer than the 32,767"):
+        file.write([Case("b", "😀" * 16_384)])
+    assert list(tmp_path.iterdir()) == [tmp_path / "a.xlsx"]
+    assert read(tmp_path / "a.xlsx") == fits
+
+
+def grid(path, **options):
+    cases = read(path, header=0, columns={"input": "A"}, **options)
+    return [[case.input, *case.metadata.values()] for case in cases]
+
+
+DATES = [["2021-01-01", "15"], ["2021-01-02", "16"], ["255:10:10", "17"]]
+PAIRS = [["1", "2"], ["3", "4"], ["5", "6"]]
+MERGED = [["Row Merge", "", "Not Merged"], ["Column Merge", "Chunk Merged", ""]]
+LINES = "string\nLine 2\nLine 3"
+STARTS = {
+    **dict.fromkeys(["date.xlsx", "date_1904.xlsx", "date.xls"], DATES),
+    **dict.fromkeys(["any_sheets.xlsx", "any_sheets.xls", "any_sheets.ods"], PAIRS),
+    **dict.fromkeys(["merge_cells.xlsx", "merge_cells.xls"], MERGED),
+    "date_iso.xlsx": [["2021-01-01"], ["2021-01-01T10:10:10"], ["10:10:10"]],
+    "has_x000D_.xlsx": [["ABC\r\nDEF"]],
+    "no-header.xlsx": [["a", "0"], ["b", "1"]],
+    "richtext-namespaced.xlsx": [[f"inline {LINES}", *[""] * 6, f"shared {LINES}"]],
+    "rph.xlsx": [["課きく　毛こ"]],
+    "issue_261.xlsx": [
+        ["String Value 32", *[""] * 6],
+        ["String Value 29", "2023-03-15", "", "", "", "String Value 43", "901"],
+    ],
+}
+LAST = {
+    "header-row.xlsx": {"Columns": "put data here", "Column A": "1", "Column C": "3"},
+    "inlineStr_with_value.xlsx": {"NN": "1", "Outline Number": "1.", "Name": "requirement"},
+    "inventory-table.xlsx": {"Item": "4", "Type": "Pear", "Quantity": "100"},
+    "temperature.xlsx": {"label": "fahrenheit", "value": "72"},
+}
+REFUSED = {
+    "empty_sheet.xlsx": "it is empty",
+    "errors.xlsx": "cell A1 holds the error #DIV/0!",
+    "formula.issue.xlsx": "If this row is no header",
+    "pass_protected.xlsx": "locked with a password",
+}
+
+
+def test_every_public_workbook_is_covered(data):
+    names = {path.name for path in (data / "spreadsheets").iterdir()} - {"LICENSE.txt"}
+    assert names == {*STARTS, *LAST, *REFUSED}
+
+
+@pytest.mark.parametrize("name", STARTS)
+def test_public_workbooks_without_a_header(data, name):
+    assert grid(data / "spreadsheets" / name)[: len(STARTS[name])] == STARTS[name]
+
+
+@pytest.mark.parametrize("name", LAST)
+def test_public_workbooks_with_a_header(data, name):
+    cases = read(data / "spreadsheets" / name, columns={"input": list(LAST[name])})
+    assert cases[-1].input == LAST[name]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_public_workbooks_that_are_refused(data, name):
+    assert REFUSED[name] in refusal(data / "spreadsheets" / name)
+
+
+@pytest.mark.parametrize("kind", ["xls", "xlsx"])
+def test_csvkit_workbooks_match_their_conversions(data, kind):
+    def spelling(rows):  # csvkit writes 40.0, True and a midnight
+        return [[re.sub(r"\.0$|T00:00:00", "", cell).lower() for cell in row] for row in rows]
+
+    converted = data / f"csvkit/test{kind}_converted.csv"
+    with converted.open(newline="", encoding="utf-8") as file:
+        rows = list(csv.reader(file))
+    assert grid(converted) == rows
+    assert spelling(grid(data / f"csvkit/test.{kind}")[1:]) == spelling(rows[1:])
+
+
+def test_a_government_export(data):
+    cases = read(data / "csvkit/ne_1033_data.xlsx", columns={"input": "Item name"})
+    assert (len(cases), len(cases[0].metadata)) == (1036, 13)
+    assert (cases[0].metadata["fips"], cases[0].metadata["ship_date"]) == ("31001", "2008-07-11")
