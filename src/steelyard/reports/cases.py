@@ -15,6 +15,7 @@ from steelyard.analysis.report import (
     Side,
     TrialView,
 )
+from steelyard.analysis.results import WORST_FIRST
 from steelyard.analysis.wording import counted
 from steelyard.core.values import Usage
 from steelyard.reports.blocks import (
@@ -87,6 +88,11 @@ def verdict(side: Side, most: int | None) -> str:
         about.append(f"score {points(side.score)}")
     reason = f": {cut(side.reason, most)}" if side.reason else ""
     return side.outcome + (f" ({', '.join(about)})" if about else "") + reason
+
+
+def telling(trials: Sequence[TrialView]) -> TrialView | None:
+    """The trial that a case's outcome and reason come from."""
+    return min(trials, key=lambda trial: WORST_FIRST.index(trial.outcome), default=None)
 
 
 def given(case: CaseView, depth: Depth) -> list[Block]:

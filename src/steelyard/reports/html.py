@@ -1,0 +1,148 @@
+"""A report as one HTML file, with no script and nothing to fetch."""
+
+from base64 import b64encode
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from itertools import islice
+from typing import Any, TextIO
+
+import minijinja
+import msgspec
+
+from steelyard.analysis.report import CaseView, Report
+from steelyard.analysis.wording import counted
+from steelyard.reports.blocks import TONES, Room, Text
+from steelyard.reports.cases import (
+    CHANGES,
+    Depth,
+    evidence,
+    given,
+    tags,
+    telling,
+    verbatim,
+    verdict,
+)
+from steelyard.reports.manifest import manifest
+from steelyard.reports.outline import outline
+from steelyard.reports.phrases import cut, visible
+
+ROOM = Room(rows=200, text=1000, highlights=0, draws=True)
+DEPTH = Depth(text=2000, trials=10, judgments=15)
+GLANCE = 600
+"""Characters of an input, output or reason that show before a case is opened."""
+GROUP_CASES = 100
+MAX_READ = 10_000
+MAX_CHARACTERS = 8_000_000
+
+_OUTCOMES = {"error": "evaluator errors", "fail": "failed", "pending": "pending", "pass": "passed"}
+_QUIET = ("pass", "unchanged_pass")
+
+
+def write(report: Report, cases: Iterable[CaseView], file: TextIO) -> None:
+    """`cases` come most pressing first. Only the first `MAX_READ` are read."""
+    said, style = outline(report, ROOM), _source("report.css")
+    groups = _groups(report, cases)
+    shown, total = sum(len(group["cases"]) for group in groups), report.cases.total
+    page = _environment().render_template(
+        "report.html",
+        **msgspec.to_builtins(said),
+        manifest=msgspec.to_builtins(manifest(report, ROOM)),
+        groups=groups,
+        extent=_extent(shown, total, report.run),
+        style=minijinja.safe(style),
+        style_hash=minijinja.safe(b64encode(sha256(style.encode()).digest()).decode()),
+    )
+    file.write(visible(page) + "\n")
+
+
+def _extent(shown: int, total: int, run: str) -> str:
+    cuts = f"Texts are cut at {DEPTH.text:,} characters."
+    if shown == total:
+        return f"All {counted(total, 'case')}. {cuts}"
+    return (
+        f"The {shown:,} most pressing of {counted(total, 'case')}, at most {GROUP_CASES} of a kind;"
+        f" {total - shown:,} are left out. {cuts} `steelyard export {run}` has everything."
+    )
+
+
+def _sizes(report: Report) -> dict[str, tuple[Text, int]]:
+    """Each kind of case, with its title and number: by change if there is a baseline."""
+    if against := report.comparison:
+        found = {change: getattr(against, change) for change in CHANGES}
+        return {k: (CHANGES[k], n if isinstance(n, int) else len(n)) for k, n in found.items()}
+    counts = report.cases
+    numbers = (counts.errors, counts.failed, counts.pending, counts.passed)
+    return {
+        outcome: (Text(title, TONES[outcome]), number)
+        for (outcome, title), number in zip(_OUTCOMES.items(), numbers, strict=True)
+    }
+
+
+def _groups(report: Report, cases: Iterable[CaseView]) -> list[dict[str, Any]]:
+    sizes = _sizes(report)
+    wanted = Counter({kind: min(size, GROUP_CASES) for kind, (_, size) in sizes.items()})
+    cards: defaultdict[str, list[str]] = defaultdict(list)
+    written = 0
+    for case in islice(cases, MAX_READ):
+        kind = case.change or case.outcome
+        if wanted[kind]:
+            wanted[kind] -= 1
+            cards[kind].append(card := _card(case))
+            written += len(card)
+        if not wanted.total() or written > MAX_CHARACTERS:
+            break
+    return [
+        {
+            "title": title.text.capitalize(),
+            "tone": title.tone,
+            "size": f"{size:,}",
+            "part": len(cards[kind]) < size,
+            "open": kind not in _QUIET,
+            "cases": [minijinja.safe(card) for card in cards[kind]],
+        }
+        for kind, (title, size) in sizes.items()
+        if size
+    ]
+
+
+def _card(case: CaseView) -> str:
+    both = [
+        ("Baseline", case.baseline, telling(case.baseline_trials)),
+        ("This run", case, telling(case.trials)),
+    ]
+    sides = [
+        {
+            "name": name,
+            "tone": TONES[side.outcome],
+            "verdict": verdict(side, GLANCE),
+            "output": trial and verbatim("Output", trial.output, GLANCE),
+        }
+        for name, side, trial in both
+        if side
+    ]
+    card = {
+        "id": cut(case.id, GLANCE),
+        "tags": [tag for tag in tags(case, GLANCE) if tag not in CHANGES.values()],
+        "input": verbatim("Input", case.input, GLANCE).text,
+        "sides": sides,
+        "inside": [*given(case, DEPTH), *evidence(case, DEPTH)],
+    }
+    return _environment().render_template("case.html", **msgspec.to_builtins(card))
+
+
+def _source(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _environment() -> minijinja.Environment:
+    return minijinja.Environment(
+        loader=_source,
+        auto_escape_callback=lambda name: "html",
+        undefined_behavior="strict",
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
