@@ -107,6 +107,7 @@ REFUSED = [
     ("a.csv", "Ticket,Reply\na,b\n", 'columns: {input: "Ticket"}'),
     ("a.csv", "Ticket,Kind\na,b\nc,question\nd,e\n", "a.csv:1: no column is the input"),
     ("a.csv", "Topic\nrefunds\nquestion\nbilling\n", "a.csv:1: no column is the input"),
+    ("a.csv", "input,slice\na,billing\nb,Billing\n", 'a.csv:3: the slice "Billing" is "billing"'),
     ("a.csv", "input,critical\na,yes\nb,high\n", 'a.csv:3: critical is "high"'),
     ("a.csv", "id,input\n1,a\nChecked by Ann,\n", "a.csv:3: this row has no input"),
     ("a.csv", "input,expected:json\na,Paris\n", "a.csv:2: expected:json: not valid JSON"),
@@ -343,6 +344,7 @@ AWKWARD = ["", " ", "id", "input", "=1+1", "-1", "0042", "[a]", '"a"', "a\r\nb\r
 AWKWARD += ["_x000D_", "_x005F_x0041_", "<r>a</r>", "\ufeffa", "\uffff", " a\n", "a,b;c\t", "null"]
 texts = st.sampled_from(AWKWARD) | st.text(max_size=6)
 names = texts.filter(lambda name: name and "\0" not in name)
+slices = st.sampled_from(["a", " b", "[c]", "d, e", "=f", "7", "g\r"])
 keys = texts | st.sampled_from(["answer", "critcal", "Output", "output", "a:json", "metadata"])
 scalars = texts | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 values = (
@@ -356,7 +358,7 @@ any_case = st.builds(
     input=texts | values,
     context=st.none() | values,
     expected=st.none() | texts | values,
-    slice=st.none() | names | st.lists(names, min_size=2, max_size=3, unique=True),
+    slice=st.none() | slices | st.lists(slices, min_size=2, max_size=3, unique=True),
     critical=st.booleans(),
     metadata=st.dictionaries(keys, st.none() | texts | values, max_size=3),
 )

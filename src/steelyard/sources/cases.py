@@ -5,6 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
+from unicodedata import normalize
+
+from msgspec.structs import asdict
 
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.values import Case, derived_id, excerpt
@@ -31,6 +34,7 @@ _YES = ("yes", "y", "true", "t", "1", "1.0", "x", "✓", "✔", "✅", "critical
 _NO = ("no", "n", "false", "f", "0", "0.0", "")
 _FLAGS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 _MAX_PLANS = 1000
+_MAX_SPELLINGS = 100_000
 
 
 class Cases:
@@ -43,6 +47,8 @@ class Cases:
             raise BadInput(f"{field} comes from one column, not a list.", ("columns", field))
         if "input" in mapping and mapping["input"] is None:
             raise BadInput("every case needs an input. Name its column.", ("columns", "input"))
+        self._slices: set[str] = set()
+        self._spellings: dict[str, str] = {}
         self.expected_columns: set[str] = set()
         """The columns that have been read as `expected`."""
 
@@ -54,12 +60,14 @@ class Cases:
     ) -> Iterator[tuple[int, Case]]:
         """`cells` are a table's text columns, where an empty value means that there is none."""
         plans: dict[tuple[str, ...], Callable[[Row], Case | None]] = {}
+        as_given = self._maker(list(SYNONYMS), None)
         for line, row in rows:
-            if isinstance(row, Case):
-                yield line, row
-                continue
             try:
-                if (plan := plans.get(keys := tuple(row))) is None:
+                if isinstance(row, Case):  # nothing checked its fields when it was made
+                    plan, row = as_given, asdict(row)
+                elif (keys := tuple(row)) in plans:
+                    plan = plans[keys]
+                else:
                     if len(plans) >= _MAX_PLANS:
                         plans.clear()
                     plan = plans[keys] = self._plan(row, cells)
@@ -88,7 +96,13 @@ class Cases:
         keys: list[Any] = [next(iter(found.get(field, {}).values()), None) for field in SYNONYMS]
         if cells or self._joined or len(used) > len(set(used)):
             tidy, keys = _tidier(found, self._joined, cells), list(range(len(SYNONYMS)))
+        return self._maker(keys, tidy)
+
+    def _maker(
+        self, keys: list[Any], tidy: Callable[[Row], None] | None
+    ) -> Callable[[Row], Case | None]:
         id_key, input_key, context_key, expected_key, slice_key, critical_key, metadata_key = keys
+        known = self._slices
 
         def make(row: Row) -> Case | None:
             if tidy:
@@ -105,14 +119,30 @@ class Cases:
                 raise BadInput("this row has no input. Give it one, or remove the row.")
             if not (type(id) is str and id and "\0" not in id):
                 id = id_text(id) or derived_id(input, context)
-            if slice is not None and not (type(slice) is str and slice and "\0" not in slice):
-                slice = _slices(slice)
+            if slice is not None and not (type(slice) is str and slice in known):
+                slice = self._slice(slice)
             if type(critical) is not bool:
                 critical = _flag(critical)
             metadata = row if more is None else _merged(row, more)
             return Case(id, input, context, expected, slice, critical, metadata)
 
         return make
+
+    def _slice(self, value: Any) -> str | list[str] | None:
+        items = value if isinstance(value, list) else [value]
+        flat = (name for item in items for name in (item if isinstance(item, list) else [item]))
+        names = [name for name in dict.fromkeys(id_text(name, "slice") for name in flat) if name]
+        for name in names:
+            if name in self._slices or len(self._slices) >= _MAX_SPELLINGS:
+                continue
+            # A policy's rule for one spelling would silently miss the cases of the other.
+            spelling = normalize("NFKC", name).casefold().strip().removesuffix(".")
+            if (first := self._spellings.setdefault(spelling, name)) != name:
+                raise BadInput(
+                    f"the slice {excerpt(name)} is {excerpt(first)} above. Use one name."
+                )
+            self._slices.add(name)
+        return names if len(names) > 1 else names[0] if names else None
 
 
 def _tidier(
@@ -191,13 +221,6 @@ def id_text(value: Any, what: str = "id") -> str:
     if type(value) is float and abs(value) < 2**53:
         return repr(value).removesuffix(".0")
     raise BadInput(f"the {what} {excerpt(value)} must be text without NUL, or a whole number.")
-
-
-def _slices(value: Any) -> str | list[str] | None:
-    items = value if isinstance(value, list) else [value]
-    flat = (name for item in items for name in (item if isinstance(item, list) else [item]))
-    names = [name for name in dict.fromkeys(id_text(name, "slice") for name in flat) if name]
-    return names if len(names) > 1 else names[0] if names else None
 
 
 def _flag(value: Any) -> bool:

@@ -36,8 +36,4 @@ class Inline(Source):
                     raise BadInput(not_a_row(row))
             except BadInput as error:
                 raise BadInput(f"{self.place(line)}: {error}", ("rows", line - 1)) from None
-            if isinstance(given, Case):
-                # Nothing checked its fields when it was made.
-                yield from Cases({}).read([(line, row)], self.place)
-            else:
-                yield line, row
+            yield line, Case(**row) if isinstance(given, Case) else row

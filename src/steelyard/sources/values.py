@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ Row = dict[str, Any]
 
 TOO_DEEP = f"a value is nested deeper than the limit of {MAX_DEPTH} levels."
 
+_COLON = re.compile(r"\\u003[aA]").search
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 
@@ -23,18 +25,21 @@ _encode = msgspec.json.Encoder().encode
 def parse(text: str) -> Any:
     """One JSON value. A repeated key is refused, since a parser would silently keep the last."""
     try:
-        value = _decode(text)
+        value = _decode(data := text.encode())
     except msgspec.DecodeError as error:
         raise BadInput(explain(text, str(error))) from None
     except RecursionError:
         raise BadInput(TOO_DEEP) from None
-    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
+    # Colons and brackets are counted by deleting them, which is several times quicker than `count`.
+    size = len(data)
+    colons = size - len(data.replace(b":", b""))
+    if size > 2 * MAX_DEPTH and colons + size - len(data.replace(b"[", b"")) >= MAX_DEPTH:
         _check_depth(value)
     # Each key has a colon, so if none went missing on the way, no key did.
-    colons = text.count(":")
     if type(value) is dict and colons == len(value):
         return value
-    if colons != _encode(value).count(b":") or "\\u003" in text:
+    again = _encode(value)
+    if colons != len(again) - len(again.replace(b":", b"")) or ("\\" in text and _COLON(text)):
         json.loads(text, object_pairs_hook=_check_keys)
     return value
 
