@@ -189,7 +189,7 @@ def _explaining(name: str, text: str = "") -> Iterator[None]:
         raise _explained(error, text, name) from None
     except (BadInput, UnicodeError):
         raise
-    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
+    except (YAMLError, ValueError, OverflowError, AssertionError, IndexError) as error:
         raise BadInput(f"{name}: not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:
         raise BadInput(f"{name}: the YAML is nested too deeply, over {MAX_DEPTH} levels.") from None

@@ -49,7 +49,7 @@ def read_parquet(file: DataFile) -> Iterator[tuple[int, Row]]:
                     yield line, row
     except BadInput:
         raise
-    except (arrow.ArrowException, OSError, KeyError, ValueError) as error:
+    except (arrow.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
         raise file.refuse(f"not readable as Parquet ({error}).", line) from None
 
 

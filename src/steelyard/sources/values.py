@@ -72,8 +72,9 @@ def _check_depth(value: Any) -> None:
     for _ in range(MAX_DEPTH + 1):
         parts = (part.values() if type(part) is dict else part for part in level)
         level = [item for items in parts for item in items if type(item) in (dict, list)]
-    if level:
-        raise BadInput(TOO_DEEP)
+        if not level:
+            return
+    raise BadInput(TOO_DEEP)
 
 
 def plain(value: Any, path: str = "", depth: int = 0) -> Any:
