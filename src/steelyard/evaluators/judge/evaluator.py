@@ -97,6 +97,9 @@ class Judge(Evaluator, kw_only=True):
         else:
             ours, theirs = made["answer"], wording.against.text(variables)
             judged.append(theirs)
+            if wording.against.paths == {"expected"}:
+                # Shown as the expected answer too, the rival would win by being a copy of it.
+                given.pop("expected", None)
             verdict = await judgment.pair(
                 self._attempts(variables, claims, given | {"first": ours, "second": theirs}),
                 self._attempts(variables, claims, given | {"first": theirs, "second": ours}),
@@ -168,10 +171,7 @@ class Judge(Evaluator, kw_only=True):
         for name, dimension in self._dimensions().items():
             wording.dimensions[name], _ = wording.criterion(dimension.rubric, ("dimensions", name))
         if self.against is not None:
-            wording.against = wording.template(self.against, "against")
-            if "output" in wording.against.paths or not self.against.strip():
-                message = '`against` must give the other answer, such as "{{ expected }}".'
-                raise BadInput(message, "against")
+            wording.set_against(self.against)
         if self.prompt is not None:
             wording.set_prompt(self.prompt, self._names)
         if not wording.sources:

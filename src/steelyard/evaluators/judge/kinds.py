@@ -92,7 +92,7 @@ class Numeric(Kind):
         # The judge is not told the mark, so its "pass" for a middling score is no contradiction.
         if said:
             return score.value < min(self.mark, (self.low + self.high) / 2)
-        return score.value >= self.mark
+        return score.value >= self.mark - 1e-9
 
     def _number(self, value: Any) -> float:
         if type(value) not in (int, float) or not self.low <= value <= self.high:

@@ -44,6 +44,15 @@ class Wording:
             self._needs[rubric.needs] = source.strip()
         return self.template(rubric.text, option[0]), rubric.failure
 
+    def set_against(self, source: str) -> None:
+        self.against = self.template(source, "against")
+        if "output" in self.against.paths or not source.strip():
+            message = '`against` must give the other answer, such as "{{ metadata.old_answer }}".'
+            raise BadInput(message, "against")
+        if self.against.paths == {"expected"} and (rubric := self._needs.get("expected")):
+            message = f"by the {rubric} rubric, nothing can beat the expected answer."
+            raise BadInput(f"{message} Remove `against`, or name another answer.", "against")
+
     def set_prompt(self, source: str | list[Message], names: Collection[str]) -> None:
         """`names` are the variables that this judge adds to an evaluator's."""
         given = [Message("user", source)] if isinstance(source, str) else source
