@@ -74,8 +74,8 @@ def test_a_trial_column_orders_and_where_selects(project):
 def test_a_null_trial_is_not_forgotten(project):
     project.write("a.jsonl", [{"id": 1, "output": None}, {"id": 1, "output": False}, {"id": 2}])
     target = recorded(project.folder, path="a.jsonl")
-    assert (values(target), target.trials()) == ([[False], []], (1, 2))
-    assert "a trial that has no output: 1" in target.notes[0]
+    assert (values(target), target.trials()) == ([[], []], (2, 2))
+    assert "a trial has no output: 1" in target.notes[0]
 
 
 def test_rows_without_an_id_pair_by_input(project):
@@ -152,7 +152,7 @@ def test_trials_from_a_file(project):
 def test_a_run_with_a_null_trial_does_not_pass(project):
     rows = [{"id": 1, "output": "x"}, {"id": 2, "output": "y"}]
     project.write("out.jsonl", [*rows, {"id": 1, "output": None}, {"id": 2, "output": None}])
-    assert project.run(ROWS, target={"type": "recorded", "path": "out.jsonl"}).code in (2, 4)
+    assert project.run(ROWS, target={"type": "recorded", "path": "out.jsonl"}).code == 4
 
 
 @pytest.mark.parametrize("path", [{}, {"path": "./cases.csv"}])
@@ -172,3 +172,8 @@ def test_answer_is_the_output_where_another_column_is_expected(project):
     assert (
         project.run(dataset="cases.csv", target={"type": "recorded", "field": "answer"}).code == 1
     )
+
+
+def test_a_case_with_more_trials_than_the_others_keeps_them_all(project):
+    project.write("out.csv", "id,output\n1,x\n2,y\n2,no\n")
+    assert project.run(ROWS, target={"type": "recorded", "path": "out.csv"}).code == 1

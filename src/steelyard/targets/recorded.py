@@ -57,8 +57,7 @@ class Recorded(Recording):
         if given := len(rows) - rows.count(None):
             self._answered += 1
             self._gaps += given < len(rows)
-            # A row without an output still counts as a trial that was meant to be there.
-            self._counts.update((given, len(rows)))
+            self._counts.add(len(rows))
             # A sum, so that the order of the cases does not matter.
             hashed = blake2b(canonical((case.id, rows)), digest_size=16)
             self._hash += int.from_bytes(hashed.digest())
@@ -85,7 +84,9 @@ class Recorded(Recording):
             count = len(some) + sum(1 for _ in unasked)
             notes.append(f"{file.name}: ids that match no case: {count:,}, such as {listed(some)}.")
         if self._gaps:
-            notes.append(f"{file.name}: cases with a trial that has no output: {self._gaps:,}.")
+            notes.append(
+                f"{file.name}: cases left ungraded because a trial has no output: {self._gaps:,}."
+            )
         return notes
 
     def fingerprint(self) -> Any:
@@ -93,7 +94,10 @@ class Recorded(Recording):
 
     def outputs(self, case: Case) -> Sequence[Output]:
         if self._file:
-            return [output for output in self._file.trials(case.id) if output is not None]
+            rows = self._file.trials(case.id)
+            outputs = [output for output in rows if output is not None]
+            # Grading only the trials that answered would flatter the target.
+            return outputs if len(outputs) == len(rows) else ()
         metadata = case.metadata
         value = metadata.get(self.field)
         if value is None and (key := find(self.field, metadata)) is not None:
