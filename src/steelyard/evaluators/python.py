@@ -34,8 +34,7 @@ class Python(Evaluator, kw_only=True):
         function = self._function
         verdict, _ = await function(_copy_of_case(case), _copy_of_output(output))
         if not isinstance(verdict, Score | Abstain):
-            value = self._number(verdict)
-            return Score(value, f"{function.name} returned {value}")
+            return self._number(verdict)
         try:
             if isinstance(verdict, Abstain):
                 return msgspec.convert(function.plain(verdict), Abstain)

@@ -1,6 +1,7 @@
 """Checks of an output's structure: json, json_schema and json_path."""
 
 import re
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -19,6 +20,16 @@ if TYPE_CHECKING:
 _FENCE = re.compile(r"```(?:json)?[ \t]*\r?\n(.*)```", re.DOTALL | re.IGNORECASE)
 _IS_JSON = Score(True, "the output is JSON")
 _FITS = Score(True, "the output fits the schema")
+
+_HOLD_SCHEMAS_BY_NAME = (
+    "$defs definitions dependencies dependentSchemas patternProperties properties"
+)
+_HOLD_SCHEMAS = """additionalItems additionalProperties allOf anyOf contains else if items not oneOf
+    prefixItems propertyNames then unevaluatedItems unevaluatedProperties"""
+_HOLD_VALUES = """$ref const dependentRequired enum exclusiveMaximum exclusiveMinimum format
+    maxContains maxItems maxLength maxProperties maximum minContains minItems minLength
+    minProperties minimum multipleOf pattern required type uniqueItems"""
+_KEYWORDS = f"{_HOLD_SCHEMAS_BY_NAME} {_HOLD_SCHEMAS} {_HOLD_VALUES}".split()
 
 
 def _unfenced(value: Any) -> Any:
@@ -68,10 +79,11 @@ class JsonSchema(Check, kw_only=True):
             raise BadInput(message, ("schema", *error.instance_path)) from None
         except ValueError as error:
             raise BadInput(f"this is not a usable JSON Schema: {error}.", "schema") from None
+        _refuse_typos(self._schema, ("schema",))
         if kind == jsonschema_rs.canonical.CanonicalKind.TRUE:
             raise BadInput(
                 f"every value fits the schema {excerpt(self._schema)}, so it checks nothing."
-                " Give `type` or `required`, and check how its keywords are spelled.",
+                " Give `type` or `required`.",
                 "schema",
             )
 
@@ -98,6 +110,23 @@ def _load(name: str, host: Host) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise BadInput(f"{name} holds {excerpt(schema)}, but a schema is an object.", "schema")
     return schema
+
+
+def _refuse_typos(schema: Any, steps: tuple[str | int, ...]) -> None:
+    """A validator ignores a keyword that it does not know, so `requird` would require nothing."""
+    if isinstance(schema, list):
+        for index, item in enumerate(schema):
+            _refuse_typos(item, (*steps, index))
+    for key, value in schema.items() if isinstance(schema, dict) else ():
+        if key in _HOLD_SCHEMAS.split():
+            _refuse_typos(value, (*steps, key))
+        elif key in _HOLD_SCHEMAS_BY_NAME.split() and isinstance(value, dict):
+            for name, item in value.items():
+                _refuse_typos(item, (*steps, key, name))
+        elif key not in _KEYWORDS and not key.startswith("x-"):
+            for near in get_close_matches(key, _KEYWORDS, n=1, cutoff=0.85):
+                cure = f'Write "{near}"; or "x-{key}", if it is your own.'
+                raise BadInput(f'"{key}" is not a JSON Schema keyword. {cure}', (*steps, key))
 
 
 def _explained(error: "ValidationError") -> str:
