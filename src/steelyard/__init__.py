@@ -1,1 +1,60 @@
 """Steelyard: may this change to an AI application ship?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from steelyard.core import __version__
+from steelyard.core.errors import BadInput, CallError, Stop, StoreError
+from steelyard.core.plugins import Evaluator, Host, Recording, Source, Target
+from steelyard.core.policy import Policy
+from steelyard.core.values import Abstain, Case, Output, Score, ToolCall, Usage
+
+if TYPE_CHECKING:
+    from steelyard.analysis.report import CaseView, Report
+    from steelyard.service.pending import Interrupted
+    from steelyard.service.run import Run
+    from steelyard.service.workspace import Workspace, aevaluate, evaluate
+
+__all__ = [
+    "Abstain",
+    "BadInput",
+    "CallError",
+    "Case",
+    "CaseView",
+    "Evaluator",
+    "Host",
+    "Interrupted",
+    "Output",
+    "Policy",
+    "Recording",
+    "Report",
+    "Run",
+    "Score",
+    "Source",
+    "Stop",
+    "StoreError",
+    "Target",
+    "ToolCall",
+    "Usage",
+    "Workspace",
+    "__version__",
+    "aevaluate",
+    "evaluate",
+]
+
+_HOMES = {
+    "CaseView": "analysis.report",
+    "Report": "analysis.report",
+    "Interrupted": "service.pending",
+    "Run": "service.run",
+    "Workspace": "service.workspace",
+    "aevaluate": "service.workspace",
+    "evaluate": "service.workspace",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """The engine loads on first use, so a plugin or `--help` does not pay for it."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steelyard' has no attribute '{name}'")
+    return getattr(import_module(f"steelyard.{_HOMES[name]}"), name)

@@ -34,7 +34,7 @@ def attribute(
     new: tuple[float, int],
     *,
     cases_changed: bool,
-    evaluators_changed: bool,
+    drift: bool,
     regraded: bool,
     seed: int,
 ) -> Attribution:
@@ -49,11 +49,10 @@ def attribute(
     causes: list[Cause] = []
     if moved(triples, 1, 2, seed):
         causes.append("target")
-    if moved(triples, 0, 1, seed):
+    if drift or moved(triples, 0, 1, seed):
         causes.append("judge")
     if cases_changed and abs(dataset) > _dataset_noise(triples, judge + target, old[1], new[1]):
         causes.append("dataset")
-    drift = "judge" in causes and not evaluators_changed
     points = {"target": _points(target), "judge": _points(judge), "dataset": _points(dataset)}
     return Attribution(
         target=points["target"],

@@ -90,10 +90,11 @@ def compare(
     baseline: str,
     label: str | None,
     scaled: bool,
+    tolerance: float,
     seed: int,
     unchecked: Collection[str] = (),
 ) -> Comparison:
-    """Scores are tested only where an evaluator is `scaled`. `unchecked` names unfinished slices."""
+    """Scores are tested only where an evaluator is `scaled`. `unchecked` slices are unfinished."""
     tally: Counter[tuple[Graded, Graded]] = Counter()
     slices: defaultdict[str, Counter[tuple[Graded, Graded]]] = defaultdict(Counter)
     shapes = Counter((before.graded, after.graded, after.slices) for before, after in pairing)
@@ -115,7 +116,8 @@ def compare(
             differences[top * (_mean(now) - _mean(was))] += number
         if (delta := estimate(differences, -top, top)) is None:
             return None
-        tested = (measure is passes or scaled) and (delta.value < 0 or not in_slice)
+        fell = delta.value < -tolerance * top - 1e-9
+        tested = (measure is passes or scaled) and (fell or not in_slice)
         p = (
             p_worse(pairs, seed, strictest if in_slice else CERTAIN_LOSS / tests)
             if tested

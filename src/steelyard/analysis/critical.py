@@ -104,7 +104,7 @@ def checks(
 
 
 def approve(results: Sequence[CaseResult], fresh: Mapping[str, Fresh]) -> dict[str, Known]:
-    """What approving a run accepts: each critical case that failed, and the ways in which it did."""
+    """What approving a run accepts: each critical case that failed, and how it did."""
     known = {}
     for case in results:
         if case.critical and _failed(case.graded):

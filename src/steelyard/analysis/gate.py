@@ -79,6 +79,7 @@ def _apply(
             baseline=against.run,
             label=against.label,
             scaled=scaled,
+            tolerance=policy.tolerance,
             seed=seed,
             unchecked=against.unchecked,
         )
@@ -89,7 +90,7 @@ def _apply(
         checks = list(_like_a_test_suite(policy, summary, results))
     checks += rules.quality(policy, summary, results)
     checks += _unsettled(evaluators, summary, results)
-    worst = min((check.decision for check in checks), key=PRECEDENCE.index, default="PASS")
+    worst = PRECEDENCE[min((PRECEDENCE.index(check.decision) for check in checks), default=-1)]
     return Ruling(worst, checks, summary, comparison)
 
 

@@ -34,7 +34,7 @@ def checks(
         }
         ps = [1.0 if not shift or shift.p is None else shift.p for shift in shifts.values()]
         for (label, shift), p in zip(shifts.items(), holm(ps), strict=True):
-            if p <= SLICE_REVIEW / len(measures) and shift.delta.value < -tolerance * top - EPSILON:
+            if p <= SLICE_REVIEW / len(measures):
                 decision: Decision = "BLOCK" if p <= SLICE_BLOCK / len(measures) else "REVIEW"
                 among = f"{p_value(p)}, allowing for {counted(len(ps), 'slice')}"
                 reason = f'In the slice "{label}", {_moved(name, shift)} ({among}).'

@@ -72,7 +72,7 @@ class Shift(Struct, frozen=True):
     candidate: float
     delta: Estimate
     p: float | None
-    """The chance of a loss this large if nothing changed. Null for a slice that did not fall."""
+    """The chance of a loss this large if nothing changed. Null for a slice within tolerance."""
 
 
 class SliceShift(Struct, frozen=True):

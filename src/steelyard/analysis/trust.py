@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import fsum, sqrt
 
 from steelyard.analysis.repeats import Grade
-from steelyard.analysis.report import EvaluatorSummary, Shares, Trust
+from steelyard.analysis.report import Shares, Trust
 from steelyard.analysis.variance import components, steadiness
 from steelyard.core.records import Rule
 
@@ -46,7 +46,7 @@ def measure(cases: Mapping[tuple[Grade, ...], int], rule: Rule, scaled: bool) ->
 
 
 def overall(rules: Sequence[Rule], values: Iterable[float | None]) -> float | None:
-    """Weighted as the score is. Unknown if a required evaluator's is, lest the rest vouch for it."""
+    """Weighted as the score is. Unknown if a required evaluator's is: no other speaks for it."""
     pairs = list(zip(rules, values, strict=True))
     if any(value is None and rule.required for rule, value in pairs):
         return None
@@ -54,17 +54,12 @@ def overall(rules: Sequence[Rule], values: Iterable[float | None]) -> float | No
 
 
 def total(
-    rules: Sequence[Rule],
-    evaluators: Mapping[str, EvaluatorSummary],
-    stability: Iterable[tuple[float, float | None]],
+    rules: Sequence[Rule], score: float | None, stability: Iterable[tuple[float, float | None]]
 ) -> float | None:
-    """The evaluators' scores and the (weight, score) pairs of stability, as one weighted mean."""
-    estimates = [evaluators[rule.name].score for rule in rules]
-    score = overall(rules, (estimate and estimate.value for estimate in estimates))
+    """The score, at the evaluators' summed weight, with the (weight, score) pairs of stability."""
     if score is None:
         return None
-    weight = fsum(rule.weight for rule, known in zip(rules, estimates, strict=True) if known)
-    return _weighted([(weight, score), *stability])
+    return _weighted([(fsum(rule.weight for rule in rules), score), *stability])
 
 
 def _weighted(pairs: Iterable[tuple[float, float | None]]) -> float | None:

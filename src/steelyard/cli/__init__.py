@@ -1,0 +1,75 @@
+"""The command line: one module a command, each loaded only when it is called."""
+
+import gc
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import NoReturn
+
+import click
+
+from steelyard.core import __version__
+from steelyard.core.errors import BadInput, StoreError, closest
+
+BAD_INPUT, INVALID = 2, 4
+COMMANDS = "steelyard.cli.commands"
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in iter_modules(import_module(COMMANDS).__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in (names := self.list_commands(ctx)):
+            ctx.fail(f'There is no command "{cmd_name}". {closest(cmd_name, names)}')
+        command: click.Command = import_module(f"{COMMANDS}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="steelyard")
+def steelyard() -> None:
+    """Decide whether a change to an AI application may ship.
+
+    Exit codes: 0 PASS, 1 BLOCK, 2 bad usage or input, 3 REVIEW, 4 INVALID.
+    """
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    """Only a decision exits with 1, and nothing unforeseen exits with 0."""
+    if args is None:
+        # A run makes millions of objects and next to no cycles; looking for them is wasted time.
+        gc.set_threshold(100_000, 50, 100)
+    sys.exit(_exit_code(sys.argv[1:] if args is None else args))
+
+
+def _exit_code(args: Sequence[str]) -> int:
+    # Not click's own `main`, which exits with 1 on Ctrl-C and on a closed pipe.
+    try:
+        with steelyard.make_context("steelyard", list(args)) as context:
+            steelyard.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as exit:
+        return exit.exit_code
+    except click.ClickException as error:
+        error.show()
+        return BAD_INPUT
+    except (BadInput, StoreError) as error:
+        click.echo(f"Error: {error}", err=True)
+        return BAD_INPUT if isinstance(error, BadInput) else INVALID
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INVALID
+    except KeyboardInterrupt:
+        click.echo("Interrupted.", err=True)
+        return INVALID
+    except BaseException:
+        traceback.print_exc()
+        click.echo(
+            "Steelyard crashed. What was stored is safe; --resume goes on from it.", err=True
+        )
+        return INVALID
+    return 0

@@ -1,0 +1,35 @@
+import click
+
+from steelyard.cli import output
+from steelyard.service.run import Listed
+from steelyard.service.workspace import Workspace
+
+
+@click.command("runs")
+@click.option("--experiment", metavar="NAME")
+@click.option("--label")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+@output.json_option
+def command(experiment: str | None, label: str | None, limit: int, as_json: bool) -> None:
+    """List the runs, newest first."""
+    found = Workspace().runs(experiment=experiment, label=label, limit=limit)
+    if as_json:
+        output.print_json(found)
+    elif found:
+        headers = ("Run", "Started (UTC)", "Experiment", "Label", "Decision", "Passed", "Score")
+        output.print_table(headers, map(_row, found))
+    else:
+        click.echo("No runs. Make one with `steelyard run FILE`.", err=True)
+
+
+def _row(run: Listed) -> list[str]:
+    tags = [tag for tag, on in (("smoke", run.scope == "smoke"), ("approved", run.approved)) if on]
+    return [
+        run.run,
+        run.created[:16].replace("T", " "),
+        run.experiment,
+        run.label or "",
+        ", ".join([run.decision or "unfinished", *tags]),
+        f"{run.passed:,}/{run.total:,}" if run.decision else "",
+        "" if run.score is None else f"{run.score:.2f}",
+    ]

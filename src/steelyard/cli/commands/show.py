@@ -1,0 +1,53 @@
+import sys
+from io import TextIOWrapper
+from typing import Literal
+
+import click
+
+from steelyard.cli import output
+from steelyard.reports import terminal
+from steelyard.service.run import Format
+from steelyard.service.workspace import Workspace
+
+FORMATS = click.Choice(["terminal", "json", *output.FILE_FORMATS])
+
+
+@click.command("show")
+@click.argument("run", default="latest")
+@click.option("--format", type=FORMATS, default="terminal", show_default=True)
+@click.option("--case", metavar="ID", help="One case, with every trial and judgment.")
+@click.option("--history", is_flag=True, help="Every decision and approval on this run.")
+@output.json_option
+def command(
+    run: str, format: Format | Literal["terminal"], case: str | None, history: bool, as_json: bool
+) -> None:
+    """Print a stored run's report. Exits 0 whatever the decision was."""
+    format = "json" if as_json else format
+    if (case is not None or history) and format not in ("terminal", "json"):
+        raise click.UsageError("--case and --history print to the terminal, or as JSON.")
+    if history:
+        _history(run, format == "json")
+    elif case is not None:
+        view = Workspace().get(run).case(case)
+        if format == "json":
+            output.print_json(view)
+        else:
+            output.print_text(terminal.render_case(view, **output.style()))
+    elif format == "terminal":
+        output.print_report(Workspace().get(run))
+    else:
+        found = Workspace().get(run)
+        text = TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
+        try:
+            found.write(format, text)
+        finally:
+            text.detach()
+
+
+def _history(run: str, as_json: bool) -> None:
+    events = Workspace().history(run)
+    if as_json:
+        output.print_json(events)
+    else:
+        rows = [(event.created, event.kind, event.decision or "", event.note) for event in events]
+        output.print_table(("When", "What", "Decision", "Note"), rows)

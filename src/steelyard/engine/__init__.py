@@ -1,0 +1,1 @@
+"""Runs what is missing from a run, and brings it to a decision."""

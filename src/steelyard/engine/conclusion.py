@@ -1,0 +1,249 @@
+"""Applying the policy to what a job found, and recording the report."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from math import ceil, fsum
+
+import msgspec
+from msgspec import Struct, structs
+
+from steelyard.analysis import critical, gate, rules, summary, trust
+from steelyard.analysis.comparison import Pairing
+from steelyard.analysis.regression import Settled
+from steelyard.analysis.report import (
+    Attribution,
+    Check,
+    Comparison,
+    Counts,
+    Group,
+    Highlight,
+    Known,
+    Report,
+    Spending,
+)
+from steelyard.analysis.results import CaseResult, Graded
+from steelyard.analysis.wording import counted, listed
+from steelyard.core.policy import Policy
+from steelyard.core.records import Rule
+from steelyard.core.values import canonical, digest
+from steelyard.engine.kit import Kit
+from steelyard.engine.sides import fresh_trials
+from steelyard.engine.views import CALM, Beside, Viewer
+from steelyard.spec.experiment import Experiment
+from steelyard.store import evidence, runs
+from steelyard.store.cases import all_cases, encode
+from steelyard.store.database import Database
+from steelyard.store.runs import Brief, StoredRun
+
+HIGHLIGHTS_OF_A_KIND = 10
+LONGEST_REASON = 1000
+
+
+class Baseline(Struct, frozen=True):
+    run: StoredRun
+    rules: list[Rule]
+    """Those under which it is compared."""
+    pairing: Pairing
+    attribution: Attribution | None
+    changed_evaluators: list[str]
+    drift_unchecked: bool
+
+
+class Findings(Struct, kw_only=True):
+    positions: Sequence[int]
+    results: list[CaseResult] = []
+    baseline: Baseline | None = None
+    settled: Settled = None
+    unchecked: Collection[str] = ()
+    checks: list[Check] = []
+    notes: list[str] = []
+
+
+class _Accepted(Struct):
+    accepted: dict[str, Known] = {}
+
+
+def conclude(
+    db: Database,
+    run: StoredRun,
+    experiment: Experiment,
+    policy: Policy,
+    kit: Kit | None,
+    found: Findings,
+    own: bool,
+) -> Report:
+    manifest, baseline = run.manifest, found.baseline
+    evaluators = manifest.evaluators
+    against = _against(db, run, baseline, policy, found) if baseline else None
+    given = [*found.checks, *rules.provenance(policy, manifest.target, run.smoke)]
+    given += _blind(baseline) if baseline else ()
+    ruling = gate.decide(policy, evaluators, found.results, against, manifest.seed, given)
+    figures, comparison = ruling.summary, ruling.comparison
+    if comparison and baseline:
+        comparison = structs.replace(comparison, attribution=baseline.attribution)
+    overall = figures.overall
+    if experiment.group_by:
+        overall = _by_group(db, run, found.results, experiment.group_by, overall)
+    confidence = trust.overall(evaluators, (one.confidence for one in figures.evaluators.values()))
+    consistency = trust.overall(
+        evaluators, (one.consistency for one in figures.evaluators.values())
+    )
+    stability = experiment.stability
+    pass_at_k, pass_all_k = summary.by_k(figures.tally, manifest.trials)
+    models = {**manifest.models, **(kit.models() if kit and own else {})}
+    beside = Beside(baseline.run, baseline.rules, baseline.pairing) if baseline else None
+    report = Report(
+        run=run.info.id,
+        experiment=run.info.experiment,
+        label=run.info.label,
+        decision=ruling.decision,
+        reasons=[check.reason for check in ruling.checks],
+        checks=ruling.checks,
+        notes=[*found.notes, *_notes(policy, figures, comparison, baseline, found)],
+        scope="smoke" if len(found.results) < len(run.members) else "full",
+        not_run=len(run.positions) - len(found.results),
+        cases=Counts(*structs.astuple(overall)[:5]),
+        flaky=summary.count(figures.tally, lambda graded: graded.flaky),
+        pass_rate=overall.pass_rate,
+        score=overall.score,
+        scored=summary.count(figures.tally, lambda graded: bool(graded.scores)),
+        total=trust.total(
+            evaluators,
+            overall.score.value if overall.score else None,
+            [(stability.confidence, confidence), (stability.consistency, consistency)],
+        ),
+        confidence=confidence,
+        consistency=consistency,
+        intervals_by=experiment.group_by,
+        pass_at_k=pass_at_k,
+        pass_all_k=pass_all_k,
+        evaluators=figures.evaluators,
+        slices=figures.slices,
+        failures=summary.failures(figures.tally),
+        comparison=comparison,
+        highlights=_highlights(Viewer(db, run, found.results, beside)),
+        spending=_spending(db, run),
+        accepted=critical.inherit(against.pairing, against.known) if against else {},
+        policy=policy,
+        manifest=structs.replace(manifest, policy=digest(policy), models=models),
+    )
+    body = encode(report)
+    if kit and (clean := kit.host.secrets.scrub_json(body)) is not body:
+        body, report = clean, msgspec.json.decode(clean, type=Report)
+    brief = Brief(
+        decision=report.decision,
+        baseline=comparison.baseline if comparison else None,
+        scope=report.scope,
+        passed=report.cases.passed,
+        total=report.cases.total,
+        score=report.score.value if report.score else None,
+    )
+    positions = found.positions if report.not_run else None
+    runs.add_decision(db, run.info, brief, body, own=own, positions=positions)
+    return report
+
+
+def _against(
+    db: Database, run: StoredRun, baseline: Baseline, policy: Policy, found: Findings
+) -> gate.Against:
+    info = baseline.run.info
+    if approvals := runs.approvals(db, info):
+        known = msgspec.convert(approvals[-1].known, dict[str, Known])
+    else:
+        known = msgspec.json.decode(runs.ending(db, info)[0], type=_Accepted).accepted
+    return gate.Against(
+        run=info.id,
+        label=info.label,
+        pairing=baseline.pairing,
+        regraded=baseline.rules != baseline.run.manifest.evaluators,
+        fresh=fresh_trials(db, run, info.id) if policy.confirm else {},
+        known=known,
+        settled=found.settled,
+        unchecked=found.unchecked,
+    )
+
+
+def _blind(baseline: Baseline) -> list[Check]:
+    """An evaluator that has come to give everything a zero would show no regression, ever."""
+    judged_again = baseline.attribution and baseline.attribution.judge < 0
+    if judged_again and not any(any(one.graded.scores) for one in baseline.pairing.before):
+        reason = (
+            "Judged again today, every output of the baseline scores 0, so no regression could"
+            " show. Check the evaluators."
+        )
+        return [Check("nothing_compared", "REVIEW", reason)]
+    return []
+
+
+def _notes(
+    policy: Policy,
+    figures: summary.Summary,
+    comparison: Comparison | None,
+    baseline: Baseline | None,
+    found: Findings,
+) -> Iterator[str]:
+    if skipped := [name for name in policy.slices if name not in figures.slices]:
+        yield f"No case of these slices ran, so their rules were not checked: {listed(skipped)}."
+    if not (comparison and baseline):
+        return
+    if names := baseline.changed_evaluators:
+        yield f"Evaluators changed ({listed(names)}), so both runs are compared under today's."
+    if baseline.drift_unchecked:
+        yield "The baseline could not be judged again, so a drift of the judge is not ruled out."
+    yield from (suspect.reason for suspect in comparison.suspects if suspect.decision == "PASS")
+    if failing := [case.id for case in baseline.pairing.new if case.graded.outcome == "fail"]:
+        yield f"{counted(len(failing), 'new case')} failed, with no baseline: {listed(failing)}."
+    small = [n for n, s in comparison.slices.items() if s.too_small and n not in policy.slices]
+    if small and not found.settled:
+        yield (
+            f"Too small for a regression ever to block: the slices {listed(small)}."
+            " Add cases or trials, or give them a rule in policy.slices."
+        )
+
+
+def _by_group(
+    db: Database, run: StoredRun, results: Sequence[CaseResult], column: str, overall: Group
+) -> Group:
+    groups: defaultdict[bytes, list[Graded]] = defaultdict(list)
+    cases = all_cases(db, [run.members[result.position] for result in results])
+    for result, case in zip(results, cases, strict=True):
+        groups[canonical(case.metadata.get(column))].append(result.graded)
+    return summary.clustered(overall, groups.values())
+
+
+def _highlights(viewer: Viewer) -> list[Highlight]:
+    chosen = [case for kind in viewer.by_urgency()[:CALM] for case in kind[:HIGHLIGHTS_OF_A_KIND]]
+    highlights = []
+    for view in viewer.views(chosen):
+        fields = {name: getattr(view, name) for name in Highlight.__struct_fields__}
+        fields["reason"] = view.reason and view.reason[:LONGEST_REASON]
+        if (was := view.baseline) and was.reason:
+            fields["baseline"] = structs.replace(was, reason=was.reason[:LONGEST_REASON])
+        highlights.append(Highlight(**fields))
+    return highlights
+
+
+def _spending(db: Database, run: StoredRun) -> dict[str, Spending]:
+    sides = defaultdict(list)
+    for side, _, *usage in evidence.calls(db, run.info):
+        sides[side].append(usage)
+    spending = {}
+    for side, calls in sorted(sides.items(), reverse=True):
+        latencies, inputs, outputs, costs = (
+            sorted(value for value in column if value is not None)
+            for column in zip(*calls, strict=True)
+        )
+        unpriced = any(cost is None and (sent or got) for _, sent, got, cost in calls)
+        median, slow = (
+            round(latencies[ceil(share * len(latencies)) - 1], 4) if latencies else None
+            for share in (0.5, 0.95)
+        )
+        spending[side] = Spending(
+            calls=len(calls),
+            input_tokens=sum(inputs) if inputs else None,
+            output_tokens=sum(outputs) if outputs else None,
+            cost=round(fsum(costs), 10) if costs and not unpriced else None,
+            latency_median=median,
+            latency_p95=slow,
+        )
+    return spending

@@ -1,0 +1,75 @@
+"""What plugins are lent for one run: secrets, limits on calls, and shared connections."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import Any, TypeVar
+
+from steelyard.core.errors import Stop
+from steelyard.core.values import Usage
+from steelyard.engine.secrets import Secrets
+from steelyard.spec.experiment import Spec
+
+T = TypeVar("T")
+
+
+class RunHost:
+    def __init__(self, spec: Spec) -> None:
+        experiment = spec.experiment
+        self.folder = spec.origin.folder
+        self.timeout, self.retries = experiment.timeout, experiment.retries
+        self.secrets = Secrets()
+        self.requests = 0
+        self.cost = 0.0
+        self._budget = experiment.budget
+        self._interval = 60 / experiment.calls_per_minute if experiment.calls_per_minute else 0.0
+        self._next_turn = 0.0
+        self._unpriced = False
+        self._resources: dict[str, Any] = {}
+        self._opening = asyncio.Lock()
+        self._closing = AsyncExitStack()
+        for index, variable in enumerate(experiment.secrets):
+            with spec.origin.at("secrets", index):
+                self.secret(variable)
+
+    def secret(self, variable: str) -> str:
+        return self.secrets.read(variable)
+
+    def hide(self, value: str, name: str) -> None:
+        self.secrets.hide(value, name)
+
+    async def pace(self) -> None:
+        if self._interval:
+            now = time.monotonic()
+            turn = max(now, self._next_turn)
+            self._next_turn = turn + self._interval
+            await asyncio.sleep(turn - now)
+        calls, cost = self._budget.calls, self._budget.cost
+        if calls is not None and self.requests >= calls:
+            raise Stop(f"The budget of {calls:,} calls is spent. Raise budget.calls to go on.")
+        if cost is not None and self.cost >= cost:
+            raise Stop(f"The budget of ${cost:g} is spent. Raise budget.cost to go on.")
+        if cost is not None and self._unpriced:
+            raise Stop(
+                "budget.cost cannot be kept, since a reply gave tokens but no cost."
+                " Give each model a price, or use budget.calls."
+            )
+        self.requests += 1
+
+    def spent(self, usage: Usage) -> None:
+        self.cost += usage.cost or 0
+        if usage.cost is None and (usage.input_tokens or usage.output_tokens):
+            self._unpriced = True
+
+    async def shared(self, key: str, open: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        if key not in self._resources:
+            async with self._opening:
+                if key not in self._resources:
+                    self._resources[key] = await self._closing.enter_async_context(open())
+        resource: T = self._resources[key]
+        return resource
+
+    async def aclose(self) -> None:
+        await self._closing.aclose()
+        self._resources.clear()

@@ -1,0 +1,117 @@
+"""Reading an experiment's cases, each checked against the plugins before anything is stored."""
+
+import random
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput, closest
+from steelyard.core.plugins import Plugin, Source
+from steelyard.core.values import Case
+from steelyard.engine.secrets import Secrets
+from steelyard.spec.origin import Origin
+from steelyard.spec.parts import Part
+from steelyard.store.cases import Head, Snapshot, case_body, decode_case
+
+_LINE_BITS = 40
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """A subset of the dataset. A run on one is a smoke run."""
+
+    cases: tuple[str, ...] = ()
+    slices: tuple[str, ...] = ()
+    limit: int | None = None
+    """The first so many."""
+    sample: int | None = None
+    """So many at random, by the run's seed."""
+
+
+class Inspection:
+    """Shows each case to the plugins, and notes the slices that a policy may name."""
+
+    def __init__(self, origin: Origin, parts: Sequence[Part[Any]], group_by: str | None) -> None:
+        self._origin, self._parts, self._group_by = origin, parts, group_by
+        self._checks = [
+            (p.plugin.check, p) for p in parts if type(p.plugin).check is not Plugin.check
+        ]
+        self.slices: set[str] = set()
+
+    def see(self, case: Case) -> None:
+        for check, part in self._checks:
+            try:
+                check(case)
+            except BadInput as error:
+                steps = (*part.steps, *error.option)
+                raise self._origin.error(steps, f'in the case "{case.id}", {error}') from None
+        if case.slice is not None:
+            self.slices.update(case.slices)
+        if self._group_by and self._group_by not in case.metadata:
+            near = closest(self._group_by, case.metadata)
+            message = f'the case "{case.id}" has no column "{self._group_by}". {near}'
+            raise self._origin.error(("group_by",), message)
+
+    def finish(self) -> list[str]:
+        notes: list[str] = []
+        for part in self._parts:
+            with self._origin.at(*part.steps):
+                notes += part.plugin.ready()
+        return notes
+
+
+def read(
+    sources: Sequence[Part[Source]], snapshot: Snapshot, inspection: Inspection, secrets: Secrets
+) -> None:
+    seen: dict[str, int] = {}  # one number for the source and the line, to keep a million small
+    for number, source in enumerate(part.plugin for part in sources):
+        before = snapshot.size
+        for line, case in source.cases():
+            if case.id in seen:
+                which, first = divmod(seen[case.id], 1 << _LINE_BITS)
+                raise BadInput(
+                    f'{source.place(line)}: the id "{case.id}" is also that of'
+                    f" {sources[which].plugin.place(first)}. Give each case its own id; one with"
+                    " none gets it from its input and context."
+                )
+            seen[case.id] = number << _LINE_BITS | line
+            body = case_body(case)
+            if secrets and (clean := secrets.scrub_json(body)) is not body:
+                case, body = decode_case(clean), clean
+            try:
+                inspection.see(case)
+            except BadInput as error:
+                raise BadInput(f"{error} The case is at {source.place(line)}.") from None
+            snapshot.add(case, body)
+        if snapshot.size == before:
+            raise BadInput(f"{source.place(1)}: there are no cases, so there is nothing to judge.")
+
+
+def select(
+    selection: Selection, heads: Iterable[Head], slices: Collection[str], size: int, seed: int
+) -> list[int] | None:
+    """The chosen positions, or None where that is all of them."""
+    if selection == Selection():
+        return None
+    for name in selection.slices:
+        if name not in slices:
+            raise BadInput(f'No slice is called "{name}". {closest(name, slices)}')
+    ids, wanted = set(selection.cases), set(selection.slices)
+    chosen: list[int] = []
+    others: list[str] = []
+    missing = set(ids)
+    for position, head in enumerate(heads):
+        missing.discard(head.id)
+        if not (ids or wanted) or head.id in ids or wanted.intersection(head.slices):
+            chosen.append(position)
+        elif len(others) < 10_000:
+            others.append(head.id)
+    for name in sorted(missing):
+        raise BadInput(f'No case has the id "{name}". {closest(name, others)}')
+    for count in (selection.sample, selection.limit):
+        if count is not None and count < 1:
+            raise BadInput(f"A limit or sample of {count} selects no case.")
+    if selection.sample is not None and selection.sample < len(chosen):
+        chosen = sorted(random.Random(seed).sample(chosen, selection.sample))
+    chosen = chosen[: selection.limit]
+    return None if len(chosen) == size else chosen

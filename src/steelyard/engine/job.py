@@ -1,0 +1,240 @@
+"""From a stored run to its decision: fill it, bring the baseline up to date, confirm, and rule.
+
+Each step asks the runner for what is missing. With no kit nothing is called, and the same steps
+decide again from what is stored.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Protocol
+
+from msgspec import Struct
+
+from steelyard.analysis import regression
+from steelyard.analysis.attribution import moved
+from steelyard.analysis.comparison import Pairing, compare
+from steelyard.analysis.critical import FRESH_TRIALS
+from steelyard.analysis.report import Check, Report
+from steelyard.analysis.results import CaseResult
+from steelyard.core.errors import Stop
+from steelyard.core.plugins import Target
+from steelyard.core.policy import Policy
+from steelyard.core.records import Rule
+from steelyard.engine import sides as stored
+from steelyard.engine.conclusion import Baseline, Findings, conclude
+from steelyard.engine.early import Schedule
+from steelyard.engine.kit import Kit
+from steelyard.engine.runner import Runner, Work
+from steelyard.engine.sides import Sides
+from steelyard.spec.experiment import Experiment
+from steelyard.store import evidence
+from steelyard.store.database import Busy, Database
+from steelyard.store.evidence import Arm
+from steelyard.store.runs import StoredRun
+from steelyard.store.writer import Writer
+
+LEAST_WAVE = 16
+
+
+class Progress(Protocol):
+    def begin(self, what: str, cases: int) -> None: ...
+
+    def advance(self) -> None: ...
+
+
+class Silent:
+    def begin(self, what: str, cases: int) -> None:
+        pass
+
+    def advance(self) -> None:
+        pass
+
+
+class Order(Struct, kw_only=True):
+    """What a job is to do."""
+
+    run: StoredRun
+    baseline: StoredRun | None
+    experiment: Experiment
+    policy: Policy
+    kit: Kit | None
+    own: bool
+    """The decision ends the run. Otherwise it is one more beside it, and the run is left as is."""
+    notes: list[str] = []
+
+
+class Job:
+    def __init__(self, db: Database, order: Order, progress: Progress | None = None) -> None:
+        self._db, self._order, self._progress = db, order, progress or Silent()
+        self._runner: Runner | None = None
+        self._found = Findings(positions=order.run.positions, notes=list(order.notes))
+        self.report: Report | None = None
+        """Set once decided, which a cancelled job is too: as INVALID, ready to resume."""
+
+    @property
+    def counted(self) -> Sequence[int]:
+        """The positions of the cases that the decision rests on."""
+        return self._found.positions
+
+    async def execute(self) -> Report:
+        order = self._order
+        try:
+            try:
+                async with Writer(self._db.location) as writer:
+                    self._runner = self._start(order.kit, writer) if order.kit else None
+                    await self._gather()
+            finally:
+                self._runner = None
+                if order.kit:
+                    await order.kit.host.aclose()
+        except Stop as stop:
+            return await self._stopped(f"The run stopped. {stop}")
+        except asyncio.CancelledError:
+            await self._stopped("The run was interrupted.")
+            raise
+        return self._conclude()
+
+    async def _stopped(self, reason: str) -> Report:
+        self._found.checks.append(Check("stopped", "INVALID", reason))
+        await self._gather()  # with no runner, this only reads what was stored
+        return self._conclude()
+
+    def _conclude(self) -> Report:
+        order = self._order
+        self.report = conclude(
+            self._db, order.run, order.experiment, order.policy, order.kit, self._found, order.own
+        )
+        return self.report
+
+    def _start(self, kit: Kit, writer: Writer) -> Runner:
+        for _, requests, *_, cost in evidence.calls(self._db, self._order.run.info):
+            kit.host.requests += requests
+            kit.host.cost += cost or 0
+        return Runner(
+            self._db,
+            writer,
+            kit.host,
+            payer=self._order.run.info.key,
+            concurrency=self._order.experiment.concurrency,
+            advance=self._progress.advance,
+        )
+
+    async def _gather(self) -> None:
+        order, found = self._order, self._found
+        run, baseline = order.run, order.baseline
+        self._progress.begin("Cases", len(run.positions))
+        if baseline and order.experiment.early_stop and order.policy.tolerance:
+            schedule = await self._run_until_settled(baseline)
+            found.settled, found.unchecked = schedule.settled, schedule.unchecked()
+            found.positions = schedule.counted()
+        else:
+            await self._run_cases(run.positions)
+        found.results = stored.results(self._db, run, found.positions)
+        if not baseline:
+            return
+        found.baseline = await self._baseline(baseline)
+        if found.settled and found.baseline.attribution and found.baseline.attribution.silent_drift:
+            # What settled it was measured against judgments that no longer hold.
+            await self._run_cases(run.positions)
+            found.settled, found.unchecked, found.positions = None, (), run.positions
+            found.results = stored.results(self._db, run, found.positions)
+            found.baseline = await self._baseline(baseline)
+        await self._confirm(found.baseline.pairing)
+
+    async def _run_cases(self, positions: Sequence[int]) -> None:
+        order, kit = self._order, self._order.kit
+        if self._runner and kit and order.own:
+            target = kit.target.plugin if kit.target else None
+            fixed = isinstance(target, Target) or (target and order.experiment.trials)
+            trials = order.run.manifest.trials if fixed else None
+            await self._runner.fill(Work(order.run, positions, kit.graders, target, trials))
+
+    async def _run_until_settled(self, baseline: StoredRun) -> Schedule:
+        order = self._order
+        rules, schedule = (
+            order.run.manifest.evaluators,
+            Schedule(self._db, order.run, baseline, order.policy),
+        )
+        await self._run_cases(schedule.always)
+        size = max(LEAST_WAVE, order.experiment.concurrency)
+        while not schedule.settled and (wave := schedule.next(size)):
+            partners = [schedule.partner[position] for position in wave]
+            await self._run_cases(wave)
+            await self._regrade(baseline, partners, rules)
+            before = stored.results(self._db, baseline, partners, rules)
+            schedule.consume(zip(before, stored.results(self._db, order.run, wave), strict=True))
+            size = max(size, schedule.consumed // 16)  # few waves, and little overshoot
+        return schedule
+
+    async def _baseline(self, baseline: StoredRun) -> Baseline:
+        """The baseline under today's evaluators, judged again if they changed or may have."""
+        run, found = self._order.run, self._found
+        sides, rules = Sides(self._db, run, found.results, baseline), run.manifest.evaluators
+        await self._regrade(baseline, sides.shared, rules, "Baseline")
+        pairing = sides.under(rules)
+        attribution, unverified = sides.attribution(pairing), False
+
+        again = stored.recheck_rules(run, baseline)
+        if again != rules and self._is_whole(found.results) and self._moved(sides, pairing):
+            await self._regrade(baseline, sides.shared, again, "Baseline, judged again")
+            rechecked = sides.under(again)
+            grades = (g for r in rechecked.before for t in r.graded.trials for g in t.grades)
+            if not (unverified := any(grade.unfinished for grade in grades)):
+                attribution = sides.attribution(rechecked, as_known=pairing)
+                if attribution and attribution.silent_drift:
+                    pairing, rules = rechecked, again
+        return Baseline(baseline, rules, pairing, attribution, sides.changed_evaluators, unverified)
+
+    def _moved(self, sides: Sides, pairing: Pairing) -> bool:
+        """Whether the target is about to be blamed, by the attribution or by the gate."""
+        seed, tolerance = self._order.run.manifest.seed, self._order.policy.tolerance
+        if self._found.settled == "BLOCK" or moved(sides.triples(pairing), 1, 2, seed):
+            return True
+        graded = {result.graded for result in pairing.after}
+        scaled = any(g.scaled for one in graded for trial in one.trials for g in trial.grades)
+        moves = compare(
+            pairing, baseline="", label=None, scaled=scaled, tolerance=tolerance, seed=seed
+        )
+        return any(
+            check.decision == "BLOCK" for check in regression.checks(moves, tolerance, scaled)
+        )
+
+    async def _regrade(
+        self, baseline: StoredRun, positions: Sequence[int], rules: list[Rule], what: str = ""
+    ) -> None:
+        kit = self._order.kit
+        if not (self._runner and kit):
+            return
+        if graders := kit.graders_for(rules, baseline.manifest.evaluators):
+            if what:
+                self._progress.begin(what, len(positions))
+            # Two runs against one baseline would otherwise both pay for the same judgments.
+            while True:
+                with suppress(Busy), self._db.lock(baseline.info.id, wait=False):
+                    await self._runner.fill(Work(baseline, positions, graders))
+                    return
+                await asyncio.sleep(0.1)
+
+    async def _confirm(self, pairing: Pairing) -> None:
+        order, kit = self._order, self._order.kit
+        if not (self._runner and kit and kit.target and order.policy.confirm):
+            return
+        suspects = [after.position for _, after in pairing.suspects()]
+        if (
+            suspects
+            and isinstance(kit.target.plugin, Target)
+            and self._is_whole(self._found.results)
+        ):
+            for arm, part in (
+                (Arm.CONFIRM, kit.target),
+                (Arm.CONFIRM_BASELINE, kit.baseline_target),
+            ):
+                if part:
+                    self._progress.begin("Confirming critical cases", len(suspects))
+                    work = Work(order.run, suspects, kit.graders, part.plugin, FRESH_TRIALS, arm)
+                    await self._runner.fill(work)
+
+    def _is_whole(self, results: Sequence[CaseResult]) -> bool:
+        """A run that will be INVALID leaves further calls to its resumption."""
+        return bool(self._order.policy.errors) or all(r.graded.outcome != "error" for r in results)

@@ -1,0 +1,124 @@
+"""Asking one evaluator once. Whatever it does, the result is a judgment that can be stored."""
+
+import inspect
+from collections.abc import Awaitable, Collection
+from typing import Any, Literal, cast
+
+from steelyard.analysis.repeats import FULL, least_repeats, standing, wanted
+from steelyard.core.errors import BadInput, CallError, Stop, closest
+from steelyard.core.plugins import Evaluator
+from steelyard.core.records import Judgment, Mark, Rule
+from steelyard.core.taxonomy import EVALUATION_ERROR
+from steelyard.core.values import Abstain, Case, Output, Score
+
+Turn = tuple[int, int]
+"""A voice and a repeat."""
+
+
+class Grader:
+    """An evaluator under its rule."""
+
+    def __init__(self, evaluator: Evaluator, rule: Rule, classes: Collection[str]) -> None:
+        self.evaluator, self.rule, self.classes = evaluator, rule, classes
+        self.waits = inspect.iscoroutinefunction(evaluator.__call__)
+        self._voices = evaluator.voices()
+        # Worked out once for ordinary and once for critical cases, as most outputs are new.
+        self._first = [wanted(rule, critical, standing(rule, ())) for critical in (False, True)]
+        auto = rule.repeats == "auto"
+        self._adapts = [auto, auto or least_repeats(rule, True) >= FULL]
+
+    def opening(self, critical: bool, stored: Collection[Mark]) -> tuple[list[Turn], list[Mark]]:
+        """The first turns to ask for, and the stored marks that stand.
+
+        A voice that has only erred starts over. One usable repeat is enough to leave errors be.
+        """
+        if not stored:
+            return self._first[critical], []
+        voices = standing(self.rule, stored)
+        for asked in voices:
+            if all(mark.outcome == "error" for mark in asked.values()):
+                asked.clear()
+        marks = [mark for asked in voices for mark in asked.values()]
+        return wanted(self.rule, critical, voices), marks
+
+    def further(self, critical: bool, marks: Collection[Mark]) -> Collection[Turn]:
+        """The turns that the answers so far call for."""
+        if not self._adapts[critical]:
+            return ()
+        return wanted(self.rule, critical, standing(self.rule, marks))
+
+    def ask(self, case: Case, output: Output, voice: int, repeat: int) -> Judgment:
+        try:
+            return self._read(self._voices[voice](case, output), voice, repeat)
+        except Stop:
+            raise
+        except Exception as error:
+            return self._error(error, voice, repeat)
+
+    async def ask_and_wait(self, case: Case, output: Output, voice: int, repeat: int) -> Judgment:
+        try:
+            answer = await cast(Awaitable[Any], self._voices[voice](case, output))
+            return self._read(answer, voice, repeat)
+        except Stop:
+            raise
+        except Exception as error:
+            return self._error(error, voice, repeat)
+
+    def _read(self, answer: Any, voice: int, repeat: int) -> Judgment:
+        rule = self.rule
+        if isinstance(answer, Abstain):
+            rest = (repeat, voice, str(answer.reason), answer.details, answer.usage)
+            return Judgment(rule.key, "abstained", None, None, *rest)
+        score = answer if isinstance(answer, Score) else Score(answer)
+        value: float | None = None
+        if isinstance(score.value, bool):
+            passed = score.value != rule.negate
+        else:
+            value = self._on_scale(score)
+            passed = rule.passes(value)
+        reason, failure = str(score.reason), None
+        if not passed:
+            failure = self._failure(score)
+            reason = reason or self._default_reason(value)
+            reason = f"Negated: {reason}" if rule.negate else reason
+        outcome: Literal["pass", "fail"] = "pass" if passed else "fail"
+        return Judgment(
+            rule.key, outcome, failure, value, repeat, voice, reason, score.details, score.usage
+        )
+
+    def _on_scale(self, score: Score) -> float:
+        low, high = self.rule.scale or (0.0, 1.0)
+        if isinstance(score.value, int | float) and low <= score.value <= high:
+            return float(score.value)
+        message = f"it gave {score.value!r:.80}, not a bool or a number from {low:g} to {high:g}"
+        raise CallError(message, details=score.details, usage=score.usage)
+
+    def _failure(self, score: Score) -> str:
+        if self.evaluator.failure or not score.failure:
+            return self.rule.failure
+        if score.failure not in self.classes:
+            near = closest(str(score.failure), self.classes)
+            message = f'it gave the unknown failure class "{score.failure}". {near}'
+            raise CallError(message, details=score.details, usage=score.usage)
+        return score.failure
+
+    def _default_reason(self, value: float | None) -> str:
+        if value is None:
+            return f"it gave {self.rule.negate}"
+        return f"it gave {value:g}, and the threshold is {self.rule.threshold:g}"
+
+    def _error(self, error: Exception, voice: int, repeat: int) -> Judgment:
+        details, usage = (
+            (error.details, error.usage) if isinstance(error, CallError) else ({}, None)
+        )
+        rest = (repeat, voice, describe(error), details or None, usage)
+        return Judgment(self.rule.key, "error", EVALUATION_ERROR, None, *rest)
+
+
+def describe(error: Exception) -> str:
+    text = (
+        str(error)
+        if isinstance(error, CallError | BadInput)
+        else f"{type(error).__name__}: {error}"
+    )
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,87 @@
+"""Writing a run's manifest, and saying how two of them differ."""
+
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from steelyard.core import __version__, taxonomy
+from steelyard.core.plugins import Recording, Target
+from steelyard.core.records import DatasetVersion, Manifest, Rule, TargetVersion
+from steelyard.core.values import digest
+from steelyard.spec.experiment import Spec, plain
+from steelyard.spec.parts import Part
+from steelyard.store.runs import now
+
+
+def write(
+    spec: Spec, dataset: DatasetVersion, target: TargetVersion, rules: list[Rule], trials: int
+) -> Manifest:
+    seed = spec.experiment.seed
+    return Manifest(
+        created=now(),
+        # The cases are in the snapshot; given inline, they could be most of a gigabyte.
+        experiment=plain({**spec.given, "dataset": dataset.name}),
+        dataset=dataset,
+        target=target,
+        evaluators=rules,
+        taxonomy={"version": taxonomy.VERSION, "added": spec.experiment.taxonomy},
+        policy=digest(spec.experiment.policy),
+        trials=trials,
+        seed=int(digest((dataset.hash, target.hash), 7), 16) if seed is None else seed,
+        environment={
+            "steelyard": __version__,
+            "python": platform.python_version(),
+            "system": f"{platform.system()} {platform.machine()}",
+        },
+    )
+
+
+def target_version(part: Part[Target | Recording], git: dict[str, Any] | None) -> TargetVersion:
+    """A live target is more than its own file, so its version includes the commit."""
+    recorded = isinstance(part.plugin, Recording)
+    return TargetVersion(
+        type=part.type,
+        hash=part.version(also=None if recorded or not git else git["commit"]),
+        recorded=recorded,
+        version=part.plugin.version,
+        components=part.plugin.components,
+    )
+
+
+def git_state(folder: Path) -> dict[str, Any] | None:
+    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        return None
+    if not (git := shutil.which("git")):
+        return None
+    described = subprocess.run(
+        [git, "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"],
+        cwd=folder,
+        env={**os.environ, "GIT_OPTIONAL_LOCKS": "0"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    commit, _, dirty = described.stdout.strip().partition("-")
+    return {"commit": commit, "dirty": bool(dirty)} if commit else None
+
+
+def differences(old: Manifest, new: Manifest) -> list[str]:
+    """What changed that would make the results of the two unfit to mix in one run."""
+    changes = {
+        "the dataset": old.dataset.hash != new.dataset.hash,
+        "the target": old.target != new.target,
+        "the number of trials": old.trials != new.trials,
+        "baseline_target": old.experiment.get("baseline_target")
+        != new.experiment.get("baseline_target"),
+    }
+    named = [name for name, changed in changes.items() if changed]
+    return named + [f'the evaluator "{n}"' for n in changed_rules(old.evaluators, new.evaluators)]
+
+
+def changed_rules(old: Sequence[Rule], new: Sequence[Rule]) -> list[str]:
+    """The names of those that were added, removed or altered."""
+    return sorted({rule.name for rule in set(old) ^ set(new)})

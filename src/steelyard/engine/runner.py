@@ -1,0 +1,256 @@
+"""The one runner. It asks the store what a run lacks, and does that.
+
+A first run, a resumption, a retry, a re-grade and a confirmation are all `Runner.fill`.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from steelyard.core.errors import CallError, Stop
+from steelyard.core.plugins import Recording, Target
+from steelyard.core.records import TARGET, Judgment, Mark
+from steelyard.core.taxonomy import EVALUATION_ERROR
+from steelyard.core.values import Case, Finding, Output, Usage
+from steelyard.engine.host import RunHost
+from steelyard.engine.judging import Grader, describe
+from steelyard.store import evidence
+from steelyard.store.cases import decode_case, encode
+from steelyard.store.database import Database
+from steelyard.store.evidence import CALLS, JUDGMENTS, OUTPUTS, Arm
+from steelyard.store.runs import StoredRun
+from steelyard.store.writer import Writer
+
+QUICK = 0.005
+"""Seconds. A free judgment this quick is cheaper to repeat after a crash than to wait for."""
+
+UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
+
+Place = tuple[int, int, int, int]
+"""Run, arm, position and trial."""
+
+
+class Work(Struct, frozen=True):
+    run: StoredRun
+    positions: Sequence[int]
+    graders: Sequence[Grader]
+    target: Target | Recording | None = None
+    """With none, only the outputs already stored are judged."""
+    trials: int | None = None
+    """With none, as many as are recorded or stored."""
+    arm: Arm = Arm.MAIN
+
+
+class Slot(Struct, gc=False):
+    """One trial, and what there is of it so far."""
+
+    place: Place
+    case: Case
+    output: Output | None
+    stored: bool
+    marks: tuple[Mark, ...]
+    last: bool
+
+
+def slots(db: Database, work: Work) -> Iterator[Slot]:
+    run, arm, target = work.run.info.key, int(work.arm), work.target
+    for found in evidence.read(db, work.run, work.arm, work.positions):
+        case, position = decode_case(found.case), found.position
+        recorded = target.outputs(case) if isinstance(target, Recording) else ()
+        stored = dict(found.outputs)
+        marks: dict[int, tuple[Mark, ...]] = {}
+        for trial, body in found.judgments:
+            marks[trial] = marks.get(trial, ()) + evidence.decode_marks(body)
+        trials = work.trials or max(len(recorded), len(stored), 1)
+        for trial in range(trials):
+            output = recorded[trial] if trial < len(recorded) else None
+            if is_stored := trial in stored:
+                output = evidence.decode_output(stored[trial])
+            place = (run, arm, position, trial)
+            yield Slot(place, case, output, is_stored, marks.get(trial, ()), trial == trials - 1)
+
+
+class Runner:
+    def __init__(
+        self,
+        db: Database,
+        writer: Writer,
+        host: RunHost,
+        *,
+        payer: int,
+        concurrency: int,
+        advance: Callable[[], None],
+    ) -> None:
+        """`payer` is the key of the run whose budget the calls come out of."""
+        self._db, self._writer, self._host, self._secrets = db, writer, host, host.secrets
+        self._payer, self._concurrency, self._advance = payer, concurrency, advance
+        # A call keeps its turn until its result is on disk, so a crash repeats at most this many.
+        self._turns = asyncio.Semaphore(concurrency)
+        self._billed = host.requests
+        self._stop: Stop | None = None
+
+    async def fill(self, work: Work) -> None:
+        """On `Stop`, the calls in flight finish and are stored before it is raised."""
+        pending = slots(self._db, work)
+        instant = [grader for grader in work.graders if not grader.waits]
+        waiting = [grader for grader in work.graders if grader.waits]
+        live = work.target if isinstance(work.target, Target) else None
+
+        async def worker() -> None:
+            for slot in pending:
+                if self._stop:
+                    return
+                try:
+                    await self._trial(slot, live, instant, waiting)
+                except Stop as stop:
+                    self._stop = self._stop or stop
+                if slot.last:
+                    self._advance()
+                if self._writer.full:
+                    await self._writer.drain()
+
+        await _together(worker() for _ in range(self._concurrency if live or waiting else 1))
+        await self._writer.commit()
+        if self._stop:
+            raise self._stop
+
+    async def _trial(
+        self, slot: Slot, live: Target | None, instant: list[Grader], waiting: list[Grader]
+    ) -> None:
+        case, output = slot.case, slot.output
+        if output is None:
+            if live is None:
+                return
+            output = await self._answer(slot, live)
+        elif not slot.stored:
+            output = self._keep_output(slot.place, output)
+
+        if output.fault:
+            if not slot.marks:
+                fault = Judgment(TARGET, "fail", output.fault.failure, reason=output.fault.reason)
+                self._keep_judgments(slot.place, [fault])
+            return
+        judgments: list[Judgment] = []
+        for grader in instant:
+            first, marks = grader.opening(case.critical, slot.marks)
+            turns: Iterable[tuple[int, int]] = first
+            while turns:
+                for voice, repeat in turns:
+                    judgments.append(judgment := grader.ask(case, output, voice, repeat))
+                    marks.append(judgment)
+                turns = grader.further(case.critical, marks)
+        if judgments:
+            self._keep_judgments(slot.place, judgments)
+        if waiting:
+            await self._each([self._grade(grader, slot, output) for grader in waiting])
+
+    async def _answer(self, slot: Slot, target: Target) -> Output:
+        async with self._turns:
+            await self._begin_call(paid=True)
+            try:
+                output = await target(slot.case.input, slot.case.context)
+            except Stop:
+                raise
+            except CallError as error:
+                fault = Finding("target_error", describe(error))
+                output = Output(None, usage=error.usage, details=error.details, fault=fault)
+            except Exception as error:
+                output = Output(None, fault=Finding("target_error", describe(error)))
+            output = self._keep_output(slot.place, output)
+            self._bill("target", output.usage)
+            await self._writer.commit()
+        return output
+
+    async def _grade(self, grader: Grader, slot: Slot, output: Output) -> None:
+        first, marks = grader.opening(slot.case.critical, slot.marks)
+        turns: Iterable[tuple[int, int]] = first
+
+        async def ask(voice: int, repeat: int) -> None:
+            paid = grader.evaluator.paid
+            async with self._turns:
+                await self._begin_call(paid)
+                started = time.monotonic()
+                judgment = await grader.ask_and_wait(slot.case, output, voice, repeat)
+                marks.extend(self._keep_judgments(slot.place, [judgment]))
+                if paid or judgment.usage:
+                    self._bill("evaluators", judgment.usage)
+                if paid or time.monotonic() - started > QUICK:
+                    await self._writer.commit()
+
+        while turns:
+            await self._each([ask(voice, repeat) for voice, repeat in turns])
+            turns = grader.further(slot.case.critical, marks)
+
+    async def _each(self, calls: list[Coroutine[Any, Any, None]]) -> None:
+        """Run side by side. One that stops the run lets the others finish what they paid for."""
+        if len(calls) == 1:
+            return await calls[0]
+        for result in await asyncio.gather(*calls, return_exceptions=True):
+            if result is not None:
+                raise result
+        return None
+
+    async def _begin_call(self, paid: bool) -> None:
+        if self._stop:
+            raise self._stop
+        if paid:
+            await self._host.pace()
+
+    def _bill(self, side: str, usage: Usage | None) -> None:
+        usage = usage or Usage()
+        self._host.spent(usage)
+        requests, self._billed = self._host.requests - self._billed, self._host.requests
+        self._writer.add(CALLS, (self._payer, side, requests, *structs.astuple(usage)))
+
+    def _keep_output(self, place: Place, output: Output) -> Output:
+        """Store it, and return it as stored, which is what every evaluator must see."""
+        try:
+            body = encode(output)
+        except UNSTORABLE as error:
+            fault = Finding("invalid_output", f"the output is not JSON: {describe(error)}")
+            body = encode(Output(None, usage=output.usage, fault=fault))
+        if self._secrets:
+            body = self._secrets.scrub_json(body)
+        output = evidence.decode_output(body)
+        if self._secrets and not output.fault and self._secrets.found_in(body):
+            said = encode((output.value, output.tool_calls))
+            if names := self._secrets.found_in(said):
+                reason = f"the output holds the secret {', '.join(names)}"
+                output = structs.replace(output, fault=Finding("critical_policy_failure", reason))
+                body = encode(output)
+        self._writer.add(OUTPUTS, (*place, body), len(body))
+        return output
+
+    def _keep_judgments(self, place: Place, judgments: list[Judgment]) -> list[Judgment]:
+        try:
+            body = encode(judgments)
+        except UNSTORABLE:
+            judgments = [_storable(judgment) for judgment in judgments]
+            body = encode(judgments)
+        if self._secrets:
+            body = self._secrets.scrub_json(body)
+        self._writer.add(JUDGMENTS, (*place, body), len(body))
+        return judgments
+
+
+def _storable(judgment: Judgment) -> Judgment:
+    try:
+        encode(judgment)
+    except UNSTORABLE as error:
+        reason = f"its reason or details are not JSON: {describe(error)}"
+        rest = (judgment.repeat, judgment.voice, reason)
+        return Judgment(judgment.key, "error", EVALUATION_ERROR, None, *rest)
+    return judgment
+
+
+async def _together(workers: Iterable[Coroutine[Any, Any, None]]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for worker in workers:
+                group.create_task(worker)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -1,0 +1,84 @@
+"""Secrets, removed by value from everything that is stored or shown."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+from steelyard.core.errors import BadInput
+
+SHORTEST = 6
+"""A shorter value, such as the "none" given to a local server, would match ordinary text."""
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        """Each spelling of each secret, with the secret's name."""
+        self._spellings: list[bytes] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def read(self, variable: str) -> str:
+        if not (value := os.environ.get(variable, "").strip()):
+            if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}|[a-z_]{1,32}", variable):
+                # What was typed is probably the key itself, so it is not repeated.
+                raise BadInput("this must name an environment variable, and none has that name.")
+            raise BadInput(f"the environment variable {variable} is not set.")
+        self.hide(value, variable)
+        return value
+
+    def hide(self, value: str, name: str) -> None:
+        if len(value) < SHORTEST:
+            return
+        escaped = _inside_json(value)
+        forms = {
+            value,
+            escaped,
+            escaped.replace("/", r"\/"),
+            quote(value, safe=""),
+            quote_plus(value),
+        }
+        for form in forms:
+            self._names.setdefault(form, name)
+        # The longest first, in case one secret holds another.
+        self._names = dict(sorted(self._names.items(), key=lambda item: (-len(item[0]), item[0])))
+        self._spellings = [_inside_json(form).encode() for form in self._names]
+
+    def scrub(self, text: str) -> str:
+        for form, name in self._names.items():
+            text = text.replace(form, _marker(name))
+        return text
+
+    def scrub_json(self, body: bytes) -> bytes:
+        for spelling in self._spellings:
+            if spelling in body:
+                return msgspec.json.encode(self.scrub_value(msgspec.json.decode(body)))
+        return body
+
+    def scrub_value(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.scrub(value)
+        if isinstance(value, dict):
+            return {self.scrub_value(key): self.scrub_value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.scrub_value(item) for item in value]
+        return value
+
+    def found_in(self, scrubbed: bytes) -> list[str]:
+        """The names of the secrets that were removed from this."""
+        if b"[secret:" not in scrubbed:
+            return []
+        names = set(self._names.values())
+        return sorted(name for name in names if _inside_json(_marker(name)).encode() in scrubbed)
+
+
+def _marker(name: str) -> str:
+    return f"[secret:{name}]"
+
+
+def _inside_json(text: str) -> str:
+    return msgspec.json.encode(text).decode()[1:-1]

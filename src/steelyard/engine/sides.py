@@ -1,0 +1,142 @@
+"""A run's results and its baseline's, loaded from the store and paired."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import fsum
+
+from msgspec import structs
+
+from steelyard.analysis.attribution import Triples, attribute, moved
+from steelyard.analysis.comparison import Pairing, pair
+from steelyard.analysis.critical import FRESH_TRIALS, Fresh
+from steelyard.analysis.report import Attribution
+from steelyard.analysis.results import CaseResult, Graded, Grading, mean
+from steelyard.core.records import Rule
+from steelyard.engine.manifest import changed_rules
+from steelyard.store import evidence
+from steelyard.store.cases import all_cases, all_heads
+from steelyard.store.database import Database
+from steelyard.store.evidence import Arm
+from steelyard.store.runs import StoredRun
+
+
+def results(
+    db: Database,
+    run: StoredRun,
+    positions: Sequence[int],
+    rules: Sequence[Rule] | None = None,
+    arm: Arm = Arm.MAIN,
+) -> list[CaseResult]:
+    """The cases at `positions`, as `rules` (by default the run's own) grade them."""
+    trials = run.manifest.trials if arm == Arm.MAIN else FRESH_TRIALS
+    graded = Grading(rules or run.manifest.evaluators, trials).case
+    return [
+        CaseResult(
+            at, head.id, head.content, head.critical, head.slices, graded(head.critical, marks)
+        )
+        for at, head, marks in evidence.read_marks(db, run, arm, positions)
+    ]
+
+
+def fresh_trials(db: Database, run: StoredRun, baseline: str | None) -> dict[str, Fresh]:
+    """The run's confirmation trials. Those of `baseline_target` hold only for its own baseline."""
+
+    def arm(which: Arm) -> dict[str, Graded]:
+        found = results(db, run, evidence.positions_in(db, run.info, which), arm=which)
+        return {result.id: result.graded for result in found}
+
+    theirs = arm(Arm.CONFIRM_BASELINE) if baseline == run.info.baseline else {}
+    return {id: Fresh(graded, theirs.get(id)) for id, graded in arm(Arm.CONFIRM).items()}
+
+
+def recheck_rules(run: StoredRun, baseline: StoredRun) -> list[Rule]:
+    """The run's rules, with a key of their own for each that could have drifted unseen.
+
+    Judgments under such a key are made afresh, beside those that the baseline already has.
+    """
+    known = {rule.key for rule in baseline.manifest.evaluators}
+    return [
+        structs.replace(rule, key=f"{rule.key}@{run.info.id}")
+        if rule.key in known and not rule.steady
+        else rule
+        for rule in run.manifest.evaluators
+    ]
+
+
+class Sides:
+    """The pairing starts with the baseline as it was scored; `under` reads it under other rules."""
+
+    def __init__(
+        self, db: Database, run: StoredRun, candidate: list[CaseResult], baseline: StoredRun
+    ) -> None:
+        self._db, self._run, self._candidate, self.baseline = db, run, candidate, baseline
+        self._original = results(db, baseline, baseline.positions)
+        if len(candidate) < len(run.members):
+            # Left out of this run is not the same as gone from its dataset.
+            skipped = {head.id for head in all_heads(db, run.members)}
+            skipped.difference_update(result.id for result in candidate)
+            self._original = [result for result in self._original if result.id not in skipped]
+        self.as_scored = pair(self._original, candidate)
+        if edited := self._edited(self.as_scored):
+            self.as_scored = pair(self._original, candidate, edited)
+        self.changed_evaluators = changed_rules(
+            baseline.manifest.evaluators, run.manifest.evaluators
+        )
+
+    @property
+    def shared(self) -> list[int]:
+        """Where the paired cases stand in the baseline."""
+        return [result.position for result in self.as_scored.before]
+
+    def under(self, rules: Sequence[Rule]) -> Pairing:
+        if list(rules) == self.baseline.manifest.evaluators:
+            return self.as_scored
+        before = results(self._db, self.baseline, self.shared, rules)
+        return structs.replace(self.as_scored, before=before)
+
+    def triples(self, regraded: Pairing, first: Pairing | None = None) -> Triples:
+        cases = zip((first or self.as_scored).before, regraded.before, regraded.after, strict=True)
+        found: Counter[tuple[float, float, float]] = Counter()
+        for graded, number in Counter((a.graded, b.graded, c.graded) for a, b, c in cases).items():
+            a, b, c = (mean(one.scores) for one in graded)
+            if a is not None and b is not None and c is not None:
+                found[a, b, c] += number
+        return found
+
+    def attribution(self, regraded: Pairing, as_known: Pairing | None = None) -> Attribution | None:
+        """`as_known` is the baseline before a check for drift, which gave `regraded`."""
+        old, new = _mean_score(self._original), _mean_score(self._candidate)
+        if not old[1] or not new[1]:
+            return None
+        seed = self._run.manifest.seed
+        return attribute(
+            self.triples(regraded),
+            old,
+            new,
+            cases_changed=bool(regraded.new or regraded.changed or regraded.gone),
+            drift=as_known is not None and moved(self.triples(regraded, as_known), 0, 1, seed),
+            regraded=regraded is not self.as_scored,
+            seed=seed,
+        )
+
+    def _edited(self, pairing: Pairing) -> set[str]:
+        """Cases where a metadata column that an evaluator reads is no longer what it was."""
+        columns = {column for rule in self._run.manifest.evaluators for column in rule.reads}
+        if not columns:
+            return set()
+        keys = [
+            (self.baseline.members[a.position], self._run.members[b.position]) for a, b in pairing
+        ]
+        old = all_cases(self._db, [was for was, now in keys if was != now])
+        new = all_cases(self._db, [now for was, now in keys if was != now])
+        return {
+            now.id
+            for was, now in zip(old, new, strict=True)
+            if any(was.metadata.get(column) != now.metadata.get(column) for column in columns)
+        }
+
+
+def _mean_score(cases: Sequence[CaseResult]) -> tuple[float, int]:
+    tally = Counter(result.graded for result in cases if result.graded.scores)
+    total = fsum((mean(graded.scores) or 0) * number for graded, number in tally.items())
+    return total / max(1, tally.total()), tally.total()

@@ -1,0 +1,205 @@
+"""Cases with their words: outputs, judgments and reasons, streamed from the store."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct, structs
+
+from steelyard.analysis.comparison import Pairing, change
+from steelyard.analysis.critical import FRESH_TRIALS
+from steelyard.analysis.repeats import Grade, standing
+from steelyard.analysis.report import CaseView, Change, GradeView, JudgmentView, Side, TrialView
+from steelyard.analysis.results import CaseResult, Graded, Grading, Trial, mean
+from steelyard.core.records import TARGET, Judgment, Rule
+from steelyard.core.values import Output
+from steelyard.store import evidence
+from steelyard.store.cases import decode_case
+from steelyard.store.database import Database
+from steelyard.store.evidence import Arm, Stored
+from steelyard.store.runs import StoredRun
+
+_URGENCY: dict[str | None, int] = {"regressed": 3, "pending": 4, "fail": 5, "improved": 6}
+CALM = 7
+"""The urgency of a case that needs no look."""
+
+
+class Beside(Struct, frozen=True):
+    """The baseline, as the decision saw it."""
+
+    run: StoredRun
+    rules: Sequence[Rule]
+    pairing: Pairing
+
+
+class Viewer:
+    def __init__(
+        self, db: Database, run: StoredRun, results: Sequence[CaseResult], beside: Beside | None
+    ) -> None:
+        self._db, self._run, self._beside, self.results = db, run, beside, results
+        self._before: list[CaseResult | None] = [None] * len(run.members) if beside else []
+        self._changed = {case.position for case in beside.pairing.changed} if beside else set()
+        for before, after in beside.pairing if beside else ():
+            self._before[after.position] = before
+        self._confirmed = {
+            arm: set(evidence.positions_in(db, run.info, arm)) for arm in list(Arm)[1:]
+        }
+
+    def by_urgency(self) -> list[list[CaseResult]]:
+        """Critical regressions, errors, critical failures, regressions, and so on to the calm."""
+        ranks: list[list[CaseResult]] = [[] for _ in range(CALM + 1)]
+        known: dict[tuple[Any, ...], int] = {}
+        for result in self.results:
+            before = self._before[result.position] if self._beside else None
+            shape = (result.graded, result.critical, before and before.graded)
+            if shape not in known:
+                known[shape] = _urgency(result, self._change(result))
+            ranks[known[shape]].append(result)
+        return ranks
+
+    def views(self, results: Sequence[CaseResult]) -> Iterator[CaseView]:
+        rules, beside = self._run.manifest.evaluators, self._beside
+        ours = evidence.read(self._db, self._run, Arm.MAIN, [result.position for result in results])
+        befores = [self._before[result.position] if beside else None for result in results]
+        paired = [before.position for before in befores if before]
+        theirs = evidence.read(self._db, beside.run, Arm.MAIN, paired) if beside else iter(())
+        for result, before, stored in zip(results, befores, ours, strict=True):
+            case = decode_case(stored.case)
+            trials = _trials(rules, result.graded, stored)
+            old = _trials(beside.rules, before.graded, next(theirs)) if beside and before else []
+            yield CaseView(
+                **structs.asdict(_side(result.graded, trials)),
+                id=case.id,
+                critical=case.critical,
+                flaky=result.graded.flaky,
+                slice=case.slice,
+                change=self._change(result),
+                baseline=_side(before.graded, old) if before else None,
+                input=case.input,
+                context=case.context,
+                expected=case.expected,
+                metadata=case.metadata,
+                trials=trials,
+                baseline_trials=old,
+                confirmation_trials=self._fresh(result, Arm.CONFIRM),
+                baseline_confirmation_trials=self._fresh(result, Arm.CONFIRM_BASELINE),
+            )
+
+    def _change(self, result: CaseResult) -> Change | None:
+        if not self._beside:
+            return None
+        if before := self._before[result.position]:
+            return change(before.graded, result.graded)
+        return "changed" if result.position in self._changed else "new"
+
+    def _fresh(self, result: CaseResult, arm: Arm) -> list[TrialView]:
+        if result.position not in self._confirmed[arm]:
+            return []
+        (stored,) = evidence.read(self._db, self._run, arm, [result.position])
+        rules = self._run.manifest.evaluators
+        marks = tuple((trial, evidence.decode_marks(body)) for trial, body in stored.judgments)
+        return _trials(rules, Grading(rules, FRESH_TRIALS).case(result.critical, marks), stored)
+
+
+def _urgency(result: CaseResult, moved: Change | None) -> int:
+    outcome = result.graded.outcome
+    if result.critical and moved == "regressed":
+        return 0
+    if outcome == "error":
+        return 1
+    if result.critical and outcome != "pass":
+        return 2
+    return min(_URGENCY.get(moved, CALM), _URGENCY.get(outcome, CALM))
+
+
+def _side(graded: Graded, trials: Sequence[TrialView]) -> Side:
+    return Side(
+        outcome=graded.outcome,
+        failure=graded.failure,
+        reason=next(trial.reason for trial in trials if trial.outcome == graded.outcome),
+        score=_points(mean(graded.scores)),
+        passed_trials=int(sum(graded.passes)),
+        total_trials=len(graded.trials),
+    )
+
+
+def _trials(rules: Sequence[Rule], graded: Graded, stored: Stored) -> list[TrialView]:
+    outputs = {trial: evidence.decode_output(body) for trial, body in stored.outputs}
+    judgments: defaultdict[int, list[Judgment]] = defaultdict(list)
+    for trial, body in stored.judgments:
+        judgments[trial] += evidence.decode_judgments(body)
+    return [_trial(rules, one, outputs.get(n), judgments[n]) for n, one in enumerate(graded.trials)]
+
+
+def _trial(
+    rules: Sequence[Rule], trial: Trial, output: Output | None, judgments: Sequence[Judgment]
+) -> TrialView:
+    views = [_judgment(TARGET, one) for one in judgments if one.key == TARGET]
+    fault = views[0].reason if views else None if output else "there is no output for this case"
+    grades, reason = {}, fault
+    for rule, grade in zip(rules, trial.grades, strict=True):
+        own = [one for one in judgments if one.key == rule.key]
+        counted = standing(rule, own) if len(own) > 1 else None
+        mine = [
+            _judgment(
+                rule.name,
+                one,
+                dropped=(one.voice, one.repeat) in grade.dropped and one.outcome != "error",
+                superseded=counted is not None and counted[one.voice][one.repeat] is not one,
+            )
+            for one in sorted(own, key=lambda one: (one.voice, one.repeat))
+        ]
+        why = fault or _why(grade, mine)
+        confidence = None if grade.confidence is None else round(grade.confidence, 10)
+        scores = (_points(grade.score), _points(grade.plain_mean), confidence)
+        grades[rule.name] = GradeView(grade.outcome, *scores, grade.failure, why)
+        if reason is None and rule.required and grade.outcome == trial.outcome != "pass":
+            reason = f"{rule.name}: {why}"
+        views += mine
+    output = output or Output(None)
+    return TrialView(
+        outcome=trial.outcome,
+        output=output.value,
+        score=_points(trial.score),
+        failure=trial.failure,
+        reason=reason,
+        grades=grades,
+        judgments=views,
+        messages=output.messages,
+        tool_calls=output.tool_calls,
+        usage=output.usage,
+        details=output.details,
+    )
+
+
+def _judgment(
+    name: str, one: Judgment, *, dropped: bool = False, superseded: bool = False
+) -> JudgmentView:
+    return JudgmentView(
+        evaluator=name,
+        repeat=one.repeat,
+        outcome=one.outcome,
+        value=one.value,
+        failure=one.failure,
+        reason=one.reason,
+        voice=one.voice,
+        dropped=dropped,
+        superseded=superseded,
+        details=one.details,
+        usage=one.usage,
+    )
+
+
+def _why(grade: Grade, judgments: Sequence[JudgmentView]) -> str | None:
+    if grade.unfinished:
+        return "not judged yet"
+    counted = [one for one in judgments if not one.superseded]
+    if grade.outcome == "pending" and grade.failure:
+        passes, fails = (sum(one.outcome == side for one in counted) for side in ("pass", "fail"))
+        return f"the verdicts are split, {passes} to pass and {fails} to fail"
+    wanted = "abstained" if grade.outcome == "pending" else grade.outcome
+    return next((one.reason for one in counted if one.outcome == wanted), None)
+
+
+def _points(share: float | None) -> float | None:
+    return None if share is None else round(10 * share, 10)

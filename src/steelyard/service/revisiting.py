@@ -1,0 +1,98 @@
+"""A stored run under another policy or against another baseline. Its target is never called."""
+
+from pathlib import Path
+
+import msgspec
+
+from steelyard.analysis.report import Report
+from steelyard.analysis.wording import listed
+from steelyard.core.errors import BadInput
+from steelyard.core.policy import Policy
+from steelyard.engine import sides
+from steelyard.engine.job import Order
+from steelyard.engine.kit import Kit
+from steelyard.engine.manifest import changed_rules
+from steelyard.service import references
+from steelyard.service.references import Reference
+from steelyard.service.starting import lend
+from steelyard.spec import experiment, parts
+from steelyard.spec.experiment import Given, Spec
+from steelyard.spec.origin import Origin
+from steelyard.store import runs
+from steelyard.store.cases import all_heads
+from steelyard.store.database import Database
+from steelyard.store.runs import RunInfo, StoredRun
+
+
+def stored_spec(run: StoredRun) -> Spec:
+    folder = Path(run.info.folder or ".")
+    return experiment.load(run.manifest.experiment, {}, Origin(folder))
+
+
+def revisit(
+    db: Database,
+    info: RunInfo,
+    baseline: Reference | None,
+    policy: Given | Policy | None,
+    given: Given | None,
+    *,
+    calls: bool,
+) -> Order:
+    """`given` is the experiment that has the run's evaluators, should the baseline need them."""
+    references.require_ended(info, "be decided again")
+    run = runs.load(db, info)
+    report = msgspec.json.decode(runs.ending(db, info)[0], type=Report)
+    run = msgspec.structs.replace(run, manifest=report.manifest)
+    spec = stored_spec(run)
+    chosen = report.policy
+    if policy is not None:
+        chosen, origin, steps = experiment.load_policy(policy)
+        slices = {name for head in all_heads(db, run.members) for name in head.slices}
+        rules, classes = run.manifest.evaluators, parts.taxonomy(spec)
+        parts.check_policy(chosen, origin, steps, slices=slices, rules=rules, classes=classes)
+
+    reference = info.baseline if baseline is None else baseline
+    against, kit = None, None
+    if reference is not None:
+        found = references.find_baseline(db, reference, info.experiment, info.snapshot)
+        against = runs.load(db, found)
+        kit = _evaluators(db, run, against, given) if calls else None
+    # Early stopping is replayed only where it left cases out; otherwise all are there to use.
+    settings = msgspec.structs.replace(spec.experiment, early_stop=bool(report.not_run))
+    return Order(run=run, baseline=against, experiment=settings, policy=chosen, kit=kit, own=False)
+
+
+def _evaluators(
+    db: Database, run: StoredRun, baseline: StoredRun, given: Given | None
+) -> Kit | None:
+    """The run's evaluators, if the baseline may have to be judged by them."""
+    rules = run.manifest.evaluators
+    known = {rule.key for rule in baseline.manifest.evaluators}
+    unknown = [rule for rule in rules if rule.key not in known]
+    if not unknown and all(rule.steady for rule in rules):
+        return None
+    try:
+        if given is None and run.info.folder is None:
+            raise BadInput("A run from a file brings no code with it.")
+        spec = stored_spec(run) if given is None else experiment.load(given, {})
+        with lend(spec) as host:
+            kit = Kit.build(spec, host, targets=False)
+        if changed := changed_rules(rules, kit.rules):
+            raise BadInput(f"These have changed since the run {run.info.id}: {listed(changed)}.")
+    except BadInput as error:
+        if given is None and not _lacks(db, baseline, run, bool(unknown)):
+            return None
+        raise BadInput(
+            f"The baseline must be judged by the evaluators of the run {run.info.id}, which cannot"
+            f" be loaded. {error} Name their experiment with --experiment, or re-grade the run."
+        ) from None
+    return kit
+
+
+def _lacks(db: Database, baseline: StoredRun, run: StoredRun, unknown: bool) -> bool:
+    """Whether some shared output of the baseline has no judgment by the run's evaluators."""
+    if not unknown:
+        return False
+    both = sides.Sides(db, run, sides.results(db, run, run.positions), baseline)
+    graded = {result.graded for result in both.under(run.manifest.evaluators).before}
+    return any(grade.unfinished for one in graded for trial in one.trials for grade in trial.grades)

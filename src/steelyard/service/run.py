@@ -1,0 +1,122 @@
+"""A decided run, as the Python API hands it out."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from itertools import chain
+from typing import Literal, TextIO
+
+import msgspec
+from msgspec import Struct, structs
+
+from steelyard.analysis.report import CaseView, Report
+from steelyard.core.errors import BadInput, closest
+from steelyard.core.records import Decision
+from steelyard.engine import sides
+from steelyard.engine.views import Beside, Viewer
+from steelyard.store import runs
+from steelyard.store.cases import all_heads
+from steelyard.store.database import Database, Location
+
+Format = Literal["json", "markdown", "junit", "html"]
+EXIT_CODES: dict[Decision, int] = {"PASS": 0, "BLOCK": 1, "REVIEW": 3, "INVALID": 4}
+
+
+class Listed(Struct, frozen=True, kw_only=True):
+    """A run in a list. `decision` is None for one that is going, or was killed."""
+
+    run: str
+    experiment: str
+    label: str | None
+    created: str
+    baseline: str | None
+    approved: bool
+    decision: Decision | None = None
+    scope: str | None = None
+    passed: int | None = None
+    total: int | None = None
+    score: float | None = None
+
+    @classmethod
+    def of(cls, info: runs.RunInfo) -> "Listed":
+        fields = structs.asdict(info) | (structs.asdict(info.brief) if info.brief else {})
+        return msgspec.convert({"run": info.id, **fields}, cls)
+
+
+class Event(Struct, frozen=True):
+    """One entry in a run's history. None is ever changed or removed."""
+
+    created: str
+    kind: Literal["ended", "decided again", "approved"]
+    decision: Decision | None
+    note: str
+
+
+class Run:
+    """`report` has the figures. The cases stay in the workspace until they are asked for."""
+
+    def __init__(self, location: Location, report: Report, positions: Sequence[int] | None) -> None:
+        self._location, self._positions = location, positions
+        self.report = report
+
+    @property
+    def id(self) -> str:
+        return self.report.run
+
+    @property
+    def decision(self) -> Decision:
+        return self.report.decision
+
+    @property
+    def reasons(self) -> list[str]:
+        return self.report.reasons
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.decision]
+
+    def __bool__(self) -> bool:
+        """True only for PASS, so that `assert evaluate(...)` is a gate."""
+        return self.decision == "PASS"
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} {self.decision}: {self.reasons[0]}>"
+
+    def __str__(self) -> str:
+        from steelyard.reports import terminal
+
+        return terminal.render(self.report)
+
+    def cases(self, *, pressing_first: bool = False) -> Iterator[CaseView]:
+        """Every case with its trials and judgments, streamed, by default in the dataset's order."""
+        with self._location.connect() as db:
+            viewer = self._viewer(db)
+            results = list(chain(*viewer.by_urgency())) if pressing_first else viewer.results
+            yield from viewer.views(results)
+
+    def case(self, id: str) -> CaseView:
+        with self._location.connect() as db:
+            run = runs.load(db, runs.get(db, self.id))
+            positions = self._positions or run.positions
+            ids = [head.id for head in all_heads(db, [run.members[at] for at in positions])]
+            if id not in ids:
+                raise BadInput(f'The run has no case "{id}". {closest(id, ids[:10_000])}')
+            viewer = self._viewer(db, [positions[ids.index(id)]])
+            return next(viewer.views(viewer.results))
+
+    def write(self, format: Format, file: TextIO) -> None:
+        if format == "json":
+            file.write(msgspec.json.format(msgspec.json.encode(self.report).decode()) + "\n")
+        else:
+            cases = self.cases(pressing_first=format == "html")
+            import_module(f"steelyard.reports.{format}").write(self.report, cases, file)
+
+    def _viewer(self, db: Database, positions: Sequence[int] | None = None) -> Viewer:
+        run = runs.load(db, runs.get(db, self.id))
+        results = sides.results(db, run, positions or self._positions or run.positions)
+        if not (comparison := self.report.comparison):
+            return Viewer(db, run, results, None)
+        baseline = runs.load(db, runs.get(db, comparison.baseline))
+        drifted = comparison.attribution and comparison.attribution.silent_drift
+        rules = sides.recheck_rules(run, baseline) if drifted else run.manifest.evaluators
+        pairing = sides.Sides(db, run, results, baseline).under(rules)
+        return Viewer(db, run, results, Beside(baseline, rules, pairing))

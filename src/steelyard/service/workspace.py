@@ -1,0 +1,259 @@
+"""The workspace: where runs are made, found, compared and approved."""
+
+import asyncio
+import getpass
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import msgspec
+
+from steelyard.analysis import critical
+from steelyard.analysis.report import Report
+from steelyard.core.errors import BadInput
+from steelyard.core.policy import Policy
+from steelyard.engine import sides
+from steelyard.engine.intake import Selection
+from steelyard.engine.job import Progress
+from steelyard.service import references, revisiting, starting
+from steelyard.service.files import replacing
+from steelyard.service.pending import Pending
+from steelyard.service.references import Reference
+from steelyard.service.run import Event, Listed, Run
+from steelyard.service.starting import Options
+from steelyard.spec import experiment as specs
+from steelyard.spec.experiment import Given
+from steelyard.store import archive, runs
+from steelyard.store.cases import Snapshot
+from steelyard.store.database import Database, Location
+from steelyard.store.runs import Approval, Brief
+
+
+class RunArguments(TypedDict, total=False):
+    """How to run, and then any key of an experiment, which replaces that of the one given."""
+
+    label: str | None
+    baseline: Reference | Run | None
+    resume: bool
+    cases: Sequence[str]
+    slices: Sequence[str]
+    limit: int | None
+    sample: int | None
+    progress: Progress | None
+
+    name: str
+    description: str
+    dataset: Any
+    target: Any
+    baseline_target: Any
+    evaluators: Sequence[Any]
+    trials: int
+    concurrency: int
+    timeout: float
+    retries: int
+    calls_per_minute: float
+    budget: dict[str, float]
+    early_stop: bool
+    secrets: Sequence[str]
+    taxonomy: Sequence[str]
+    group_by: str
+    seed: int
+    stability: dict[str, float]
+    policy: dict[str, Any] | Policy
+
+
+class Workspace:
+    """By default `STEELYARD_DATABASE_URL`, `STEELYARD_HOME`, or `.steelyard` in this folder.
+
+    It holds no connection between calls, so it needs no closing and threads may share it.
+    A run is named by a `Run`, an id, a unique prefix, a label, "latest", or a saved run's file.
+    """
+
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, *, url: str | None = None
+    ) -> None:
+        self._location = Location.find(home, url)
+
+    def evaluate(
+        self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
+    ) -> Run:
+        """Run an experiment and decide. Raises `BadInput`, before any call, if it cannot be run."""
+        return self._start(experiment, arguments).wait()
+
+    async def aevaluate(
+        self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
+    ) -> Run:
+        """`evaluate` on the caller's event loop, where async targets and evaluators then run."""
+        return await (await asyncio.to_thread(self._start, experiment, arguments)).execute()
+
+    def regrade(
+        self,
+        run: Reference | Run,
+        experiment: Given | None = None,
+        /,
+        *,
+        fresh: bool = False,
+        **arguments: Unpack[RunArguments],
+    ) -> Run:
+        """Judge a run's stored outputs again, as a new run. Its target is not called.
+
+        An unchanged evaluator's judgments are kept, unless `fresh` is set.
+        """
+        with ExitStack() as held:
+            db = held.enter_context(self._open(run))
+            source = references.find(db, _named(run))
+            references.require_ended(source, "be re-graded")
+            origin = None
+            if experiment is None:
+                if source.folder is None and "evaluators" not in arguments:
+                    raise BadInput("A run from a file brings no code with it. Name an experiment.")
+                stored = revisiting.stored_spec(runs.load(db, source))
+                experiment, origin = stored.given, stored.origin
+            options, progress, overrides = _split(arguments)
+            spec = specs.load(experiment, overrides, origin)
+            order = starting.regrade(db, spec, source, options, fresh, held)
+            pending = Pending(db, order, held.pop_all(), progress)
+        return pending.wait()
+
+    def compare(
+        self,
+        baseline: Reference | Run,
+        candidate: Reference | Run,
+        *,
+        policy: Given | Policy | None = None,
+        experiment: Given | None = None,
+        progress: Progress | None = None,
+    ) -> Run:
+        """Gate one stored run against another. The decision is recorded beside the first.
+
+        The baseline is judged again if the evaluators differ, or to rule out a judge's drift.
+        """
+        return self._revisit(candidate, baseline, policy, experiment, progress, calls=True)
+
+    def decide(self, run: Reference | Run, policy: Given | Policy) -> Run:
+        """Apply another policy to a stored run. Nothing is called; the first decision stands."""
+        return self._revisit(run, None, policy, None, None, calls=False)
+
+    def get(self, run: Reference | Run) -> Run:
+        with self._open(run) as db:
+            info = references.find(db, _named(run))
+            references.require_ended(info, "be shown")
+            report, positions = runs.ending(db, info)
+        return Run(self._location, msgspec.json.decode(report, type=Report), positions)
+
+    def runs(
+        self, *, experiment: str | None = None, label: str | None = None, limit: int | None = 50
+    ) -> list[Listed]:
+        """Newest first."""
+        if not self._location.exists():
+            return []
+        with self._location.connect() as db:
+            found = islice(runs.find(db, experiment=experiment, label=label), limit)
+            return [Listed.of(info) for info in found]
+
+    def history(self, run: Reference | Run) -> list[Event]:
+        """Every decision and approval on a run, oldest first."""
+        with self._open(run) as db:
+            info = references.find(db, _named(run))
+            events = [
+                Event(when, "ended" if own else "decided again", brief.decision, _against(brief))
+                for when, own, brief in runs.decisions(db, info)
+            ]
+            for one in runs.approvals(db, info):
+                events.append(Event(one.created, "approved", None, f"by {one.by}: {one.reason}"))
+        return sorted(events, key=lambda event: event.created)
+
+    def approve(self, run: Reference | Run, reason: str, *, by: str | None = None) -> Listed:
+        """Accept a run as a baseline, with its known failures, flaky cases and dataset changes."""
+        if not reason.strip():
+            raise BadInput("An approval needs a reason.")
+        with self._open(run) as db:
+            info = references.find(db, _named(run), held_too=True)
+            references.require_whole(info, "be approved")
+            stored = runs.load(db, info)
+            results = sides.results(db, stored, stored.positions)
+            known = critical.approve(results, sides.fresh_trials(db, stored, info.baseline))
+            who = by or getpass.getuser()
+            runs.add_approval(
+                db, info, Approval(who, reason, runs.now(), msgspec.to_builtins(known))
+            )
+            return Listed.of(runs.get(db, info.id))
+
+    def save(self, run: Reference | Run, path: str | os.PathLike[str]) -> Listed:
+        """Write a run, with its evidence and approvals, to one file that can be a baseline."""
+        with self._open(run) as db:
+            info = references.find(db, _named(run))
+            references.require_whole(info, "be saved as a baseline")
+            with replacing(Path(path)) as file:
+                archive.save(db, runs.load(db, info), file)
+            return Listed.of(info)
+
+    def _open(self, named: Reference | Run | None) -> Database:
+        references.require_reachable(self._location, None if named is None else _named(named))
+        return self._location.connect()
+
+    def _start(self, experiment: Given | None, arguments: RunArguments) -> Pending:
+        options, progress, overrides = _split(arguments)
+        spec = specs.load(experiment, overrides)
+        with ExitStack() as held, Snapshot() as snapshot:
+            draft = starting.draft(spec, options, snapshot)
+            db = held.enter_context(self._open(options.baseline))
+            order = starting.start(db, draft, options, snapshot, held)
+            return Pending(db, order, held.pop_all(), progress)
+
+    def _revisit(
+        self,
+        run: Reference | Run,
+        baseline: Reference | Run | None,
+        policy: Given | Policy | None,
+        experiment: Given | None,
+        progress: Progress | None,
+        *,
+        calls: bool,
+    ) -> Run:
+        with ExitStack() as held:
+            db = held.enter_context(self._open(run))
+            with db.transaction():
+                info = references.find(db, _named(run), held_too=True)
+                against = None if baseline is None else _named(baseline)
+                order = revisiting.revisit(db, info, against, policy, experiment, calls=calls)
+            pending = Pending(db, order, held.pop_all(), progress)
+        return pending.wait()
+
+
+def _named(run: Reference | Run) -> Reference:
+    return run.id if isinstance(run, Run) else run
+
+
+def _against(brief: Brief) -> str:
+    return f"against {brief.baseline}" if brief.baseline else "with no baseline"
+
+
+def _split(arguments: RunArguments) -> tuple[Options, Progress | None, dict[str, Any]]:
+    rest: dict[str, Any] = dict(arguments)
+    baseline, progress = rest.pop("baseline", None), rest.pop("progress", None)
+    subset = {key: rest.pop(key) for key in Selection.__struct_fields__ if key in rest}
+    try:
+        selection = msgspec.convert(subset, Selection)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"The selection of cases is not valid: {error}.") from None
+    options = Options(
+        label=rest.pop("label", None),
+        baseline=None if baseline is None else _named(baseline),
+        resume=rest.pop("resume", False),
+        selection=selection,
+    )
+    return options, progress, rest
+
+
+def evaluate(experiment: Given | None = None, /, **arguments: Unpack[RunArguments]) -> Run:
+    """Run an experiment in the default workspace. See `Workspace.evaluate`."""
+    return Workspace().evaluate(experiment, **arguments)
+
+
+async def aevaluate(experiment: Given | None = None, /, **arguments: Unpack[RunArguments]) -> Run:
+    """Run an experiment in the default workspace, on the caller's event loop."""
+    return await Workspace().aevaluate(experiment, **arguments)

@@ -1,0 +1,94 @@
+"""The experiment: one spec, whether it comes from YAML or from Python."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from steelyard.core.plugins import Seconds
+from steelyard.core.policy import Policy
+from steelyard.spec.origin import Origin
+
+Weight = Annotated[float, Meta(ge=0, le=1e9)]
+Given = str | PathLike[str] | Mapping[str, Any]
+"""An experiment's file, or its keys and values."""
+
+
+class Stability(Struct, frozen=True, forbid_unknown_fields=True):
+    """Weights in the total score, beside the evaluators' own."""
+
+    confidence: Weight = 0.0
+    consistency: Weight = 0.0
+
+
+class Budget(Struct, frozen=True, forbid_unknown_fields=True):
+    """The most that one run may spend, over all its resumptions."""
+
+    calls: Annotated[int, Meta(ge=0)] | None = None
+    cost: Annotated[float, Meta(ge=0)] | None = None
+
+
+class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    description: str = ""
+    dataset: Any
+    target: Any
+    baseline_target: Any = None
+    evaluators: list[Any]
+    trials: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
+    timeout: Seconds = 120.0
+    retries: Annotated[int, Meta(ge=0, le=20)] = 3
+    calls_per_minute: Annotated[float, Meta(gt=0)] | None = None
+    budget: Budget = Budget()
+    early_stop: bool = False
+    secrets: list[str] = []
+    taxonomy: list[str] = []
+    group_by: str | None = None
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] | None = None
+    stability: Stability = Stability()
+    policy: Policy = Policy()
+
+
+class Spec(Struct, frozen=True):
+    experiment: Experiment
+    origin: Origin
+    given: dict[str, Any]
+
+
+def load(given: Given | None, overrides: Mapping[str, Any], origin: Origin | None = None) -> Spec:
+    """Each of `overrides` replaces the experiment's key of that name."""
+    if given is None or isinstance(given, Mapping):
+        keys, origin = {"name": "experiment", **(given or {})}, origin or Origin(Path.cwd())
+    else:
+        keys, origin = Origin.read(Path(given))
+        keys = {"name": Path(given).stem, **keys}
+    keys |= overrides
+    if keys.get("policy", {}) is None:  # a heading whose rules are all commented out
+        del keys["policy"]
+    return Spec(origin.convert(keys, Experiment), origin, keys)
+
+
+def load_policy(given: Given | Policy) -> tuple[Policy, Origin, tuple[str, ...]]:
+    """A policy, given alone or as part of an experiment, and the steps to it in its origin."""
+    origin = Origin(Path.cwd())
+    if isinstance(given, Policy):
+        return given, origin, ()
+    keys, origin = (given, origin) if isinstance(given, Mapping) else Origin.read(Path(given))
+    if "policy" in keys or "target" in keys:
+        return origin.convert(keys.get("policy") or {}, Policy, "policy"), origin, ("policy",)
+    return origin.convert(keys, Policy), origin, ()
+
+
+def plain(value: Any) -> Any:
+    """A spec as JSON values. A function stands as its name; its source is in the version."""
+
+    def name(thing: Any) -> str:
+        if isinstance(thing, PathLike):
+            return str(fspath(thing))
+        return f"<{getattr(thing, '__qualname__', type(thing).__qualname__)}>"
+
+    return msgspec.to_builtins(value, enc_hook=name, str_keys=True)

@@ -1,0 +1,172 @@
+"""An experiment's sources, targets and evaluators, built from their specs and given versions."""
+
+from collections.abc import Collection, Mapping, Sequence
+from math import isfinite
+from os import PathLike, fspath
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from steelyard.core.errors import closest
+from steelyard.core.plugins import Evaluator, Host, Plugin, Recording, Source, Target
+from steelyard.core.policy import Policy
+from steelyard.core.records import Rule
+from steelyard.core.taxonomy import TARGET_FAILURES
+from steelyard.core.values import Case, digest
+from steelyard.spec.experiment import Spec, plain
+from steelyard.spec.origin import Origin, Steps
+from steelyard.spec.registry import build
+
+P = TypeVar("P", bound=Plugin, covariant=True)
+
+PASS_MARK = 0.7
+"""The default threshold, as a share of the way up the scale."""
+
+
+class Part(Struct, Generic[P], frozen=True):
+    """A prepared plugin, and where the experiment names it."""
+
+    type: str
+    plugin: P
+    steps: Steps
+
+    def version(self, *, without: Collection[str] = (), also: Any = None) -> str:
+        options = {k: v for k, v in plain(self.plugin).items() if k not in without}
+        return digest((self.type, options, plain(self.plugin.fingerprint()), also))
+
+
+def sources(spec: Spec, host: Host) -> list[Part[Source]]:
+    dataset = spec.experiment.dataset
+    if not isinstance(dataset, list | tuple):
+        return [_source(dataset, spec.origin, ("dataset",), host)]
+    if not dataset or any(map(_is_case, dataset)):
+        return [_source({"rows": list(dataset)}, spec.origin, ("dataset",), host)]
+    return [_source(one, spec.origin, ("dataset", n), host) for n, one in enumerate(dataset)]
+
+
+def _is_case(item: Any) -> bool:
+    if isinstance(item, Mapping):
+        return "input" in item or not {"path", "rows", "type"} & item.keys()
+    return isinstance(item, Case)
+
+
+def _source(given: Any, origin: Origin, steps: Steps, host: Host) -> Part[Source]:
+    options = {"path": given} if isinstance(given, str | PathLike) else given
+    if not isinstance(options, Mapping):
+        raise origin.error(steps, "dataset must name a file, or be a list of files or of cases.")
+    options = {"type": "inline" if "rows" in options else "file", **options}
+    if isinstance(options.get("path"), PathLike):
+        options["path"] = fspath(options["path"])
+    return Part(*build("source", options, origin, steps, host), steps)
+
+
+def target(spec: Spec, host: Host) -> Part[Target | Recording]:
+    steps = ("target",)
+    return Part(*build("target", spec.experiment.target, spec.origin, steps, host), steps)
+
+
+def baseline_target(spec: Spec, host: Host) -> Part[Target] | None:
+    if spec.experiment.baseline_target is None:
+        return None
+    steps = ("baseline_target",)
+    name, plugin = build("target", spec.experiment.baseline_target, spec.origin, steps, host)
+    if not isinstance(plugin, Target):
+        raise spec.origin.error(steps, "baseline_target gives fresh trials, so it must be live.")
+    return Part(name, plugin, steps)
+
+
+def taxonomy(spec: Spec) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*TARGET_FAILURES, *spec.experiment.taxonomy]))
+
+
+def evaluators(spec: Spec, host: Host) -> list[tuple[Part[Evaluator], Rule]]:
+    origin = spec.origin
+    parts: list[Part[Evaluator]] = [
+        Part(*build("evaluator", given, origin, ("evaluators", n), host), ("evaluators", n))
+        for n, given in enumerate(spec.experiment.evaluators)
+    ]
+    if not any(part.plugin.required for part in parts):
+        raise origin.error(("evaluators",), "no evaluator is required, so no case could fail.")
+    if not any(part.plugin.weight for part in parts if part.plugin.required):
+        message = "every required evaluator has a weight of 0, so there would be no score."
+        raise origin.error(("evaluators",), message)
+    names = _names(parts, origin)
+    classes = taxonomy(spec)
+    return [(p, _rule(p, name, classes, origin)) for p, name in zip(parts, names, strict=True)]
+
+
+def _names(parts: Sequence[Part[Evaluator]], origin: Origin) -> list[str]:
+    """A nameless evaluator is called by its type: `contains`, then `contains_2`."""
+    names = [part.plugin.name for part in parts]
+    for index, part in enumerate(parts):
+        if part.plugin.name in names[:index]:
+            message = f'two evaluators are called "{part.plugin.name}". Give each its own name.'
+            raise origin.error((*part.steps, "name"), message)
+        if not part.plugin.name:
+            numbered = [part.type, *(f"{part.type}_{n + 2}" for n in range(len(parts)))]
+            names[index] = next(name for name in numbered if name not in names)
+    return names
+
+
+def _rule(part: Part[Evaluator], name: str, classes: Collection[str], origin: Origin) -> Rule:
+    evaluator = part.plugin
+    low, high = evaluator.scale or (0.0, 1.0)
+    if not (low < high and isfinite(high - low)):
+        raise origin.error((*part.steps, "scale"), "scale must be [lowest, highest], as in [1, 5].")
+    threshold = evaluator.threshold
+    if threshold is None:
+        threshold = low + PASS_MARK * (high - low)
+    elif not low <= threshold <= high:
+        message = f"the threshold {threshold:g} is not on the scale {low:g} to {high:g}. Set scale."
+        raise origin.error((*part.steps, "threshold"), message)
+    elif threshold == low and evaluator.required and not evaluator.negate:
+        message = (
+            f"every score reaches a threshold of {low:g}, so this check cannot fail."
+            " Raise it, or set required: false."
+        )
+        raise origin.error((*part.steps, "threshold"), message)
+    if evaluator.failure is not None and evaluator.failure not in classes:
+        message = (
+            f'no failure class is called "{evaluator.failure}".'
+            f" {closest(evaluator.failure, classes)} Declare your own under taxonomy."
+        )
+        raise origin.error((*part.steps, "failure"), message)
+    version = part.version(without=("name", "weight", "required"))
+    return Rule(
+        name=name,
+        type=part.type,
+        version=version,
+        key=digest((name, version), 12),
+        weight=evaluator.weight,
+        required=evaluator.required,
+        scale=evaluator.scale,
+        threshold=threshold,
+        negate=evaluator.negate,
+        failure=evaluator.failure or evaluator.default_failure,
+        repeats=evaluator.repeats or ("auto" if evaluator.is_model else 1),
+        steady=evaluator.steady,
+        is_model=evaluator.is_model,
+        voices=len(evaluator.voices()),
+        reads=tuple(sorted(evaluator.reads())),
+    )
+
+
+def check_policy(
+    policy: Policy,
+    origin: Origin,
+    steps: Steps,
+    *,
+    slices: Collection[str],
+    rules: Sequence[Rule],
+    classes: Collection[str],
+) -> None:
+    """A rule that names nothing would guard nothing, and so is refused."""
+    named: list[tuple[Steps, str, str, Collection[str]]] = [
+        *((("slices", name), "slice", name, slices) for name in policy.slices),
+        *((("evaluators", n), "evaluator", n, [r.name for r in rules]) for n in policy.evaluators),
+        *((("forbid", n), "failure class", name, classes) for n, name in enumerate(policy.forbid)),
+    ]
+    for place, kind, name, choices in named:
+        if name not in choices:
+            message = f'no {kind} is called "{name}". {closest(name, choices)}'
+            raise origin.error((*steps, *place), message)

@@ -1,0 +1,42 @@
+"""Plugins by name. Built-in ones are entry points, exactly as an outside package's are."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from typing import Any, Literal
+
+from steelyard.core.errors import closest
+from steelyard.core.plugins import Host, Plugin
+from steelyard.spec.origin import Origin, Steps
+
+Kind = Literal["source", "target", "evaluator", "template"]
+
+
+@cache
+def _installed() -> Any:
+    return entry_points()  # one pass over the installed packages serves every kind
+
+
+def available(kind: Kind) -> EntryPoints:
+    points: EntryPoints = _installed().select(group=f"steelyard.{kind}s")
+    return points
+
+
+def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, host: Host) -> tuple[str, Any]:
+    """The type's name and the prepared plugin, from a mapping, a type's name, or a function."""
+    if isinstance(spec, str):
+        spec = {"type": spec}
+    elif callable(spec):
+        spec = {"type": "python", "function": spec}
+    points = available(kind)
+    if not isinstance(spec, Mapping) or not isinstance(name := spec.get("type"), str):
+        choices = ", ".join(sorted(points.names))
+        raise origin.error(steps, f"this {kind} needs a type, as in {{type: NAME}}: {choices}.")
+    if name not in points.names:
+        message = f'no {kind} is called "{name}". {closest(name, points.names)}'
+        raise origin.error((*steps, "type"), message)
+    options = {key: value for key, value in spec.items() if key != "type"}
+    plugin: Plugin = origin.convert(options, points[name].load(), *steps)
+    with origin.at(*steps):
+        plugin.prepare(host)
+    return name, plugin

@@ -1,0 +1,1 @@
+"""The only SQL. Every query runs on both SQLite and PostgreSQL."""

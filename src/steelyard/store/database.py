@@ -1,0 +1,247 @@
+"""A connection to the workspace, and all that differs between SQLite and PostgreSQL."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput, StoreError
+from steelyard.store.schema import MIGRATIONS
+
+Row = tuple[Any, ...]
+MOST_ROWS = 2048
+"""In one statement. Both databases take 32,000 parameters or more."""
+
+
+class Busy(Exception):
+    """Another process holds the lock."""
+
+
+class Location(Struct, frozen=True):
+    home: Path
+    url: str | None = None
+
+    @classmethod
+    def find(cls, home: str | os.PathLike[str] | None = None, url: str | None = None) -> Self:
+        if home is None:
+            home = os.environ.get("STEELYARD_HOME") or ".steelyard"
+            url = url or os.environ.get("STEELYARD_DATABASE_URL") or None
+        return cls(Path(home).expanduser().absolute(), url)
+
+    def exists(self) -> bool:
+        return bool(self.url) or (self.home / _Sqlite.FILE).exists()
+
+    def connect(self) -> "Database":
+        database = _Postgres(self) if self.url else _Sqlite(self)
+        try:
+            database.migrate()
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+
+class Database:
+    """One connection, for one thread at a time. Queries mark their parameters with `?`."""
+
+    location: Location
+    _connection: Any
+    _failure: type[Exception]
+    _types: dict[str, str]
+    _begin: str
+    _depth = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        try:
+            cursor = self._connection.execute(self._native(sql), parameters)
+            return cursor.fetchall() if cursor.description else []
+        except self._failure as error:
+            raise self._failed(error) from None
+
+    def stream(self, sql: str, parameters: Sequence[Any]) -> Iterator[Row]:
+        try:
+            yield from self._connection.execute(self._native(sql), parameters)
+        except self._failure as error:
+            raise self._failed(error) from None
+
+    def insert(self, into: str, rows: Sequence[Row], then: str = "") -> list[Row]:
+        """Many rows a statement, which spares a round trip or a lock handoff for each."""
+        returned: list[Row] = []
+        done = 0
+        while done < len(rows):
+            # Few distinct sizes, so that the statements stay compiled.
+            size = min(MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
+            values = ",".join([f"({marks(rows[0])})"] * size)
+            parameters = list(chain.from_iterable(rows[done : done + size]))
+            returned += self.query(f"INSERT INTO {into} VALUES {values} {then}", parameters)
+            done += size
+        return returned
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. One inside another is part of the outer."""
+        self._depth += 1
+        try:
+            if self._depth == 1:
+                self.query(self._begin)
+            yield
+            if self._depth == 1:
+                self.query("COMMIT")
+        except BaseException:
+            if self._depth == 1:
+                self._connection.rollback()
+            raise
+        finally:
+            self._depth -= 1
+
+    def lock(self, name: str, *, wait: bool) -> AbstractContextManager[None]:
+        """Held across processes, and freed if the holder dies. Raises `Busy` unless it may wait."""
+        raise NotImplementedError
+
+    def migrate(self) -> None:
+        if self._format() == len(MIGRATIONS):
+            return
+        with self.lock("format", wait=True):
+            version = self._format()
+            if version > len(MIGRATIONS):
+                raise BadInput(
+                    f"{self._name()} has format {version}, and this Steelyard knows up to"
+                    f" {len(MIGRATIONS)}. Upgrade Steelyard; the workspace is untouched."
+                )
+            self._configure()
+            with self.transaction():
+                for number, script in enumerate(MIGRATIONS[version:], version + 1):
+                    for statement in script.format(**self._types).split(";"):
+                        self.query(statement)
+                    self.query("INSERT INTO formats VALUES (?)", [number])
+
+    def _format(self) -> int:
+        return self.query("SELECT max(version) FROM formats")[0][0] if self._has_tables() else 0
+
+    def _failed(self, error: Exception) -> StoreError:
+        return StoreError(f"{self._name()} cannot be used: {str(error).strip()}")
+
+    def _native(self, sql: str) -> str:
+        return sql
+
+    def _configure(self) -> None:
+        """Settings that a new database keeps."""
+
+    def _has_tables(self) -> bool:
+        raise NotImplementedError
+
+    def _name(self) -> str:
+        raise NotImplementedError
+
+
+def marks(values: Sequence[Any]) -> str:
+    return ",".join("?" * len(values))
+
+
+class _Sqlite(Database):
+    FILE = "steelyard.db"
+    _failure = sqlite3.Error
+    _types = {"key": "INTEGER PRIMARY KEY", "bytes": "BLOB"}
+    _begin = "BEGIN IMMEDIATE"
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        try:
+            if not (location.home / "locks").exists():
+                fresh = not location.home.exists() or not any(location.home.iterdir())
+                (location.home / "locks").mkdir(parents=True, exist_ok=True)
+                if fresh:  # in a folder with other files, this would hide them from git
+                    (location.home / ".gitignore").write_text("*\n")
+            self._connection = sqlite3.connect(
+                location.home / self.FILE,
+                timeout=600,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        except (OSError, sqlite3.Error) as error:
+            raise self._failed(error) from None
+        try:
+            self.query("PRAGMA synchronous = FULL")  # a commit survives a power cut too
+            self.query("PRAGMA cache_size = -32000")
+            self.query("PRAGMA journal_size_limit = 67108864")
+        except StoreError:
+            self.close()
+            raise
+
+    @contextmanager
+    def lock(self, name: str, *, wait: bool) -> Iterator[None]:
+        lock = FileLock(self.location.home / "locks" / name, thread_local=False)
+        try:
+            lock.acquire(blocking=wait)
+        except Timeout:
+            raise Busy from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _configure(self) -> None:
+        self.query("PRAGMA page_size = 16384")
+        self.query("PRAGMA journal_mode = WAL")
+
+    def _has_tables(self) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = 'formats'"))
+
+    def _name(self) -> str:
+        return f"The workspace {self.location.home}"
+
+
+class _Postgres(Database):
+    _types = {"key": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA"}
+    _begin = "BEGIN"
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        scheme, _, rest = (location.url or "").partition("://")
+        if scheme.partition("+")[0] not in ("postgres", "postgresql"):
+            raise BadInput("STEELYARD_DATABASE_URL must begin with postgresql://.")
+        try:
+            import psycopg
+        except ImportError:
+            raise BadInput("PostgreSQL needs Steelyard's `postgres` extra.") from None
+        self._failure = psycopg.Error
+        try:
+            self._connection = psycopg.connect(f"postgresql://{rest}", autocommit=True)
+        except psycopg.ProgrammingError:  # its message would repeat the password
+            raise BadInput("STEELYARD_DATABASE_URL is not a valid PostgreSQL URL.") from None
+        except psycopg.Error as error:
+            raise self._failed(error) from None
+
+    @contextmanager
+    def lock(self, name: str, *, wait: bool) -> Iterator[None]:
+        function = "pg_advisory_lock" if wait else "pg_try_advisory_lock"
+        if self.query(f"SELECT {function}(hashtextextended(?, 0))", [name])[0][0] is False:
+            raise Busy
+        try:
+            yield
+        finally:
+            self.query("SELECT pg_advisory_unlock(hashtextextended(?, 0))", [name])
+
+    def _native(self, sql: str) -> str:
+        return sql.replace("?", "%s")
+
+    def _has_tables(self) -> bool:
+        return self.query("SELECT to_regclass('formats')")[0][0] is not None
+
+    def _name(self) -> str:
+        return "The PostgreSQL workspace"

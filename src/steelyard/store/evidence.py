@@ -1,0 +1,112 @@
+"""A run's outputs, judgments and calls, read a batch at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from itertools import chain
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.core.records import Judgment, Mark
+from steelyard.core.values import Output
+from steelyard.store.cases import Batches, Head, batched, read_bodies, read_heads
+from steelyard.store.database import Database, Row, marks
+from steelyard.store.runs import RunInfo, StoredRun
+
+OUTPUTS = "outputs (run, arm, position, trial, body)"
+JUDGMENTS = "judgments (run, arm, position, trial, body)"
+CALLS = "calls (run, side, requests, latency, input_tokens, output_tokens, cost)"
+
+decode_output = msgspec.json.Decoder(Output).decode
+decode_judgments = msgspec.json.Decoder(list[Judgment]).decode
+decode_marks = msgspec.json.Decoder(tuple[Mark, ...]).decode
+
+Bodies = Sequence[tuple[int, bytes]]
+"""Stored rows, each with its trial's number, in the order in which they were written."""
+
+
+class Arm(IntEnum):
+    """Confirmation trials are kept apart from a run's own, and never enter its figures."""
+
+    MAIN = 0
+    CONFIRM = 1
+    CONFIRM_BASELINE = 2
+
+
+class Stored(Struct, frozen=True, gc=False):
+    """All that one arm of a run holds for one case, still encoded."""
+
+    position: int
+    case: bytes
+    outputs: Bodies
+    judgments: Bodies
+
+
+def read(db: Database, run: StoredRun, arm: Arm, positions: Sequence[int]) -> Iterator[Stored]:
+    batches = Batches(positions)
+    for batch in batches:
+        cases = read_bodies(db, [run.members[position] for position in batch])
+        outputs = _rows(db, "outputs", "trial", run, arm, batch)
+        judgments = _rows(db, "judgments", "key", run, arm, batch)
+        rows = chain.from_iterable(chain(outputs.values(), judgments.values()))
+        batches.weighed(chain(cases, (body for _, body in rows)))
+        for position, case in zip(batch, cases, strict=True):
+            yield Stored(position, case, outputs.get(position, ()), judgments.get(position, ()))
+
+
+def read_marks(
+    db: Database, run: StoredRun, arm: Arm, positions: Sequence[int]
+) -> Iterator[tuple[int, Head, tuple[tuple[int, tuple[Mark, ...]], ...]]]:
+    """Each case's head and marks. Rows are decoded as they arrive, so no long text piles up."""
+    for batch in batched(positions):
+        heads = read_heads(db, [run.members[position] for position in batch])
+        found: dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]] = {}
+        for position, trial, body in db.stream(*_select("judgments", "key", run, arm, batch)):
+            found[position] = (*found.get(position, ()), (trial, decode_marks(body)))
+        for position, head in zip(batch, heads, strict=True):
+            yield position, head, found.get(position, ())
+
+
+def positions_in(db: Database, run: RunInfo, arm: Arm) -> list[int]:
+    sql = "SELECT DISTINCT position FROM outputs WHERE run = ? AND arm = ? ORDER BY position"
+    return [position for (position,) in db.query(sql, [run.key, int(arm)])]
+
+
+def copy(db: Database, source: RunInfo, to: RunInfo, *, judgments: bool) -> None:
+    """Give a new run the outputs of another, and perhaps their judgments."""
+    tables = [(OUTPUTS, "outputs", "arm, position, trial"), (JUDGMENTS, "judgments", "key")]
+    for into, table, order in tables[: 1 + judgments]:
+        select = f"SELECT CAST(? AS BIGINT), arm, position, trial, body FROM {table} WHERE run = ?"
+        db.query(f"INSERT INTO {into} {select} ORDER BY {order}", [to.key, source.key])
+
+
+def calls(db: Database, run: RunInfo) -> Iterator[Row]:
+    """Each call's side, requests, latency, input tokens, output tokens and cost."""
+    sql = (
+        "SELECT side, requests, latency, input_tokens, output_tokens, cost FROM calls WHERE run = ?"
+    )
+    return db.stream(sql, [run.key])
+
+
+def _select(
+    table: str, order: str, run: StoredRun, arm: Arm, positions: Sequence[int]
+) -> tuple[str, list[int]]:
+    if isinstance(positions, range):
+        condition, bounds = "BETWEEN ? AND ?", [positions[0], positions[-1]]
+    else:
+        condition, bounds = f"IN ({marks(positions)})", list(positions)
+    sql = (
+        f"SELECT position, trial, body FROM {table}"
+        f" WHERE run = ? AND arm = ? AND position {condition} ORDER BY position, {order}"
+    )
+    return sql, [run.info.key, int(arm), *bounds]
+
+
+def _rows(
+    db: Database, table: str, order: str, run: StoredRun, arm: Arm, positions: Sequence[int]
+) -> dict[int, list[tuple[int, bytes]]]:
+    found = defaultdict(list)
+    for position, trial, body in db.query(*_select(table, order, run, arm, positions)):
+        found[position].append((trial, body))
+    return found
