@@ -25,12 +25,9 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 def secret(host: Host, variable: str, option: Option) -> str:
     try:
-        value = host.secret(variable)
+        return host.secret(variable)
     except BadInput as error:
         raise BadInput(str(error), option) from None
-    if escape(value) != value:  # A server may echo the URL as it came.
-        host.hide(escape(value), variable)
-    return value
 
 
 def with_secrets(text: str, host: Host, option: Option) -> str:
@@ -61,7 +58,7 @@ def hide_typed(fields: Any, host: Host, *, sure: bool = False) -> None:
             elif is_credential(str(name), sure=sure) and not _PLACEHOLDER.search(value):
                 # A server that echoes a key leaves out the `Bearer` before it.
                 key = re.sub(r"^[A-Za-z-]+ +", "", value.strip())
-                _hide(key, name, host)
+                host.hide(key, name)
 
 
 def check_header(name: str, value: str, option: Option) -> None:
@@ -114,7 +111,7 @@ class Address(Struct, frozen=True):
             headers["Authorization"] = f"Basic {token}"
             typed = parts.password or parts.username or ""
             for form in (typed, unquote(typed), token):
-                _hide(form, "password", host)
+                host.hide(form, "password")
         for pair in parts.query.split("&"):
             hide_typed([dict([pair.partition("=")[::2]]), dict(parse_qsl(pair))], host)
         origin = f"{parts.scheme}://{f'[{name}]' if ':' in name else name}{port}"
@@ -129,8 +126,3 @@ class Address(Struct, frozen=True):
 def tidy(part: str) -> str:
     """Part of a URL as it was typed, with only what cannot be sent percent-encoded."""
     return quote(part, safe="%/?&=:@!$'()*+,;[]")
-
-
-def _hide(value: str, name: str, host: Host) -> None:
-    for form in {value, escape(value)} - {""}:
-        host.hide(form, name)
