@@ -77,7 +77,7 @@ PLACES = {
     "query": ("/?z=1", {"query": {"q": "${input}"}}, lambda r: r.query["q"][0]),
     "json": ("", {"body": {"q": "${input}"}}, lambda r: r.json["q"]),
     "json as text": ("", {"body": '{"q": "${input}"}'}, lambda r: r.json["q"]),
-    "text": ("", {"body": "${input}"}, lambda r: r.body.decode()),
+    "text": ("", {"body": "${input}", "method": "put"}, lambda r: r.body.decode()),
     "form": (
         "",
         {"body": {"q": "${input}"}, "headers": FORM},

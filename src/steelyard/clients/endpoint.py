@@ -17,7 +17,7 @@ from steelyard.core.plugins import Host
 from steelyard.core.values import as_text, digest
 from steelyard.formats.templates import Template, Variables
 
-Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "get", "post", "put", "patch", "delete"]
 
 _DOLLAR = re.compile(r"\$\{\s*([A-Za-z_]\w*(?:\.\w+|\[[^\]]+\])*)\s*\}")
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
@@ -51,7 +51,7 @@ class Endpoint:
         self._query = self._compile(spec.query, "query")
 
         in_url = any(self._reads_case(template) for template in self.templates)
-        self._method = spec.method or ("GET" if spec.body is None and in_url else "POST")
+        self._method = (spec.method or ("GET" if spec.body is None and in_url else "POST")).upper()
         self._whole_case = spec.body is None and not in_url and self._method != "GET"
         self._body = None if spec.body is None else self._compile(self._parsed(spec.body), "body")
 

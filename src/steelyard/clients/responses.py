@@ -64,12 +64,12 @@ class Response(Struct, gc=False):
         return {"status": self.status, **kept}
 
     def quoted(self) -> str:
-        """`: ` and the server's own explanation, if that fits on a line."""
+        """The server's own explanation, in brackets, if that fits on a line."""
         error = self._error()
         if isinstance(error, dict):
             error = error.get("message") or error.get("detail") or error
         words = as_text(error).strip()
-        return f": “{words}”" if 0 < len(words) <= MAX_QUOTED and words.isprintable() else ""
+        return f" (“{words}”)" if 0 < len(words) <= MAX_QUOTED and words.isprintable() else ""
 
     def out_of_quota(self) -> bool:
         error = self._error()
