@@ -58,11 +58,10 @@ def highlights(report: Report, room: Room) -> Section:
         for case in first
     ]
     if first:
-        hint = (
-            f"These are the most pressing. `steelyard show {report.run} --case ID` opens one, and"
-            f" `steelyard export {report.run}` lists every case."
-        )
-        blocks.append(Text(hint, "muted"))
+        blocks += [
+            Text(f"To open one, run `steelyard show {report.run} --case ID`.", "muted"),
+            Text(f"To list every case, run `steelyard export {report.run}`.", "muted"),
+        ]
     return Section("Cases to look at", blocks)
 
 
@@ -173,7 +172,7 @@ def _repeats(
         "Value": [Text("" if j.value is None else f"{j.value:g}") for j in kept],
         "Note": [Text("dropped" if j.dropped else "retried" * j.superseded, "warn") for j in kept],
         "Usage": [Text(_usage(j.usage), "muted") for j in kept],
-        "Reason": [_reason(j.failure, j.reason, depth) for j in kept],
+        "Reason": [Text(cut(j.reason, depth.text)) for j in kept],
     }
     blocks: list[Block] = [table(columns), *_left_out(len(judgments) - len(kept), "repeat")]
     grade = trial.grades.get(name)
@@ -183,23 +182,25 @@ def _repeats(
             f" it the score would be {points(grade.plain_mean)}."
         )
         blocks.append(Text(note, "muted"))
+    last: dict[str, Any] = {}
     for title, judgment in zip(titles, kept, strict=True):
-        blocks += _exchange(title, judgment.details or {}, depth, seen)
+        details = dict(judgment.details or {})
+        blocks += _exchange(
+            title, details.pop("prompt", None), details.pop("reply", None), depth, seen
+        )
+        if details and details != last:
+            blocks.append(verbatim(f"Details from repeat {title}", details, depth.text, True))
+        last = details
     return Section(f"Repeats of {name}", blocks)
 
 
-def _exchange(title: str, details: dict[str, Any], depth: Depth, seen: set[str]) -> Iterator[Block]:
+def _exchange(title: str, prompt: Any, reply: Any, depth: Depth, seen: set[str]) -> Iterator[Block]:
     """What an evaluator was asked and what it answered. Repeats share a prompt: it shows once."""
-    rest = dict(details)
-    if (prompt := rest.pop("prompt", None)) is not None:
-        text = _conversation(prompt)
-        if text not in seen:
-            seen.add(text)
-            yield verbatim(f"Prompt of repeat {title}", text, depth.text and 3 * depth.text, True)
-    if "reply" in rest:
-        yield verbatim(f"Reply to repeat {title}", rest.pop("reply"), depth.text, True)
-    if rest:
-        yield verbatim(f"Details of repeat {title}", rest, depth.text, True)
+    if prompt is not None and (text := _conversation(prompt)) not in seen:
+        seen.add(text)
+        yield verbatim(f"Prompt of repeat {title}", text, depth.text and 3 * depth.text, True)
+    if reply is not None:
+        yield verbatim(f"Reply to repeat {title}", reply, depth.text, True)
 
 
 def _conversation(prompt: Any) -> str:
@@ -222,7 +223,7 @@ def _usage(usage: Usage | None) -> str:
     if not usage:
         return ""
     parts = [] if usage.latency is None else [seconds(usage.latency)]
-    tokens = {"in": usage.input_tokens, "out": usage.output_tokens}
+    tokens = {"tokens in": usage.input_tokens, "out": usage.output_tokens}
     parts += [f"{number:,} {way}" for way, number in tokens.items() if number is not None]
     return ", ".join(parts + ([] if usage.cost is None else [dollars(usage.cost)]))
 

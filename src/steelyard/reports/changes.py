@@ -1,8 +1,9 @@
 """The sections that hold a run against its baseline: the whole, the causes, and each slice."""
 
+from steelyard.analysis.regression import OVERALL_BLOCK
 from steelyard.analysis.report import Comparison, Group, Report, Shift, SliceShift
 from steelyard.analysis.wording import counted, listed, p_value
-from steelyard.reports.blocks import Block, Plot, Room, Section, Text, Tone, facts, table
+from steelyard.reports.blocks import Block, Plot, Room, Section, Text, facts, table
 from steelyard.reports.phrases import (
     cut,
     interval,
@@ -43,11 +44,7 @@ def comparison(report: Report, room: Room) -> Section:
     }
     blocks: list[Block] = [Text(classes), *_shifts(against)]
     blocks += facts({label: cut(listed(ids, 10), room.text) for label, ids in lists.items()})
-    # The suspects that were held are among the reasons for the decision.
-    cleared = [s.reason for s in against.suspects if s.decision == "PASS"]
-    cleared = [reason for reason in cleared if reason not in report.notes]
-    blocks += [Text(cut(reason, room.text), "warn") for reason in cleared[: room.rows]]
-    return Section(title, blocks + room.rest(len(cleared), "cleared suspect"))
+    return Section(title, blocks)
 
 
 def _shifts(against: Comparison) -> list[Block]:
@@ -63,7 +60,13 @@ def _shifts(against: Comparison) -> list[Block]:
         "Scored": [Text(scored) for _ in rows],
         "Test for a loss": [Text("" if s.p is None else p_value(s.p)) for _, s, _ in rows],
     }
-    return [table(columns)] if rows else []
+    blocks: list[Block] = [table(columns)] if rows else []
+    if any(s.p is not None and s.p <= OVERALL_BLOCK and s.delta.high > 0 for _, s, _ in rows):
+        why = (
+            "The test asks if these cases got worse. The interval speaks for more cases like them."
+        )
+        blocks.append(Text(why, "muted"))
+    return blocks
 
 
 def _change(delta: float, top: int) -> Text:
@@ -93,7 +96,7 @@ def attribution(report: Report, room: Room) -> Section:
             "Source": [Text(cause.capitalize()) for cause in shifts],
             "Meaning": [Text(meaning, "muted") for meaning in _CAUSES.values()],
             "Points": [
-                Text(signed(shift, 10), plot=Plot(end, min(end, 0.5), max(end, 0.5), mark=0.5))
+                Text(signed(shift, 10), plot=Plot(end, end, end, mark=0.5))
                 for shift, end in zip(shifts.values(), ends, strict=True)
             ],
             "Finding": [_finding(cause in moved.causes, shift) for cause, shift in shifts.items()],
@@ -113,12 +116,13 @@ def slices(report: Report, room: Room) -> Section:
         return Section("Slices", [])
     shifts = report.comparison.slices if report.comparison else {}
     scaled = any(summary.scaled for summary in report.evaluators.values())
-    moves = {name: _move(shifts.get(name), scaled) for name in report.slices}
+    tolerance = report.policy.tolerance
+    moves = {name: _move(shifts.get(name), scaled, tolerance) for name in report.slices}
 
     def rank(name: str) -> tuple[float, bool, float]:
         passing = report.slices[name].pass_rate
         return (
-            min(moves[name][0], 0),
+            moves[name][0],
             not _unchecked(shifts.get(name)),
             passing.value if passing else -1,
         )
@@ -144,9 +148,6 @@ def slices(report: Report, room: Room) -> Section:
     blocks = [*_fallen(report, fallen), table(columns), *room.rest(len(ranked), "slice", hidden)]
     if unchecked := [cut(name, room.text) for name in shifts if _unchecked(shifts[name])]:
         blocks.append(Text(f"Not checked, as the run stopped early: {listed(unchecked)}.", "warn"))
-    if small := [cut(name, room.text) for name, s in shifts.items() if s.too_small and s.checked]:
-        which = "every slice" if len(small) == len(ranked) else listed(small)
-        blocks.append(Text(f"Too small for the slice test ever to block: {which}.", "muted"))
     return Section("Slices", blocks)
 
 
@@ -154,18 +155,23 @@ def _unchecked(shift: SliceShift | None) -> bool:
     return bool(shift and not shift.checked)
 
 
-def _move(shift: SliceShift | None, scaled: bool) -> tuple[float, Text]:
-    """A slice's worst move as a share of the full range, and in words. A fall outranks a rise."""
-    if not shift:
+def _move(shift: SliceShift | None, scaled: bool, tolerance: float) -> tuple[float, Text]:
+    """How far a slice fell, as a negative share of the full range, and its move in words.
+
+    Any fall of the pass rate counts. A score always wobbles, so it must fall beyond the tolerance.
+    """
+    if not (shift and shift.pass_rate):
         return 0, Text("")
-    measures = [("", shift.pass_rate, 1), ("score ", shift.score if scaled else None, 10)]
-    moves = [(m.delta.value / top, label, top) for label, m, top in measures if m]
-    if not (moved := [move for move in moves if move[0]]):
-        return 0, Text("same" if moves else "", "muted")
-    share, label, top = min(moved, key=lambda move: move[0] > 0)
-    tone: Tone = "bad" if share < 0 else "good"
-    amount = signed(share * top, top)[1:] + (" points" if top == 1 else "")
-    return share, Text(f"{label}{'FELL' if share < 0 else 'rose'} {amount}", tone)
+    rate = shift.pass_rate.delta.value
+    score = shift.score.delta.value if scaled and shift.score else 0
+    by_rate, by_score = f"{signed(rate, 1)[1:]} points", signed(score, 10)[1:]
+    if rate < 0:
+        return rate, Text(f"FELL {by_rate}", "bad")
+    if score / 10 < -tolerance:
+        return score / 10, Text(f"score FELL {by_score}", "bad")
+    if rate > 0:
+        return 0, Text(f"rose {by_rate}", "good")
+    return 0, Text(f"score {signed(score, 10)}" if score else "same", "muted")
 
 
 def _passed(group: Group, shift: SliceShift | None) -> Text:

@@ -33,7 +33,6 @@ def results(report: Report, room: Room) -> Section:
     counts = [f"{cases.passed:,} passed", f"{cases.failed:,} failed"]
     counts += unscored(cases.errors, cases.pending)
     remark = ", ".join(counts) + (f"; {report.flaky:,} flaky" if report.flaky else "")
-    remark += f"; {trials} trials each" if trials > 1 else ""
     figures = [
         Figure("Cases", Text(f"{cases.total:,}"), remark),
         _estimate("Pass rate", report.pass_rate, 1, with_verdict(cases, trials)),
@@ -44,13 +43,16 @@ def results(report: Report, room: Room) -> Section:
     if report.total is not None and points(report.total) != mean(report.score, 10):
         remark = "The score weighted together with steadiness. No rule gates on it."
         figures.append(Figure("Total", Text(points(report.total)), remark))
-    failures = [f"{name} {number:,}" for name, number in report.failures.items()]
-    by = report.intervals_by
-    more = {
-        "Failures": cut(listed(failures, room.rows), 2 * room.text),
-        "Intervals": by and f'They count groups of "{cut(by, room.text)}", not single cases.',
-    }
-    return Section("Results", [Figures(figures), *facts(dict(more))])
+    blocks: list[Block] = [Figures(figures)]
+    if trials > 1:
+        rule = f"A case passes if all its {trials} trials do. The pass rate is the share of trials."
+        blocks.append(Text(rule, "muted"))
+    if failures := [f"{cut(name, room.text)} {n:,}" for name, n in report.failures.items()]:
+        blocks.append(Text(f"Cases by failure class: {listed(failures, room.rows)}."))
+    if report.intervals_by:
+        column = cut(report.intervals_by, room.text)
+        blocks.append(Text(f'These intervals count groups of "{column}", not single cases.'))
+    return Section("Results", blocks)
 
 
 def _estimate(label: str, estimate: Estimate | None, top: int, scored: str) -> Figure:

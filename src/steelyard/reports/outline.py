@@ -1,14 +1,18 @@
 """What a report says, and in which order. A section in `SECTIONS` appears in every format."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from steelyard.analysis.report import Report
 from steelyard.analysis.wording import counted
 from steelyard.reports import cases, changes, figures
 from steelyard.reports.blocks import TONES, Block, Fact, Facts, Room, Section, Text
 from steelyard.reports.phrases import cut
+
+REASONS_OF_A_RULE = 6
 
 
 class Outline(Struct, frozen=True):
@@ -54,26 +58,29 @@ def outline(report: Report, room: Room) -> Outline:
 
 
 def _rules(report: Report, room: Room) -> list[Block]:
-    rules = [
-        Fact(
-            check.decision,
-            f"{cut(check.reason, 2 * room.text)} (rule: {check.rule})",
-            TONES[check.decision],
-        )
-        for check in report.checks[: room.rows]
-    ]
-    return [Facts(rules), *room.rest(len(report.checks), "reason")]
+    """A rule that fires on many slices must not crowd out the others."""
+    said: Counter[tuple[str, str]] = Counter()
+    rules = []
+    for check in report.checks:
+        said[check.rule, check.decision] += 1
+        if said[check.rule, check.decision] <= REASONS_OF_A_RULE:
+            text = f"{cut(check.reason, 2 * room.text)} (rule: {check.rule})"
+            rules.append(Fact(check.decision, text, TONES[check.decision]))
+    if len(rules) == 1:
+        return [Text(rules[0].text)]
+    rest = replace(room, rows=len(rules)).rest(len(report.checks), "reason", " of the same rules")
+    return [Facts(rules), *rest]
 
 
 def _scope(report: Report) -> list[Block]:
-    ran, limits = counted(report.cases.total, "case"), []
-    if report.scope == "smoke":
-        limits.append(
-            f"This is a smoke run of {ran}, not the whole dataset. It cannot be a baseline."
-        )
+    ran = counted(report.cases.total, "case")
     if report.not_run:
-        limits.append(
+        limit = (
             f"This run stopped early: {ran} ran and {report.not_run:,} did not. It settles only"
             " the overall rule, and cannot be a baseline."
         )
-    return [Text(limit, "warn") for limit in limits]
+    elif report.scope == "smoke":
+        limit = f"This is a smoke run of {ran}, not the whole dataset. It cannot be a baseline."
+    else:
+        return []
+    return [Text(limit, "warn")]
