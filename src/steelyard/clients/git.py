@@ -1,0 +1,201 @@
+"""A folder or a git URL as files on this machine, pinned to a commit."""
+
+import os
+import re
+import shutil
+import signal
+from base64 import b64decode
+from contextlib import suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+
+from msgspec import Struct
+
+from steelyard.clients.credentials import Address
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Host
+from steelyard.core.values import digest, excerpt
+
+_URL = re.compile(r"(https?|ssh|git|file)://|\$\{env:|\w[\w.-]*@\w[\w.-]*:", re.IGNORECASE)
+_REF = re.compile(r"[\w@][^\x00-\x20:*?\[\\]*")
+"""Nothing that git could take for an option or a refspec."""
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=0")
+_ENVIRONMENT = {
+    "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "LC_ALL": "C",
+}
+_INHERITED = re.compile(r"(?!GIT_)|GIT_(SSH|SSL|CONFIG|PROXY|HTTP|EXEC_PATH)")
+"""Inside a git hook, the other GIT_ variables point at the user's own repository."""
+_VERBATIM = "* -filter -text -ident -working-tree-encoding\n"
+"""Overrides a repository's own attributes, which could start a filter program."""
+
+
+class Checkout(Struct, frozen=True):
+    path: Path
+    """From a commit, it has no `.git`, is shared between runs, and must not be written to."""
+    commit: str | None
+    """`None` for a folder that is used as it is."""
+
+
+def checkout(location: str, ref: str | None, host: Host) -> Checkout:
+    """`ref` is a branch, a tag or a commit; for a URL, the default branch if there is none.
+
+    A folder may lie anywhere inside its repository. Submodules and LFS files are not fetched,
+    and symbolic links stay links. Every fault is `BadInput`.
+    """
+    if ref is not None and not _REF.fullmatch(ref):
+        raise BadInput(f"{excerpt(ref)} cannot be a git ref. Name a branch, a tag or a commit.")
+    if _URL.match(location):
+        return _Mirror(*_without_login(location, host), host).tree(ref or "HEAD")
+    folder = (host.folder / location).absolute()
+    if "://" in location:
+        raise BadInput("a git URL must start with https://, http://, ssh://, git:// or file://.")
+    if not os.path.isdir(folder):  # noqa: PTH112  (Path raises on a name that is too long)
+        raise BadInput(f"there is no folder {excerpt(location)}. Name a folder or a git URL.")
+    return Checkout(folder.resolve(), None) if ref is None else _folder_at(folder, ref, host)
+
+
+def _folder_at(folder: Path, ref: str, host: Host) -> Checkout:
+    git = _Git(folder, host.timeout)
+    try:
+        repository = git("rev-parse", "--absolute-git-dir")
+        prefix, commit = git("rev-parse", "--show-prefix"), git.commit(ref)
+    except _Refused as error:
+        raise BadInput(f'"{ref}" cannot be read from {folder}: {error}') from None
+    root = _Mirror(repository, None, host).tree(commit).path
+    path = (root / prefix).resolve()
+    if not (path.is_dir() and path.is_relative_to(root)):
+        raise BadInput(f'at "{ref}" there is no folder {prefix}. Name another ref.')
+    return Checkout(path, commit)
+
+
+def _without_login(location: str, host: Host) -> tuple[str, str | None]:
+    """The URL as it may be shown and stored, and the `user:password` that it held."""
+    if location.lower().startswith(("http", "${env:")) and not re.match(r"[\w.-]+@", location):
+        address = Address.parse(location, host, ())
+        basic = address.headers.get("Authorization")
+        return address.public(), basic and b64decode(basic.split()[1]).decode()
+    if re.match(r"\w+://[^/@]*:[^/]*@", location):
+        raise BadInput("only an http or https URL can hold a password. For ssh, use a key.")
+    if not location.isprintable():
+        raise BadInput("the git URL holds a control character. Remove it.")
+    return location, None
+
+
+class _Refused(Exception):
+    """Git ended with an error. The message is its own."""
+
+
+class _Git:
+    def __init__(self, folder: Path, timeout: float) -> None:
+        self._folder, self._timeout = folder, timeout
+        self.settings = list(_SETTINGS)
+        self.environment = {k: v for k, v in os.environ.items() if _INHERITED.match(k)}
+        self.environment |= _ENVIRONMENT
+
+    def __call__(self, *arguments: str) -> str:
+        if not (program := shutil.which("git")):
+            raise BadInput("git is not installed. Install it, or name a folder with no ref.")
+        settings = [word for setting in self.settings for word in ("-c", setting)]
+        # In a session of its own it has no terminal, so ssh cannot prompt either.
+        with Popen(
+            [program, *settings, *arguments],
+            cwd=self._folder,
+            env=self.environment,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE,
+            start_new_session=True,
+        ) as process:
+            try:
+                out, err = process.communicate(timeout=self._timeout)
+            except TimeoutExpired:
+                message = f"git took over {self._timeout:g} s. Raise `timeout`."
+                raise BadInput(message) from None
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode:
+            raise _Refused(" ".join(err.decode(errors="replace").split()))
+        return os.fsdecode(out).removesuffix("\n")
+
+    def commit(self, ref: str) -> str:
+        try:
+            return self("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        except _Refused:
+            raise _Refused("there is no such branch, tag or commit.") from None
+
+
+class _Mirror:
+    """One repository in the cache: its objects, and a folder for each commit that was asked for."""
+
+    def __init__(self, url: str, login: str | None, host: Host) -> None:
+        self._url = url
+        self._home = host.cache.resolve() / "git" / digest(url)
+        self._objects = self._home / "repository"
+        self._git = _Git(self._home, host.timeout)
+        self._git.environment["GIT_DIR"] = str(self._objects)
+        if login is not None:
+            self._log_in(login)
+
+    def _log_in(self, login: str) -> None:
+        """For this server alone, off the command line, and past any helper that would store it."""
+        if not login.isprintable():
+            raise BadInput("the login in the git URL holds a control character. Remove it.")
+        user, _, password = login.partition(":")
+        origin = "/".join(self._url.split("/")[:3])
+        self._git.environment["STEELYARD_GIT_LOGIN"] = f"username={user}\npassword={password}"
+        helper = '!f() { printf "%s\\n" "$STEELYARD_GIT_LOGIN"; }; f'
+        self._git.settings += ["credential.helper=", f"credential.{origin}.helper={helper}"]
+
+    def tree(self, ref: str) -> Checkout:
+        if _COMMIT.fullmatch(ref) and (self._home / ref).is_dir():
+            return Checkout(self._home / ref, ref)
+        from filelock import FileLock
+
+        try:
+            self._home.mkdir(parents=True, exist_ok=True)
+            # Whoever holds the lock is bound by a timeout, and a crash releases it.
+            with FileLock(self._home / "lock"):
+                commit = self._fetch(ref)
+                if not (self._home / commit).is_dir():
+                    self._unpack(commit)
+        except (_Refused, OSError) as error:
+            raise BadInput(f'"{ref}" cannot be fetched from {self._url}: {error}') from None
+        return Checkout(self._home / commit, commit)
+
+    def _fetch(self, ref: str) -> str:
+        git = self._git
+        for stale in self._objects.rglob("*.lock"):  # left by a fetch that was killed
+            stale.unlink()
+        git("init", "--quiet", "--bare", "--template=")
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
+        try:
+            git(*fetch, "--depth=1", "--", self._url, f"+{ref}:refs/wanted")
+            return git.commit("refs/wanted")
+        except _Refused:
+            # A short hash, `main~2` or a plain file server: each takes the whole history.
+            deepen = ["--unshallow"] if (self._objects / "shallow").exists() else []
+            wanted = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+            if head := re.match(r"(HEAD|@)(?=$|[~^])", ref):
+                wanted.append("+HEAD:refs/wanted")
+                ref = f"refs/wanted{ref[head.end() :]}"
+            git(*fetch, "--prune", *deepen, "--", self._url, *wanted)
+            return git.commit(ref)
+
+    def _unpack(self, commit: str) -> None:
+        """The folder gets its name only when it is whole."""
+        partial = self._home / "partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        (self._objects / "info").mkdir(exist_ok=True)
+        (self._objects / "info" / "attributes").write_text(_VERBATIM)
+        (self._objects / "index").unlink(missing_ok=True)
+        self._git(f"--work-tree={partial}", "read-tree", "--reset", "-u", commit)
+        partial.rename(self._home / commit)
