@@ -20,7 +20,8 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 from servers import in_turn, openai_reply, serve
 
-from steelyard.analysis.report import CaseView, Check, Report
+from steelyard.analysis.report import Report
+from steelyard.core.views import CaseView, Check
 from steelyard.reports import html, junit, markdown, terminal
 
 PASS, BLOCK, BAD_INPUT, REVIEW, INVALID = range(5)

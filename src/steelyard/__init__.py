@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from steelyard.core import __version__
 from steelyard.core.errors import BadInput, CallError, Stop, StoreError
-from steelyard.core.plugins import Evaluator, Host, Recording, Source, Target
+from steelyard.core.plugins import Evaluator, Host, Recording, Scenario, Source, Target
 from steelyard.core.policy import Policy
-from steelyard.core.values import Abstain, Case, Output, Score, ToolCall, Usage
+from steelyard.core.values import Abstain, Case, Evidence, Issue, Output, Score, ToolCall, Usage
 
 if TYPE_CHECKING:
-    from steelyard.analysis.report import CaseView, Report
+    from steelyard.analysis.report import Report
+    from steelyard.core.views import CaseView
     from steelyard.service.pending import Interrupted
     from steelyard.service.run import Run
     from steelyard.service.workspace import Workspace, aevaluate, evaluate
@@ -22,13 +23,16 @@ __all__ = [
     "Case",
     "CaseView",
     "Evaluator",
+    "Evidence",
     "Host",
     "Interrupted",
+    "Issue",
     "Output",
     "Policy",
     "Recording",
     "Report",
     "Run",
+    "Scenario",
     "Score",
     "Source",
     "Stop",
@@ -43,7 +47,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CaseView": "analysis.report",
+    "CaseView": "core.views",
     "Report": "analysis.report",
     "Interrupted": "service.pending",
     "Run": "service.run",

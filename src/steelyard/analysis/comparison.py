@@ -7,9 +7,10 @@ from math import fsum
 from msgspec import Struct
 
 from steelyard.analysis.intervals import estimate
-from steelyard.analysis.report import Change, Comparison, Shift, SliceShift
+from steelyard.analysis.report import Comparison, Shift, SliceShift
 from steelyard.analysis.results import CaseResult, Graded
 from steelyard.analysis.shuffle import Pair, least_p, p_worse
+from steelyard.core.views import Change
 
 SLICE_BLOCK = 0.015
 CERTAIN_LOSS = 0.001
@@ -127,7 +128,7 @@ def compare(
             round(top * fsum(_mean(two[side]) * n for two, n in pairs.items()) / pairs.total(), 10)
             for side in (0, 1)
         )
-        return Shift(was_, now_, delta, p)
+        return Shift(was_, now_, delta, pairs.total(), p)
 
     def slice_shift(name: str, cases: PairTally) -> SliceShift:
         pairs = measured(cases, passes)

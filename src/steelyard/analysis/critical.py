@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from steelyard.analysis.comparison import Pairing
-from steelyard.analysis.report import Check, Known, Suspect
+from steelyard.analysis.report import Known, Suspect
 from steelyard.analysis.results import CaseResult, Graded
 from steelyard.analysis.shuffle import p_worse
 from steelyard.analysis.wording import listed, p_value
 from steelyard.core.records import Decision
+from steelyard.core.views import Check
 
 FRESH_TRIALS = 10
 BLOCK_BUDGET = 0.01

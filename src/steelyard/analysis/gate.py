@@ -6,12 +6,13 @@ from msgspec import Struct, structs
 
 from steelyard.analysis import critical, regression, rules
 from steelyard.analysis.comparison import Pairing, compare
-from steelyard.analysis.report import Check, Comparison, Known
+from steelyard.analysis.report import Comparison, Known
 from steelyard.analysis.results import CaseResult, Grading
 from steelyard.analysis.summary import Summary, summarize
 from steelyard.analysis.wording import counted, listed, percent
 from steelyard.core.policy import Policy
 from steelyard.core.records import Decision, Rule
+from steelyard.core.views import Check
 
 PRECEDENCE: tuple[Decision, ...] = ("INVALID", "BLOCK", "REVIEW", "PASS")
 

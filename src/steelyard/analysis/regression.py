@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Literal
 
 from steelyard.analysis.comparison import CERTAIN_LOSS, SLICE_BLOCK
-from steelyard.analysis.report import Check, Comparison, Shift
+from steelyard.analysis.report import Comparison, Shift
 from steelyard.analysis.shuffle import holm
 from steelyard.analysis.wording import counted, listed, p_value, percent
 from steelyard.core.records import Decision
+from steelyard.core.views import Check
 
 OVERALL_BLOCK = 0.025
 SLICE_REVIEW = 0.10

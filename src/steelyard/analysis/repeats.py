@@ -52,6 +52,11 @@ def least_repeats(rule: Rule, critical: bool) -> int:
     return max(count, FULL) if critical and rule.is_model else count
 
 
+def most_repeats(rule: Rule, critical: bool) -> int:
+    count = FULL if rule.repeats == "auto" else least_repeats(rule, critical)
+    return max(count, CLOSE_CALL) if critical and count >= FULL else count
+
+
 def planned(rule: Rule, critical: bool, asked: Asked) -> int:
     """How many repeats this output needs, given the answers so far."""
     count = least_repeats(rule, critical)
@@ -120,6 +125,8 @@ def _one_voice(rule: Rule, critical: bool, voice: int, asked: Asked) -> Grade:
 
     failure = next((mark.failure for mark in usable if mark.failure), rule.failure)
     unconditional = FIRST if rule.repeats == "auto" else least_repeats(rule, critical)
+    if replayed := usable[0].replayed:  # one look at the output, however many it took back then
+        unconditional = 1
     return Grade(
         outcome="pending" if passed is None else "pass" if passed else "fail",
         score=None if passed is None else score,
@@ -127,7 +134,9 @@ def _one_voice(rule: Rule, critical: bool, voice: int, asked: Asked) -> Grade:
         scaled=scaled,
         repeats=tuple(s for s, m in zip(shares, usable, strict=True) if m.repeat < unconditional),
         plain_mean=mean,
-        confidence=max(0.0, confidence) if len(usable) > 1 or rule.steady else None,
+        confidence=max(0.0, confidence)
+        if (len(usable) > 1 and not replayed) or rule.steady
+        else None,
         dropped=() if dropped is None else ((voice, usable[dropped].repeat),),
     )
 

@@ -1,17 +1,14 @@
 """The shape of a report, which is also what `--json` prints. Scores run from 0 to 10."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from steelyard.analysis.intervals import Estimate
 from steelyard.core.policy import Policy
-from steelyard.core.records import Decision, Manifest, Outcome
-from steelyard.core.values import ToolCall, Usage
+from steelyard.core.records import Decision, Manifest
+from steelyard.core.views import Check, Highlight, Table
 
-Change = Literal[
-    "regressed", "improved", "unchanged_pass", "unchanged_fail", "undecided", "new", "changed"
-]
 Cause = Literal["target", "judge", "dataset"]
 
 
@@ -28,6 +25,9 @@ class Group(Counts, frozen=True):
 
     pass_rate: Estimate | None
     score: Estimate | None
+    rated: int
+    """The cases that `pass_rate` is the mean of."""
+    scored: int
 
 
 class Shares(Struct, frozen=True):
@@ -71,6 +71,7 @@ class Shift(Struct, frozen=True):
     baseline: float
     candidate: float
     delta: Estimate
+    cases: int
     p: float | None
     """The chance of a loss this large if nothing changed. Null for a slice within tolerance."""
 
@@ -130,18 +131,13 @@ class Comparison(Struct, frozen=True, kw_only=True):
     attribution: Attribution | None = None
 
 
-class Check(Struct, frozen=True):
-    """What one rule of the policy says about the run."""
-
-    rule: str
-    decision: Decision
-    reason: str
-
-
 class Spending(Struct, frozen=True):
     """What the calls of one side took. A sum is null where no reply gave its part."""
 
     calls: int
+    """Outputs, or judgments."""
+    requests: int
+    """With retries, and both orders of a pairwise judgment."""
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
@@ -155,78 +151,6 @@ class Known(Struct, frozen=True):
 
     flaky: bool
     failures: list[str]
-
-
-class Side(Struct, frozen=True, kw_only=True):
-    """How a case went in one run."""
-
-    outcome: Outcome
-    failure: str | None
-    reason: str | None
-    score: float | None
-    passed_trials: int
-    total_trials: int
-
-
-class Highlight(Side, frozen=True, kw_only=True):
-    id: str
-    critical: bool
-    flaky: bool
-    slice: str | list[str] | None
-    change: Change | None = None
-    baseline: Side | None = None
-
-
-class JudgmentView(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    evaluator: str
-    repeat: int
-    outcome: str
-    value: float | None
-    failure: str | None
-    reason: str
-    voice: int = 0
-    dropped: bool = False
-    """Left out of the trimmed score."""
-    superseded: bool = False
-    """An error that a later attempt replaced."""
-    details: dict[str, Any] | None = None
-    usage: Usage | None = None
-
-
-class GradeView(Struct, frozen=True):
-    outcome: Outcome
-    score: float | None
-    plain_mean: float | None
-    confidence: float | None
-    failure: str | None
-    reason: str | None
-
-
-class TrialView(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    outcome: Outcome
-    output: Any
-    score: float | None
-    failure: str | None
-    reason: str | None
-    grades: dict[str, GradeView]
-    judgments: list[JudgmentView]
-    messages: list[dict[str, Any]] | None = None
-    tool_calls: list[ToolCall] | None = None
-    usage: Usage | None = None
-    details: dict[str, Any] = {}
-
-
-class CaseView(Highlight, frozen=True, kw_only=True):
-    """A case with all its evidence: one line of an export."""
-
-    input: Any
-    context: Any
-    expected: Any
-    metadata: dict[str, Any]
-    trials: list[TrialView]
-    baseline_trials: list[TrialView] = []
-    confirmation_trials: list[TrialView] = []
-    baseline_confirmation_trials: list[TrialView] = []
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -246,6 +170,8 @@ class Report(Struct, frozen=True, kw_only=True):
     flaky: int
     pass_rate: Estimate | None
     score: Estimate | None
+    rated: int
+    """The cases that `pass_rate` is the mean of."""
     scored: int
     """The cases that `score` is the mean of."""
     total: float | None
@@ -261,6 +187,14 @@ class Report(Struct, frozen=True, kw_only=True):
     failures: dict[str, int]
     """Cases by primary class."""
     comparison: Comparison | None
+    tables: list[Table] = []
+    """A scenario's own figures."""
+    issues: dict[str, int] = {}
+    """By severity."""
+    files: list[str] = []
+    """The reports that a scenario wrote."""
+    replays: int = 0
+    """Outputs and grades that came from an earlier run. None counts as a trial or a repeat."""
     highlights: list[Highlight]
     """The first cases to look at, most pressing first. An export has them all."""
     spending: dict[str, Spending]

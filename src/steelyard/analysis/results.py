@@ -32,6 +32,8 @@ class Graded(Struct, frozen=True, eq=False, gc=False):
     passes: tuple[float, ...]
     """1 or 0 for each trial that passed or failed."""
     scores: tuple[float, ...]
+    found: bool = False
+    """Some judgment has issues or files."""
 
     @property
     def share(self) -> float | None:
@@ -90,7 +92,8 @@ class Grading:
         for trial, group in marks:
             by_trial[trial] = by_trial.get(trial, ()) + group
         count = max(self.trials, max(by_trial, default=0) + 1)
-        return _together([self._trial(critical, by_trial.get(n, ())) for n in range(count)])
+        found = any(mark.found for _, group in marks for mark in group)
+        return _together([self._trial(critical, by_trial.get(n, ())) for n in range(count)], found)
 
     def _read_trial(self, critical: bool, marks: tuple[Mark, ...]) -> Trial:
         if not marks:
@@ -112,8 +115,8 @@ class Grading:
         return Trial(worst.outcome, score, worst.failure, grades)
 
 
-def _together(trials: Sequence[Trial]) -> Graded:
+def _together(trials: Sequence[Trial], found: bool = False) -> Graded:
     worst = min(trials, key=lambda trial: WORST_FIRST.index(trial.outcome))
     passes = [float(t.outcome == "pass") for t in trials if t.outcome in ("pass", "fail")]
     scores = [trial.score for trial in trials if trial.score is not None]
-    return Graded(tuple(trials), worst.outcome, worst.failure, tuple(passes), tuple(scores))
+    return Graded(tuple(trials), worst.outcome, worst.failure, tuple(passes), tuple(scores), found)

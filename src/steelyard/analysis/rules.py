@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from steelyard.analysis.report import Check, EvaluatorSummary, Group
+from steelyard.analysis.report import EvaluatorSummary, Group
 from steelyard.analysis.results import CaseResult
 from steelyard.analysis.summary import Summary
 from steelyard.analysis.wording import counted, listed, percent
 from steelyard.core.policy import Least, Policy
 from steelyard.core.records import Rule, TargetVersion
+from steelyard.core.views import Check
 
 
 def quality(policy: Policy, summary: Summary, results: Sequence[CaseResult]) -> Iterator[Check]:

@@ -111,6 +111,8 @@ def _group(tally: Tally) -> Group:
         pending=outcomes["pending"],
         pass_rate=_estimate(tally, lambda graded: graded.passes, 1),
         score=_estimate(tally, lambda graded: graded.scores, 10),
+        rated=count(tally, lambda graded: bool(graded.passes)),
+        scored=count(tally, lambda graded: bool(graded.scores)),
     )
 
 

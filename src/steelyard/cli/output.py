@@ -50,7 +50,7 @@ def deliver(
             if (path := files[format])
         }
         try:
-            with _stdout_kept_clean(), _stopped_by_signals(), progress_bar() as progress:
+            with stdout_kept_clean(), _stopped_by_signals(), progress_bar() as progress:
                 run = work(progress)
         except Interrupted as interrupted:
             run = interrupted.run
@@ -88,7 +88,7 @@ def style() -> dict[str, Any]:
 
 
 @contextmanager
-def _stdout_kept_clean() -> Iterator[None]:
+def stdout_kept_clean() -> Iterator[None]:
     """What a user's function prints, from Python or below it, goes to standard error."""
     sys.stdout.flush()
     saved = os.dup(1)

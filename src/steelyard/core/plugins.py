@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
 from msgspec import Meta, Struct
 
 from steelyard.core.values import Abstain, Case, Output, Score
+from steelyard.core.views import CaseView, Check, Table
 
 T = TypeVar("T")
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -22,6 +23,8 @@ class Host(Protocol):
 
     folder: Path
     """Where the experiment's relative paths start."""
+    cache: Path
+    """A folder that outlives the run, for what is slow to fetch. It may not exist yet."""
     timeout: float
     """Seconds for one call. A plugin that waits on anything enforces this itself."""
     retries: int
@@ -62,6 +65,10 @@ class Plugin(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=Tru
     def models(self) -> list[dict[str, Any]]:
         """For the manifest: each model's `name` and the settings in effect, as known so far."""
         return []
+
+    def facts(self) -> dict[str, Any]:
+        """For the manifest: what else a reader must know to trust or repeat the run."""
+        return {}
 
 
 class Source(Plugin):
@@ -104,6 +111,17 @@ class Recording(Application):
 Verdict = bool | float | Score | Abstain
 
 
+class Known(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """An output whose verdict is beyond doubt."""
+
+    input: Any
+    output: Any
+    label: Literal["pass", "fail"]
+    context: Any = None
+    expected: Any = None
+    metadata: dict[str, Any] = {}
+
+
 class Evaluator(Plugin, kw_only=True):
     """Judges one output. The engine applies the options below, so a plugin never does.
 
@@ -118,6 +136,8 @@ class Evaluator(Plugin, kw_only=True):
     negate: bool = False
     failure: str | None = None
     required: bool = True
+    health: list[Known] = []
+    """Judged before each run. One wrong verdict makes the run INVALID."""
 
     default_failure: ClassVar[str] = "other"
     steady: ClassVar[bool] = True
@@ -126,6 +146,8 @@ class Evaluator(Plugin, kw_only=True):
     """A model judge: its repeats default to `auto`, and a critical case gets at least five."""
     paid: ClassVar[bool] = False
     """Each call costs money or leaves the machine: it is paced, counted, and stored at once."""
+    reusable: ClassVar[bool] = False
+    """An unchanged case with an unchanged output takes its grade from an earlier run."""
 
     def __call__(self, case: Case, output: Output) -> Verdict | Awaitable[Verdict]:
         """Judge once. `Stop` ends the run; any other exception is an evaluator error."""
@@ -142,3 +164,27 @@ class Evaluator(Plugin, kw_only=True):
     def reads(self) -> set[str]:
         """The metadata columns that the verdict rests on. Editing one changes the case."""
         return set()
+
+
+class Conclusion(Struct, frozen=True, kw_only=True):
+    checks: list[Check] = []
+    """Each holds the run at its decision, on top of the policy."""
+    tables: list[Table] = []
+    files: dict[str, str] = {}
+    notes: list[str] = []
+
+
+class Scenario(Plugin):
+    """A kind of application, with the experiment that suits it."""
+
+    def experiment(self) -> dict[str, Any]:
+        """Any of `dataset`, `target`, `evaluators`, `policy`, `taxonomy`, `trials`, `concurrency`.
+
+        A source, target or evaluator is its spec, or a plugin that the engine will prepare. The
+        user's own evaluators, policy rules and classes are added; their other keys replace these.
+        """
+        raise NotImplementedError
+
+    def conclude(self, cases: Iterator[CaseView]) -> Conclusion:
+        """The scenario's own reading of a run, which may be a subset or unfinished."""
+        return Conclusion()

@@ -4,10 +4,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from steelyard.core.values import Usage
+from steelyard.core.values import Issue, Usage
 
 Outcome = Literal["pass", "fail", "error", "pending"]
 Decision = Literal["PASS", "REVIEW", "BLOCK", "INVALID"]
+
+PASS_MARK = 0.7
+"""The default threshold, as a share of the way up the scale."""
 
 TARGET = "target"
 """The key of the one judgment that an output gets when the target itself was at fault."""
@@ -24,12 +27,17 @@ class Mark(Struct, frozen=True, omit_defaults=True, gc=False):
     repeat: int = 0
     voice: int = 0
     """Which member of a panel."""
+    replayed: bool = False
+    found: bool = False
+    """It has issues or files."""
 
 
 class Judgment(Mark, frozen=True, omit_defaults=True, gc=False):
     reason: str = ""
     details: dict[str, Any] | None = None
     usage: Usage | None = None
+    issues: list[Issue] | None = None
+    files: dict[str, str] | None = None
 
 
 class Rule(Struct, frozen=True, kw_only=True):
@@ -43,7 +51,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     weight: float = 1.0
     required: bool = True
     scale: tuple[float, float] | None = None
-    threshold: float = 0.7
+    threshold: float = PASS_MARK
     negate: bool = False
     failure: str = "other"
     repeats: int | Literal["auto"] = 1
@@ -90,6 +98,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     seed: int
     models: dict[str, list[dict[str, Any]]] = {}
     """The settings in effect, for the target and for each evaluator that calls a model."""
+    facts: dict[str, dict[str, Any]] = {}
+    """What else a plugin puts on record, such as its isolation and the commits that it read."""
     git: dict[str, Any] | None = None
     environment: dict[str, str] = {}
     regraded_from: str | None = None

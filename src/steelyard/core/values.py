@@ -1,7 +1,7 @@
 """What travels through a run: a case, the target's output, and an evaluator's answer."""
 
 from hashlib import sha256
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -92,6 +92,25 @@ class Output(Struct, frozen=True, omit_defaults=True, gc=False):
         return as_text(self.value)
 
 
+Severity = Literal["critical", "major", "minor"]
+"""Following it breaks or harms; it is wrong or misleading; it is incomplete or untidy."""
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
+    quote: str
+    file: str | None = None
+    line: int | None = None
+
+
+class Issue(Struct, frozen=True, gc=False):
+    """Something to fix that an evaluator found."""
+
+    title: str
+    severity: Severity
+    dimension: str
+    evidence: list[Evidence] = []
+
+
 class Score(Struct, frozen=True, gc=False):
     """An evaluator's verdict: a bool, or a number on its scale.
 
@@ -105,6 +124,9 @@ class Score(Struct, frozen=True, gc=False):
     details: dict[str, Any] | None = None
     """Evidence kept for inspection, such as a judge's prompt and reply."""
     usage: Usage | None = None
+    issues: list[Issue] | None = None
+    files: dict[str, str] | None = None
+    """Reports, as text by file name."""
 
 
 class Abstain(Struct, frozen=True, gc=False):

@@ -1,8 +1,7 @@
 """Applying the policy to what a job found, and recording the report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from math import ceil, fsum
 
 import msgspec
 from msgspec import Struct, structs
@@ -12,31 +11,35 @@ from steelyard.analysis.comparison import Pairing
 from steelyard.analysis.regression import Settled
 from steelyard.analysis.report import (
     Attribution,
-    Check,
     Comparison,
     Counts,
     Group,
-    Highlight,
     Known,
     Report,
-    Spending,
 )
 from steelyard.analysis.results import CaseResult, Graded
 from steelyard.analysis.wording import counted, listed
+from steelyard.core.plugins import Conclusion
 from steelyard.core.policy import Policy
 from steelyard.core.records import Rule
 from steelyard.core.values import canonical, digest
+from steelyard.core.views import Check, Highlight
+from steelyard.engine.attachments import collect
 from steelyard.engine.kit import Kit
+from steelyard.engine.replays import CACHED, REUSED
+from steelyard.engine.secrets import Secrets
 from steelyard.engine.sides import fresh_trials
+from steelyard.engine.spending import spent
 from steelyard.engine.views import CALM, Beside, Viewer
 from steelyard.spec.experiment import Experiment
-from steelyard.store import evidence, runs
+from steelyard.store import attachments, runs
 from steelyard.store.cases import all_cases, encode
 from steelyard.store.database import Database
 from steelyard.store.runs import Brief, StoredRun
 
 HIGHLIGHTS_OF_A_KIND = 10
 LONGEST_REASON = 1000
+SCENARIO = "scenario."
 
 
 class Baseline(Struct, frozen=True):
@@ -75,7 +78,17 @@ def conclude(
     manifest, baseline = run.manifest, found.baseline
     evaluators = manifest.evaluators
     against = _against(db, run, baseline, policy, found) if baseline else None
-    given = [*found.checks, *rules.provenance(policy, manifest.target, run.smoke)]
+    beside = Beside(baseline.run, baseline.rules, baseline.pairing) if baseline else None
+    viewer = Viewer(db, run, found.results, beside)
+    reading = _reading(db, run, kit if own else None, viewer)
+    issues, files = collect(viewer.views([one for one in found.results if one.graded.found]))
+    files = {**reading.files, **files}
+    spending = spent(db, run.info)
+    cached, reused = (
+        spending.pop(side).calls if side in spending else 0 for side in (CACHED, REUSED)
+    )
+    smoke = run.smoke or bool(cached)
+    given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
     given += _blind(baseline) if baseline else ()
     ruling = gate.decide(policy, evaluators, found.results, against, manifest.seed, given)
     figures, comparison = ruling.summary, ruling.comparison
@@ -90,8 +103,7 @@ def conclude(
     )
     stability = experiment.stability
     pass_at_k, pass_all_k = summary.by_k(figures.tally, manifest.trials)
-    models = {**manifest.models, **(kit.models() if kit and own else {})}
-    beside = Beside(baseline.run, baseline.rules, baseline.pairing) if baseline else None
+    on_record = kit.on_record() if kit and own else {}
     report = Report(
         run=run.info.id,
         experiment=run.info.experiment,
@@ -99,14 +111,15 @@ def conclude(
         decision=ruling.decision,
         reasons=[check.reason for check in ruling.checks],
         checks=ruling.checks,
-        notes=[*found.notes, *_notes(policy, figures, comparison, baseline, found)],
-        scope="smoke" if len(found.results) < len(run.members) else "full",
+        notes=[*found.notes, *reading.notes, *_notes(policy, figures, comparison, baseline, found)],
+        scope="smoke" if smoke or len(found.results) < len(run.members) else "full",
         not_run=len(run.positions) - len(found.results),
         cases=Counts(*structs.astuple(overall)[:5]),
         flaky=summary.count(figures.tally, lambda graded: graded.flaky),
         pass_rate=overall.pass_rate,
         score=overall.score,
-        scored=summary.count(figures.tally, lambda graded: bool(graded.scores)),
+        rated=overall.rated,
+        scored=overall.scored,
         total=trust.total(
             evaluators,
             overall.score.value if overall.score else None,
@@ -121,14 +134,46 @@ def conclude(
         slices=figures.slices,
         failures=summary.failures(figures.tally),
         comparison=comparison,
-        highlights=_highlights(Viewer(db, run, found.results, beside)),
-        spending=_spending(db, run),
+        tables=reading.tables,
+        issues=dict(Counter(issue.severity for issue in issues)),
+        files=list(files),
+        replays=cached + reused,
+        highlights=_highlights(viewer),
+        spending=spending,
         accepted=critical.inherit(against.pairing, against.known) if against else {},
         policy=policy,
-        manifest=structs.replace(manifest, policy=digest(policy), models=models),
+        manifest=structs.replace(manifest, policy=digest(policy), **on_record),
     )
-    body = encode(report)
-    if kit and (clean := kit.host.secrets.scrub_json(body)) is not body:
+    secrets = kit.host.secrets if kit else Secrets()
+    with db.transaction():
+        report = _record(db, run, report, secrets, found.positions, own)
+        if own:
+            attachments.add(db, run.info, "issue", ((one.id, encode(one)) for one in issues))
+            texts = ((name, secrets.scrub(text).encode()) for name, text in files.items())
+            attachments.add(db, run.info, "file", texts)
+    return report
+
+
+def _reading(db: Database, run: StoredRun, kit: Kit | None, viewer: Viewer) -> Conclusion:
+    """The scenario's conclusion. Deciding again takes it from the run's own report."""
+    if kit and not kit.scenario:
+        return Conclusion()
+    if kit and kit.scenario:
+        reading = kit.scenario.plugin.conclude(viewer.views(viewer.results))
+        held = (check for check in reading.checks if check.decision != "PASS")
+        checks = [structs.replace(check, rule=SCENARIO + check.rule) for check in held]
+        return structs.replace(reading, checks=checks)
+    report = msgspec.json.decode(runs.ending(db, run.info)[0], type=Report)
+    files = {name: text.decode() for name, text in attachments.read(db, run.info, "file")}
+    checks = [check for check in report.checks if check.rule.startswith(SCENARIO)]
+    return Conclusion(checks=checks, tables=report.tables, files=files)
+
+
+def _record(
+    db: Database, run: StoredRun, report: Report, secrets: Secrets, ran: Sequence[int], own: bool
+) -> Report:
+    body, comparison = encode(report), report.comparison
+    if (clean := secrets.scrub_json(body)) is not body:
         body, report = clean, msgspec.json.decode(clean, type=Report)
     brief = Brief(
         decision=report.decision,
@@ -138,7 +183,7 @@ def conclude(
         total=report.cases.total,
         score=report.score.value if report.score else None,
     )
-    positions = found.positions if report.not_run else None
+    positions = ran if report.not_run else None
     runs.add_decision(db, run.info, brief, body, own=own, positions=positions)
     return report
 
@@ -221,29 +266,3 @@ def _highlights(viewer: Viewer) -> list[Highlight]:
             fields["baseline"] = structs.replace(was, reason=was.reason[:LONGEST_REASON])
         highlights.append(Highlight(**fields))
     return highlights
-
-
-def _spending(db: Database, run: StoredRun) -> dict[str, Spending]:
-    sides = defaultdict(list)
-    for side, _, *usage in evidence.calls(db, run.info):
-        sides[side].append(usage)
-    spending = {}
-    for side, calls in sorted(sides.items(), reverse=True):
-        latencies, inputs, outputs, costs = (
-            sorted(value for value in column if value is not None)
-            for column in zip(*calls, strict=True)
-        )
-        unpriced = any(cost is None and (sent or got) for _, sent, got, cost in calls)
-        median, slow = (
-            round(latencies[ceil(share * len(latencies)) - 1], 4) if latencies else None
-            for share in (0.5, 0.95)
-        )
-        spending[side] = Spending(
-            calls=len(calls),
-            input_tokens=sum(inputs) if inputs else None,
-            output_tokens=sum(outputs) if outputs else None,
-            cost=round(fsum(costs), 10) if costs and not unpriced else None,
-            latency_median=median,
-            latency_p95=slow,
-        )
-    return spending

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
 from steelyard.core.errors import Stop
@@ -13,11 +15,14 @@ from steelyard.spec.experiment import Spec
 
 T = TypeVar("T")
 
+TAB: ContextVar[list[int] | None] = ContextVar("tab", default=None)
+"""The requests of the call in hand. Tasks that the call starts share it."""
+
 
 class RunHost:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, cache: Path) -> None:
         experiment = spec.experiment
-        self.folder = spec.origin.folder
+        self.folder, self.cache = spec.origin.folder, cache
         self.timeout, self.retries = experiment.timeout, experiment.retries
         self.secrets = Secrets()
         self.requests = 0
@@ -56,6 +61,8 @@ class RunHost:
                 " Give each model a price, or use budget.calls."
             )
         self.requests += 1
+        if tab := TAB.get():
+            tab[0] += 1
 
     def spent(self, usage: Usage) -> None:
         self.cost += usage.cost or 0

@@ -1,7 +1,7 @@
 """Reading an experiment's cases, each checked against the plugins before anything is stored."""
 
 import random
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -38,6 +38,15 @@ class Inspection:
         ]
         self.slices: set[str] = set()
 
+    def cases_of(self, source: Part[Source]) -> Iterator[tuple[int, Case]]:
+        """A complaint about an option gets the experiment's line; any other has its own place."""
+        try:
+            yield from source.plugin.cases()
+        except BadInput as error:
+            if not error.option:
+                raise
+            raise self._origin.error((*source.steps, *error.option), str(error)) from None
+
     def see(self, case: Case) -> None:
         for check, part in self._checks:
             try:
@@ -64,9 +73,9 @@ def read(
     sources: Sequence[Part[Source]], snapshot: Snapshot, inspection: Inspection, secrets: Secrets
 ) -> None:
     seen: dict[str, int] = {}  # one number for the source and the line, to keep a million small
-    for number, source in enumerate(part.plugin for part in sources):
-        before = snapshot.size
-        for line, case in source.cases():
+    for number, part in enumerate(sources):
+        before, source = snapshot.size, part.plugin
+        for line, case in inspection.cases_of(part):
             if case.id in seen:
                 which, first = divmod(seen[case.id], 1 << _LINE_BITS)
                 raise BadInput(
@@ -76,7 +85,7 @@ def read(
                 )
             seen[case.id] = number << _LINE_BITS | line
             body = case_body(case)
-            if secrets and (clean := secrets.scrub_json(body)) is not body:
+            if (clean := secrets.scrub_json(body)) is not body:
                 case, body = decode_case(clean), clean
             try:
                 inspection.see(case)

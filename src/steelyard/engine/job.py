@@ -15,12 +15,14 @@ from steelyard.analysis import regression
 from steelyard.analysis.attribution import moved
 from steelyard.analysis.comparison import Pairing, compare
 from steelyard.analysis.critical import FRESH_TRIALS
-from steelyard.analysis.report import Check, Report
+from steelyard.analysis.report import Report
 from steelyard.analysis.results import CaseResult
 from steelyard.core.errors import Stop
 from steelyard.core.plugins import Target
 from steelyard.core.policy import Policy
 from steelyard.core.records import Rule
+from steelyard.core.views import Check
+from steelyard.engine import health
 from steelyard.engine import sides as stored
 from steelyard.engine.conclusion import Baseline, Findings, conclude
 from steelyard.engine.early import Schedule
@@ -62,6 +64,14 @@ class Order(Struct, kw_only=True):
     own: bool
     """The decision ends the run. Otherwise it is one more beside it, and the run is left as is."""
     notes: list[str] = []
+
+    def work(self, positions: Sequence[int]) -> Work:
+        """The run's own trials of these cases."""
+        assert self.kit
+        target = self.kit.target.plugin if self.kit.target else None
+        fixed = isinstance(target, Target) or (target and self.experiment.trials)
+        trials = self.run.manifest.trials if fixed else None
+        return Work(self.run, positions, self.kit.graders, target, trials)
 
 
 class Job:
@@ -117,12 +127,15 @@ class Job:
             kit.host,
             payer=self._order.run.info.key,
             concurrency=self._order.experiment.concurrency,
+            cache=self._order.experiment.cache,
             advance=self._progress.advance,
         )
 
     async def _gather(self) -> None:
         order, found = self._order, self._found
         run, baseline = order.run, order.baseline
+        if self._runner and order.kit and order.own:
+            found.notes += await health.examine(self._runner, order.kit.graders)
         self._progress.begin("Cases", len(run.positions))
         if baseline and order.experiment.early_stop and order.policy.tolerance:
             schedule = await self._run_until_settled(baseline)
@@ -143,12 +156,8 @@ class Job:
         await self._confirm(found.baseline.pairing)
 
     async def _run_cases(self, positions: Sequence[int]) -> None:
-        order, kit = self._order, self._order.kit
-        if self._runner and kit and order.own:
-            target = kit.target.plugin if kit.target else None
-            fixed = isinstance(target, Target) or (target and order.experiment.trials)
-            trials = order.run.manifest.trials if fixed else None
-            await self._runner.fill(Work(order.run, positions, kit.graders, target, trials))
+        if self._runner and self._order.own:
+            await self._runner.fill(self._order.work(positions))
 
     async def _run_until_settled(self, baseline: StoredRun) -> Schedule:
         order = self._order

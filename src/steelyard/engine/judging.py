@@ -4,15 +4,18 @@ import inspect
 from collections.abc import Awaitable, Collection
 from typing import Any, Literal, cast
 
+import msgspec
+
 from steelyard.analysis.repeats import FULL, least_repeats, standing, wanted
 from steelyard.core.errors import BadInput, CallError, Stop, closest
 from steelyard.core.plugins import Evaluator
 from steelyard.core.records import Judgment, Mark, Rule
 from steelyard.core.taxonomy import EVALUATION_ERROR
-from steelyard.core.values import Abstain, Case, Output, Score
+from steelyard.core.values import Abstain, Case, Issue, Output, Score
 
 Turn = tuple[int, int]
 """A voice and a repeat."""
+_Attached = tuple[list[Issue] | None, dict[str, str] | None]
 
 
 class Grader:
@@ -67,8 +70,7 @@ class Grader:
     def _read(self, answer: Any, voice: int, repeat: int) -> Judgment:
         rule = self.rule
         if isinstance(answer, Abstain):
-            rest = (repeat, voice, str(answer.reason), answer.details, answer.usage)
-            return Judgment(rule.key, "abstained", None, None, *rest)
+            return self._unscored("abstained", str(answer.reason), answer, voice, repeat)
         score = answer if isinstance(answer, Score) else Score(answer)
         value: float | None = None
         if isinstance(score.value, bool):
@@ -82,9 +84,11 @@ class Grader:
             reason = reason or self._default_reason(value)
             reason = f"Negated: {reason}" if rule.negate else reason
         outcome: Literal["pass", "fail"] = "pass" if passed else "fail"
-        return Judgment(
-            rule.key, outcome, failure, value, repeat, voice, reason, score.details, score.usage
-        )
+        issues, files = score.issues or None, score.files or None
+        if found := bool(issues or files):
+            issues, files = msgspec.convert(msgspec.to_builtins((issues, files)), _Attached)
+        mark = (rule.key, outcome, failure, value, repeat, voice, False, found)
+        return Judgment(*mark, reason, score.details, score.usage, issues, files)
 
     def _on_scale(self, score: Score) -> float:
         low, high = self.rule.scale or (0.0, 1.0)
@@ -108,11 +112,27 @@ class Grader:
         return f"it gave {value:g}, and the threshold is {self.rule.threshold:g}"
 
     def _error(self, error: Exception, voice: int, repeat: int) -> Judgment:
-        details, usage = (
-            (error.details, error.usage) if isinstance(error, CallError) else ({}, None)
+        evidence = error if isinstance(error, CallError) else CallError("")
+        return self._unscored("error", describe(error), evidence, voice, repeat)
+
+    def _unscored(
+        self,
+        outcome: Literal["error", "abstained"],
+        reason: str,
+        evidence: Abstain | CallError,
+        voice: int,
+        repeat: int,
+    ) -> Judgment:
+        return Judgment(
+            self.rule.key,
+            outcome,
+            failure=EVALUATION_ERROR if outcome == "error" else None,
+            repeat=repeat,
+            voice=voice,
+            reason=reason,
+            details=evidence.details or None,
+            usage=evidence.usage,
         )
-        rest = (repeat, voice, describe(error), details or None, usage)
-        return Judgment(self.rule.key, "error", EVALUATION_ERROR, None, *rest)
 
 
 def describe(error: Exception) -> str:

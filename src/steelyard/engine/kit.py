@@ -4,8 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from steelyard.core.plugins import Recording, Target
+from steelyard.core.plugins import Plugin, Recording, Scenario, Target
 from steelyard.core.records import Rule
+from steelyard.engine.health import as_case
 from steelyard.engine.host import RunHost
 from steelyard.engine.judging import Grader
 from steelyard.spec import parts
@@ -14,22 +15,30 @@ from steelyard.spec.parts import Part
 
 
 class Kit(Struct, frozen=True):
+    spec: Spec
+    """With what its scenario supplies."""
     host: RunHost
     graders: list[Grader]
     parts: list[Part[Any]]
     """Every plugin that has a say in whether a case can be run."""
     target: Part[Target | Recording] | None = None
     baseline_target: Part[Target] | None = None
+    scenario: Part[Scenario] | None = None
 
     @classmethod
     def build(cls, spec: Spec, host: RunHost, *, targets: bool) -> "Kit":
         """Judging stored outputs needs no `targets`, nor their files and keys."""
+        spec, scenario = parts.scenario(spec, host)
         target = parts.target(spec, host) if targets else None
         second = parts.baseline_target(spec, host) if targets else None
         evaluators, classes = parts.evaluators(spec, host), parts.taxonomy(spec)
         graders = [Grader(part.plugin, rule, classes) for part, rule in evaluators]
-        used: list[Part[Any]] = [part for part in (target, second) if part]
-        return cls(host, graders, used + [part for part, _ in evaluators], target, second)
+        for part, _ in evaluators:
+            for number, known in enumerate(part.plugin.health):
+                with spec.origin.at(*part.steps, "health", number):
+                    part.plugin.check(as_case(number, known))
+        used: list[Part[Any]] = [part for part in (scenario, target, second) if part]
+        return cls(spec, host, graders, used + [p for p, _ in evaluators], target, second, scenario)
 
     @property
     def rules(self) -> list[Rule]:
@@ -44,8 +53,12 @@ class Kit(Struct, frozen=True):
             if rule.key not in keys
         ]
 
-    def models(self) -> dict[str, list[dict[str, Any]]]:
-        found = {grader.rule.name: grader.evaluator.models() for grader in self.graders}
-        if self.target:
-            found = {"(target)": self.target.plugin.models(), **found}
-        return {name: models for name, models in found.items() if models}
+    def on_record(self) -> dict[str, Any]:
+        """The manifest's `models` and `facts`, as the plugins now know them."""
+        parts = {"(scenario)": self.scenario, "(target)": self.target}
+        plugins: dict[str, Plugin] = {name: part.plugin for name, part in parts.items() if part}
+        plugins |= {grader.rule.name: grader.evaluator for grader in self.graders}
+        return {
+            "models": {name: found for name, one in plugins.items() if (found := one.models())},
+            "facts": {name: facts for name, one in plugins.items() if (facts := one.facts())},
+        }

@@ -16,8 +16,9 @@ from steelyard.core.plugins import Recording, Target
 from steelyard.core.records import TARGET, Judgment, Mark
 from steelyard.core.taxonomy import EVALUATION_ERROR
 from steelyard.core.values import Case, Finding, Output, Usage
-from steelyard.engine.host import RunHost
+from steelyard.engine.host import TAB, RunHost
 from steelyard.engine.judging import Grader, describe
+from steelyard.engine.replays import CACHED, REUSED, Replays
 from steelyard.store import evidence
 from steelyard.store.cases import decode_case, encode
 from steelyard.store.database import Database
@@ -32,6 +33,7 @@ UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.Msgs
 
 Place = tuple[int, int, int, int]
 """Run, arm, position and trial."""
+NOWHERE = (0, 0, 0, 0)
 
 
 class Work(Struct, frozen=True):
@@ -53,7 +55,9 @@ class Slot(Struct, gc=False):
     output: Output | None
     stored: bool
     marks: tuple[Mark, ...]
-    last: bool
+    last: bool = True
+    replays_as: str | None = None
+    """The target's version, if this is its case's only trial and so may be replayed."""
 
 
 def slots(db: Database, work: Work) -> Iterator[Slot]:
@@ -66,12 +70,14 @@ def slots(db: Database, work: Work) -> Iterator[Slot]:
         for trial, body in found.judgments:
             marks[trial] = marks.get(trial, ()) + evidence.decode_marks(body)
         trials = work.trials or max(len(recorded), len(stored), 1)
+        version = work.run.manifest.target.hash if trials == 1 else None
         for trial in range(trials):
             output = recorded[trial] if trial < len(recorded) else None
             if is_stored := trial in stored:
                 output = evidence.decode_output(stored[trial])
             place = (run, arm, position, trial)
-            yield Slot(place, case, output, is_stored, marks.get(trial, ()), trial == trials - 1)
+            last = trial == trials - 1
+            yield Slot(place, case, output, is_stored, marks.get(trial, ()), last, version)
 
 
 class Runner:
@@ -83,6 +89,7 @@ class Runner:
         *,
         payer: int,
         concurrency: int,
+        cache: bool,
         advance: Callable[[], None],
     ) -> None:
         """`payer` is the key of the run whose budget the calls come out of."""
@@ -90,7 +97,7 @@ class Runner:
         self._payer, self._concurrency, self._advance = payer, concurrency, advance
         # A call keeps its turn until its result is on disk, so a crash repeats at most this many.
         self._turns = asyncio.Semaphore(concurrency)
-        self._billed = host.requests
+        self._replays = Replays(db, writer, host.secrets, cache=cache)
         self._stop: Stop | None = None
 
     async def fill(self, work: Work) -> None:
@@ -118,10 +125,27 @@ class Runner:
         if self._stop:
             raise self._stop
 
+    async def try_out(self, tries: Iterable[tuple[Grader, Case, Output]]) -> list[list[Judgment]]:
+        """Judge outputs that belong to no run. The calls are booked, and nothing else is stored."""
+
+        async def one(grader: Grader, slot: Slot, output: Output, into: list[Judgment]) -> None:
+            if grader.waits:
+                into += await self._grade(grader, slot, output)
+            else:
+                _grade_at_once(grader, slot, output, into)
+
+        answers: list[list[Judgment]] = []
+        calls = []
+        for grader, case, output in tries:
+            answers.append([])
+            calls.append(one(grader, Slot(NOWHERE, case, output, True, ()), output, answers[-1]))
+        await self._each(calls)
+        return answers
+
     async def _trial(
         self, slot: Slot, live: Target | None, instant: list[Grader], waiting: list[Grader]
     ) -> None:
-        case, output = slot.case, slot.output
+        output = slot.output
         if output is None:
             if live is None:
                 return
@@ -136,21 +160,19 @@ class Runner:
             return
         judgments: list[Judgment] = []
         for grader in instant:
-            first, marks = grader.opening(case.critical, slot.marks)
-            turns: Iterable[tuple[int, int]] = first
-            while turns:
-                for voice, repeat in turns:
-                    judgments.append(judgment := grader.ask(case, output, voice, repeat))
-                    marks.append(judgment)
-                turns = grader.further(case.critical, marks)
+            _grade_at_once(grader, slot, output, judgments)
         if judgments:
             self._keep_judgments(slot.place, judgments)
         if waiting:
-            await self._each([self._grade(grader, slot, output) for grader in waiting])
+            await self._each([self._grade_or_replay(grader, slot, output) for grader in waiting])
 
     async def _answer(self, slot: Slot, target: Target) -> Output:
+        key = self._replays.output_key(slot.replays_as, slot.case) if slot.replays_as else None
+        if key and (output := self._replays.output(key)):
+            self._bill(CACHED)
+            return self._keep_output(slot.place, output)
         async with self._turns:
-            await self._begin_call(paid=True)
+            tab = await self._begin_call(paid=True)
             try:
                 output = await target(slot.case.input, slot.case.context)
             except Stop:
@@ -161,29 +183,45 @@ class Runner:
             except Exception as error:
                 output = Output(None, fault=Finding("target_error", describe(error)))
             output = self._keep_output(slot.place, output)
-            self._bill("target", output.usage)
+            if key:
+                self._replays.keep_output(key, output)
+            self._bill("target", output.usage, tab[0])
             await self._writer.commit()
         return output
 
-    async def _grade(self, grader: Grader, slot: Slot, output: Output) -> None:
+    async def _grade_or_replay(self, grader: Grader, slot: Slot, output: Output) -> None:
+        new = slot.replays_as and all(mark.key != grader.rule.key for mark in slot.marks)
+        key = self._replays.grade_key(grader, slot.case, output) if new else None
+        if key and (replayed := self._replays.judgments(key)):
+            self._bill(REUSED if grader.evaluator.reusable else CACHED)
+            self._keep_judgments(slot.place, replayed)
+            return
+        judgments = await self._grade(grader, slot, output)
+        if key:
+            self._replays.keep_judgments(key, grader, judgments)
+
+    async def _grade(self, grader: Grader, slot: Slot, output: Output) -> list[Judgment]:
+        """Ask for the repeats that are missing, and return those."""
         first, marks = grader.opening(slot.case.critical, slot.marks)
         turns: Iterable[tuple[int, int]] = first
+        made: list[Judgment] = []
 
         async def ask(voice: int, repeat: int) -> None:
             paid = grader.evaluator.paid
             async with self._turns:
-                await self._begin_call(paid)
+                tab = await self._begin_call(paid)
                 started = time.monotonic()
                 judgment = await grader.ask_and_wait(slot.case, output, voice, repeat)
-                marks.extend(self._keep_judgments(slot.place, [judgment]))
+                made.extend(self._keep_judgments(slot.place, [judgment]))
                 if paid or judgment.usage:
-                    self._bill("evaluators", judgment.usage)
+                    self._bill("evaluators", judgment.usage, tab[0])
                 if paid or time.monotonic() - started > QUICK:
                     await self._writer.commit()
 
         while turns:
             await self._each([ask(voice, repeat) for voice, repeat in turns])
-            turns = grader.further(slot.case.critical, marks)
+            turns = grader.further(slot.case.critical, marks + made)
+        return made
 
     async def _each(self, calls: list[Coroutine[Any, Any, None]]) -> None:
         """Run side by side. One that stops the run lets the others finish what they paid for."""
@@ -194,16 +232,17 @@ class Runner:
                 raise result
         return None
 
-    async def _begin_call(self, paid: bool) -> None:
+    async def _begin_call(self, paid: bool) -> list[int]:
         if self._stop:
             raise self._stop
+        TAB.set(tab := [0])
         if paid:
             await self._host.pace()
+        return tab
 
-    def _bill(self, side: str, usage: Usage | None) -> None:
+    def _bill(self, side: str, usage: Usage | None = None, requests: int = 0) -> None:
         usage = usage or Usage()
         self._host.spent(usage)
-        requests, self._billed = self._host.requests - self._billed, self._host.requests
         self._writer.add(CALLS, (self._payer, side, requests, *structs.astuple(usage)))
 
     def _keep_output(self, place: Place, output: Output) -> Output:
@@ -213,10 +252,9 @@ class Runner:
         except UNSTORABLE as error:
             fault = Finding("invalid_output", f"the output is not JSON: {describe(error)}")
             body = encode(Output(None, usage=output.usage, fault=fault))
-        if self._secrets:
-            body = self._secrets.scrub_json(body)
+        body = self._secrets.scrub_json(body)
         output = evidence.decode_output(body)
-        if self._secrets and not output.fault and self._secrets.found_in(body):
+        if not output.fault and self._secrets.found_in(body):
             said = encode((output.value, output.tool_calls))
             if names := self._secrets.found_in(said):
                 reason = f"the output holds the secret {', '.join(names)}"
@@ -231,10 +269,21 @@ class Runner:
         except UNSTORABLE:
             judgments = [_storable(judgment) for judgment in judgments]
             body = encode(judgments)
-        if self._secrets:
-            body = self._secrets.scrub_json(body)
-        self._writer.add(JUDGMENTS, (*place, body), len(body))
+        body = self._secrets.scrub_json(body)
+        if place is not NOWHERE:
+            self._writer.add(JUDGMENTS, (*place, body), len(body))
         return judgments
+
+
+def _grade_at_once(grader: Grader, slot: Slot, output: Output, into: list[Judgment]) -> None:
+    case = slot.case
+    first, marks = grader.opening(case.critical, slot.marks)
+    turns: Iterable[tuple[int, int]] = first
+    while turns:
+        for voice, repeat in turns:
+            into.append(judgment := grader.ask(case, output, voice, repeat))
+            marks.append(judgment)
+        turns = grader.further(case.critical, marks)
 
 
 def _storable(judgment: Judgment) -> Judgment:
@@ -242,8 +291,8 @@ def _storable(judgment: Judgment) -> Judgment:
         encode(judgment)
     except UNSTORABLE as error:
         reason = f"its reason or details are not JSON: {describe(error)}"
-        rest = (judgment.repeat, judgment.voice, reason)
-        return Judgment(judgment.key, "error", EVALUATION_ERROR, None, *rest)
+        turn = (judgment.repeat, judgment.voice)
+        return Judgment(judgment.key, "error", EVALUATION_ERROR, None, *turn, reason=reason)
     return judgment
 
 

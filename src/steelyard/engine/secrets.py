@@ -19,9 +19,6 @@ class Secrets:
         """Each spelling of each secret, with the secret's name."""
         self._spellings: list[bytes] = []
 
-    def __bool__(self) -> bool:
-        return bool(self._names)
-
     def read(self, variable: str) -> str:
         if not (value := os.environ.get(variable, "").strip()):
             if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}|[a-z_]{1,32}", variable):
@@ -70,7 +67,7 @@ class Secrets:
 
     def found_in(self, scrubbed: bytes) -> list[str]:
         """The names of the secrets that were removed from this."""
-        if b"[secret:" not in scrubbed:
+        if not self._names or b"[secret:" not in scrubbed:
             return []
         names = set(self._names.values())
         return sorted(name for name in names if _inside_json(_marker(name)).encode() in scrubbed)

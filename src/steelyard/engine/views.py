@@ -1,6 +1,6 @@
 """Cases with their words: outputs, judgments and reasons, streamed from the store."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 from steelyard.analysis.comparison import Pairing, change
 from steelyard.analysis.critical import FRESH_TRIALS
 from steelyard.analysis.repeats import Grade, standing
-from steelyard.analysis.report import CaseView, Change, GradeView, JudgmentView, Side, TrialView
 from steelyard.analysis.results import CaseResult, Graded, Grading, Trial, mean
 from steelyard.core.records import TARGET, Judgment, Rule
 from steelyard.core.values import Output
+from steelyard.core.views import CaseView, Change, GradeView, JudgmentView, Side, TrialView
 from steelyard.store import evidence
 from steelyard.store.cases import decode_case
 from steelyard.store.database import Database
@@ -56,6 +56,17 @@ class Viewer:
                 known[shape] = _urgency(result, self._change(result))
             ranks[known[shape]].append(result)
         return ranks
+
+    def pressing_first(self, most: int) -> list[CaseResult]:
+        """Only so many of each urgency, outcome and change."""
+        seen: Counter[tuple[Any, ...]] = Counter()
+        chosen = []
+        for rank, results in enumerate(self.by_urgency()):
+            for result in results:
+                seen[kind := (rank, result.graded.outcome, self._change(result))] += 1
+                if seen[kind] <= most:
+                    chosen.append(result)
+        return chosen
 
     def views(self, results: Sequence[CaseResult]) -> Iterator[CaseView]:
         rules, beside = self._run.manifest.evaluators, self._beside
@@ -187,6 +198,9 @@ def _judgment(
         superseded=superseded,
         details=one.details,
         usage=one.usage,
+        replayed=one.replayed,
+        issues=one.issues,
+        files=one.files,
     )
 
 

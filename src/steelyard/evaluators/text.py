@@ -150,7 +150,8 @@ class Regex(PartCheck, kw_only=True):
     def score(self, case: Case, output: Output) -> Score:
         pattern, no_match = self._pattern(case, output)
         try:
-            match = pattern.search(folded(self.text(output), False), timeout=self._timeout)
+            text = folded(self.text(output), False)
+            match = pattern.search(text, timeout=self._timeout, concurrent=False)
         except TimeoutError:
             raise CallError(
                 f"/{pattern.pattern}/ took over {self._timeout:g} s on this output."

@@ -47,7 +47,9 @@ class Document:
                 if not found:
                     break
                 line, node = found[-1][0].start_mark.line, found[-1][1]
-            elif isinstance(node, SequenceNode) and isinstance(step, int):
+            elif (
+                isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value)
+            ):
                 node = node.value[step]
                 line = node.start_mark.line
             else:

@@ -6,18 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from steelyard.analysis.report import (
-    CaseView,
-    Change,
-    Highlight,
-    JudgmentView,
-    Report,
-    Side,
-    TrialView,
-)
+from steelyard.analysis.report import Report
 from steelyard.analysis.results import WORST_FIRST
 from steelyard.analysis.wording import counted
 from steelyard.core.values import Usage
+from steelyard.core.views import CaseView, Change, Highlight, JudgmentView, Side, TrialView
 from steelyard.reports.blocks import (
     TONES,
     Block,

@@ -12,7 +12,6 @@ from steelyard.reports.phrases import (
     shown,
     signed,
     unscored,
-    with_verdict,
 )
 
 _CAUSES = {
@@ -50,14 +49,13 @@ def comparison(report: Report, room: Room) -> Section:
 def _shifts(against: Comparison) -> list[Block]:
     measures = [("Pass rate", against.pass_rate, 1), ("Score", against.score, 10)]
     rows = [(label, shift, top) for label, shift, top in measures if shift]
-    scored = out_of(against.shared - against.undecided, against.shared)
     columns = {
         "Measure": [Text(label) for label, _, _ in rows],
         "Baseline": [Text(shown(shift.baseline, top)) for _, shift, top in rows],
         "This run": [Text(shown(shift.candidate, top)) for _, shift, top in rows],
         "Change": [_change(shift.delta.value, top) for _, shift, top in rows],
         "95% interval": [_around_zero(shift, top) for _, shift, top in rows],
-        "Scored": [Text(scored) for _ in rows],
+        "Scored": [Text(out_of(shift.cases, against.shared)) for _, shift, _ in rows],
         "Test for a loss": [Text("" if s.p is None else p_value(s.p)) for _, s, _ in rows],
     }
     blocks: list[Block] = [table(columns)] if rows else []
@@ -130,7 +128,6 @@ def slices(report: Report, room: Room) -> Section:
     ranked = sorted(report.slices, key=rank)
     names = ranked[: room.rows]
     rows = [(report.slices[name], shifts.get(name)) for name in names]
-    trials = report.manifest.trials
     columns = {
         "Slice": [Text(cut(n, room.text), "bad" if moves[n][0] < 0 else "plain") for n in names],
         "Passed": [_passed(group, shift) for group, shift in rows],
@@ -141,7 +138,7 @@ def slices(report: Report, room: Room) -> Section:
             for group, s in rows
         ],
         "Score": [_score(group) if scaled else Text("") for group, _ in rows],
-        "Note": [_note(group, shift, bool(report.comparison), trials) for group, shift in rows],
+        "Note": [_note(group, shift, bool(report.comparison)) for group, shift in rows],
     }
     fallen = [cut(name, room.text) for name in ranked if moves[name][0] < 0]
     hidden = f", of which {len(fallen) - room.rows:,} fell" if len(fallen) > room.rows else ""
@@ -186,10 +183,10 @@ def _score(group: Group) -> Text:
     return Text(mean(group.score, 10) + span)
 
 
-def _note(group: Group, shift: SliceShift | None, compared: bool, trials: int) -> Text:
+def _note(group: Group, shift: SliceShift | None, compared: bool) -> Text:
     notes = ["not checked"] if _unchecked(shift) else []
     if gaps := unscored(group.errors, group.pending):
-        notes += [f"{with_verdict(group, trials)} scored", *gaps]
+        notes += [f"{out_of(group.rated, group.total)} scored", *gaps]
     if compared and (apart := group.total - (shift.shared if shift else 0)):
         notes.append(f"{apart:,} new or changed")
     return Text(", ".join(notes), "warn")

@@ -18,7 +18,6 @@ from steelyard.reports.phrases import (
     rate,
     seconds,
     unscored,
-    with_verdict,
 )
 
 _STEADINESS = {
@@ -29,13 +28,13 @@ _SOURCES = {"case": "cases", "target": "target", "judge": "judge"}
 
 
 def results(report: Report, room: Room) -> Section:
-    cases, trials = report.cases, report.manifest.trials
+    cases = report.cases
     counts = [f"{cases.passed:,} passed", f"{cases.failed:,} failed"]
     counts += unscored(cases.errors, cases.pending)
     remark = ", ".join(counts) + (f"; {report.flaky:,} flaky" if report.flaky else "")
     figures = [
         Figure("Cases", Text(f"{cases.total:,}"), remark),
-        _estimate("Pass rate", report.pass_rate, 1, with_verdict(cases, trials)),
+        _estimate("Pass rate", report.pass_rate, 1, out_of(report.rated, cases.total)),
         _estimate("Score", report.score, 10, out_of(report.scored, cases.total)),
         _steadiness(report, "confidence", report.confidence),
         _steadiness(report, "consistency", report.consistency),
@@ -44,7 +43,7 @@ def results(report: Report, room: Room) -> Section:
         remark = "The score weighted together with steadiness. No rule gates on it."
         figures.append(Figure("Total", Text(points(report.total)), remark))
     blocks: list[Block] = [Figures(figures)]
-    if trials > 1:
+    if (trials := report.manifest.trials) > 1:
         rule = f"A case passes if all its {trials} trials do. The pass rate is the share of trials."
         blocks.append(Text(rule, "muted"))
     if failures := [f"{cut(name, room.text)} {n:,}" for name, n in report.failures.items()]:
@@ -148,7 +147,7 @@ def trials(report: Report, room: Room) -> Section:
 def spending(report: Report, room: Room) -> Section:
     sides: dict[str, str | None] = {}
     for side, spent in report.spending.items():
-        parts = [counted(spent.calls, "call"), f"cost {dollars(spent.cost)}"]
+        parts = [counted(max(spent.calls, spent.requests), "call"), f"cost {dollars(spent.cost)}"]
         if spent.input_tokens is not None or spent.output_tokens is not None:
             sent, received = (
                 UNKNOWN if tokens is None else f"{tokens:,}"

@@ -12,8 +12,9 @@ from typing import Any, TextIO
 import minijinja
 import msgspec
 
-from steelyard.analysis.report import CaseView, Report
+from steelyard.analysis.report import Report
 from steelyard.analysis.wording import counted
+from steelyard.core.views import CaseView
 from steelyard.reports.blocks import TONES, Room, Text
 from steelyard.reports.cases import (
     CHANGES,

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from html import escape
 from typing import TextIO
 
-from steelyard.analysis.report import CaseView, Report
+from steelyard.analysis.report import Report
 from steelyard.core.values import excerpt
+from steelyard.core.views import CaseView
 from steelyard.reports import terminal
 from steelyard.reports.cases import telling, verdict
 from steelyard.reports.phrases import cut, one_line, visible

@@ -45,6 +45,7 @@ def manifest(report: Report, room: Room) -> Section:
         "Experiment": made.experiment,
         "Policy": report.policy,
         "Models": made.models,
+        "Facts": made.facts,
         "Taxonomy": made.taxonomy,
     }
     blocks += [verbatim(label, spec, MAX_SPEC, True) for label, spec in specs.items() if spec]

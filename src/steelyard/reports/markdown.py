@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from steelyard.analysis.report import CaseView, Report
+from steelyard.analysis.report import Report
+from steelyard.core.views import CaseView
 from steelyard.reports.blocks import Block, Facts, Figures, Room, Section, Table, Text, Verbatim
 from steelyard.reports.outline import outline
 from steelyard.reports.phrases import one_line

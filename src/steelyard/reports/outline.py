@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from steelyard.analysis.report import Report
 from steelyard.analysis.wording import counted
 from steelyard.reports import cases, changes, figures
-from steelyard.reports.blocks import TONES, Block, Fact, Facts, Room, Section, Text
+from steelyard.reports.blocks import TONES, Block, Fact, Facts, Room, Section, Table, Text
 from steelyard.reports.phrases import cut
 
 REASONS_OF_A_RULE = 6
@@ -29,8 +29,26 @@ def notes(report: Report, room: Room) -> Section:
     return Section("Notes", blocks + room.rest(len(report.notes), "note"))
 
 
+def scenario(report: Report, room: Room) -> Section:
+    blocks: list[Block] = []
+    for one in report.tables:
+        rows = [[Text(cut(cell, room.text)) for cell in row] for row in one.rows[: room.rows]]
+        headers = [cut(header, room.text) for header in one.headers]
+        inner: list[Block] = [Table(headers, rows), *room.rest(len(one.rows), "row")]
+        inner += [Text(cut(one.caption, 2 * room.text), "muted")] if one.caption else []
+        blocks.append(Section(cut(one.title, room.text), inner))
+    if report.issues:
+        counts = ", ".join(f"{count:,} {severity}" for severity, count in report.issues.items())
+        blocks.append(Text(f"Issues: {counts}. `steelyard issues {report.run}` lists them."))
+    if report.files:
+        written = counted(len(report.files), "report")
+        blocks.append(Text(f"{written}: `steelyard files {report.run} --out DIR` writes them."))
+    return Section("Findings", blocks)
+
+
 SECTIONS: tuple[Callable[[Report, Room], Section], ...] = (
     figures.results,
+    scenario,
     changes.comparison,
     changes.attribution,
     changes.slices,
@@ -78,6 +96,11 @@ def _scope(report: Report) -> list[Block]:
         limit = (
             f"This run stopped early: {ran} ran and {report.not_run:,} did not. It settles only"
             " the overall rule, and cannot be a baseline."
+        )
+    elif report.scope == "smoke" and report.cases.total == report.manifest.dataset.cases:
+        limit = (
+            f"This is a smoke run: {counted(report.replays, 'answer')} came from the cache."
+            " It cannot be a baseline."
         )
     elif report.scope == "smoke":
         limit = f"This is a smoke run of {ran}, not the whole dataset. It cannot be a baseline."

@@ -3,7 +3,6 @@
 import re
 
 from steelyard.analysis.intervals import Estimate
-from steelyard.analysis.report import Counts
 from steelyard.analysis.wording import counted, percent
 from steelyard.reports.blocks import Plot, Text
 
@@ -68,12 +67,6 @@ def interval(estimate: Estimate | None, top: int, baseline: float | None = None)
 
 def out_of(part: int, whole: int) -> str:
     return f"{part:,}/{whole:,}"
-
-
-def with_verdict(cases: Counts, trials: int) -> str:
-    """The cases behind a pass rate. One with an error counts too, if another trial was judged."""
-    some = trials > 1 and (cases.errors or cases.pending)
-    return ("at least " if some else "") + out_of(cases.passed + cases.failed, cases.total)
 
 
 def unscored(errors: int, pending: int) -> list[str]:

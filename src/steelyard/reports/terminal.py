@@ -6,7 +6,8 @@ from itertools import zip_longest
 
 import click
 
-from steelyard.analysis.report import CaseView, Report
+from steelyard.analysis.report import Report
+from steelyard.core.views import CaseView
 from steelyard.reports import cases
 from steelyard.reports.blocks import (
     TONES,

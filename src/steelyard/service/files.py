@@ -1,12 +1,15 @@
 """Writing a file that the user named."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from steelyard.core.errors import BadInput
+
+_UNSAFE = re.compile(r"[^\w .+=@-]|^\.|^$")
 
 
 @contextmanager
@@ -30,3 +33,16 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         if not special:
             partial.unlink(missing_ok=True)
+
+
+def write_all(files: Iterable[tuple[str, str]], folder: Path) -> list[Path]:
+    """Names come from cases and evaluators, so each is kept inside `folder`, and apart."""
+    written: dict[Path, None] = {}
+    for name, text in files:
+        path = folder.joinpath(*(_UNSAFE.sub("_", part)[-60:] for part in name.split("/")))
+        if path in written:
+            path = path.with_stem(f"{path.stem}-{len(written)}")
+        with replacing(path) as file:
+            file.write(text.encode())
+        written[path] = None
+    return list(written)

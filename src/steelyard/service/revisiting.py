@@ -8,6 +8,7 @@ from steelyard.analysis.report import Report
 from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput
 from steelyard.core.policy import Policy
+from steelyard.core.taxonomy import TARGET_FAILURES
 from steelyard.engine import sides
 from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
@@ -48,7 +49,10 @@ def revisit(
     if policy is not None:
         chosen, origin, steps = experiment.load_policy(policy)
         slices = {name for head in all_heads(db, run.members) for name in head.slices}
-        rules, classes = run.manifest.evaluators, parts.taxonomy(spec)
+        rules, classes = (
+            run.manifest.evaluators,
+            [*TARGET_FAILURES, *run.manifest.taxonomy["added"]],
+        )
         parts.check_policy(chosen, origin, steps, slices=slices, rules=rules, classes=classes)
 
     reference = info.baseline if baseline is None else baseline
@@ -75,7 +79,7 @@ def _evaluators(
         if given is None and run.info.folder is None:
             raise BadInput("A run from a file brings no code with it.")
         spec = stored_spec(run) if given is None else experiment.load(given, {})
-        with lend(spec) as host:
+        with lend(spec, db.location) as host:
             kit = Kit.build(spec, host, targets=False)
         if changed := changed_rules(rules, kit.rules):
             raise BadInput(f"These have changed since the run {run.info.id}: {listed(changed)}.")

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
-from itertools import chain
 from typing import Literal, TextIO
 
 import msgspec
 from msgspec import Struct, structs
 
-from steelyard.analysis.report import CaseView, Report
+from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.records import Decision
+from steelyard.core.views import CaseView
 from steelyard.engine import sides
+from steelyard.engine.attachments import RunIssue
 from steelyard.engine.views import Beside, Viewer
-from steelyard.store import runs
+from steelyard.store import attachments, runs
 from steelyard.store.cases import all_heads
 from steelyard.store.database import Database, Location
 
@@ -86,12 +87,23 @@ class Run:
 
         return terminal.render(self.report)
 
-    def cases(self, *, pressing_first: bool = False) -> Iterator[CaseView]:
-        """Every case with its trials and judgments, streamed, by default in the dataset's order."""
+    def cases(self, *, most_of_a_kind: int | None = None) -> Iterator[CaseView]:
+        """Every case with its trials and judgments, streamed, in the dataset's order.
+
+        With `most_of_a_kind`, the most pressing come first, and only so many of each kind.
+        """
         with self._location.connect() as db:
             viewer = self._viewer(db)
-            results = list(chain(*viewer.by_urgency())) if pressing_first else viewer.results
-            yield from viewer.views(results)
+            chosen = viewer.pressing_first(most_of_a_kind) if most_of_a_kind else viewer.results
+            yield from viewer.views(chosen)
+
+    def issues(self) -> list[RunIssue]:
+        """What the evaluators found to fix, worst first."""
+        return [msgspec.json.decode(body, type=RunIssue) for _, body in self._attached("issue")]
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        """The name and text of each report that the scenario or an evaluator wrote."""
+        return ((name, body.decode()) for name, body in self._attached("file"))
 
     def case(self, id: str) -> CaseView:
         with self._location.connect() as db:
@@ -107,8 +119,13 @@ class Run:
         if format == "json":
             file.write(msgspec.json.format(msgspec.json.encode(self.report).decode()) + "\n")
         else:
-            cases = self.cases(pressing_first=format == "html")
-            import_module(f"steelyard.reports.{format}").write(self.report, cases, file)
+            writer = import_module(f"steelyard.reports.{format}")
+            most = writer.GROUP_CASES if format == "html" else None
+            writer.write(self.report, self.cases(most_of_a_kind=most), file)
+
+    def _attached(self, kind: attachments.Kind) -> Iterator[tuple[str, bytes]]:
+        with self._location.connect() as db:
+            yield from attachments.read(db, runs.get(db, self.id), kind)
 
     def _viewer(self, db: Database, positions: Sequence[int] | None = None) -> Viewer:
         run = runs.load(db, runs.get(db, self.id))

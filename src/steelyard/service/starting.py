@@ -23,7 +23,7 @@ from steelyard.spec.experiment import Spec
 from steelyard.spec.parts import Part
 from steelyard.store import evidence, runs
 from steelyard.store.cases import Snapshot, all_cases, encode
-from steelyard.store.database import Busy, Database
+from steelyard.store.database import Busy, Database, Location
 from steelyard.store.runs import RunInfo
 
 
@@ -37,7 +37,6 @@ class Options(Struct, frozen=True, kw_only=True):
 class Draft(Struct, frozen=True):
     """A run that has passed every check, and is not yet in the store."""
 
-    spec: Spec
     kit: Kit
     manifest: Manifest
     positions: Sequence[int] | None
@@ -45,20 +44,21 @@ class Draft(Struct, frozen=True):
 
 
 @contextmanager
-def lend(spec: Spec) -> Iterator[RunHost]:
+def lend(spec: Spec, location: Location) -> Iterator[RunHost]:
     """A host for the plugins. No complaint about the input may repeat a secret."""
-    host = RunHost(spec)
+    host = RunHost(spec, location.home / "cache")
     try:
         yield host
     except BadInput as error:
         raise BadInput(host.secrets.scrub(str(error))) from None
 
 
-def draft(spec: Spec, options: Options, snapshot: Snapshot) -> Draft:
+def draft(location: Location, spec: Spec, options: Options, snapshot: Snapshot) -> Draft:
     """Read the cases into `snapshot`. This does not touch the workspace."""
     references.check_label(options.label)
-    with lend(spec) as host:
+    with lend(spec, location) as host:
         kit = Kit.build(spec, host, targets=True)
+        spec = kit.spec
         assert kit.target
         sources = parts.sources(spec, host)
         inspection = Inspection(spec.origin, [*sources, *kit.parts], spec.experiment.group_by)
@@ -71,7 +71,7 @@ def draft(spec: Spec, options: Options, snapshot: Snapshot) -> Draft:
         written = _scrubbed(kit, manifest.write(spec, dataset, target, kit.rules, trials), git=git)
         heads, slices = snapshot.heads(), inspection.slices
         positions = intake.select(options.selection, heads, slices, snapshot.size, written.seed)
-    return Draft(spec, kit, written, positions, notes)
+    return Draft(kit, written, positions, notes)
 
 
 def start(db: Database, new: Draft, options: Options, snapshot: Snapshot, held: ExitStack) -> Order:
@@ -98,8 +98,9 @@ def regrade(
     references.check_label(options.label)
     was = runs.load(db, source)
     positions = runs.ending(db, source)[1] or was.positions
-    with lend(spec) as host:
+    with lend(spec, db.location) as host:
         kit = Kit.build(spec, host, targets=False)
+        spec = kit.spec
         inspection = Inspection(spec.origin, kit.parts, spec.experiment.group_by)
         for case in all_cases(db, was.members):
             inspection.see(case)
@@ -108,7 +109,7 @@ def regrade(
     written = manifest.write(spec, old.dataset, old.target, kit.rules, old.trials)
     written = _scrubbed(kit, written, git=old.git, regraded_from=source.id)
     notes.append(f"The cases and outputs are those of the run {source.id}.")
-    new = Draft(spec, kit, written, positions if len(positions) < len(was.members) else None, notes)
+    new = Draft(kit, written, positions if len(positions) < len(was.members) else None, notes)
     with db.transaction():
         given = options.baseline
         baseline = _baseline(db, new, source.baseline if given is None else given)
@@ -155,12 +156,12 @@ def _dataset_name(sources: Sequence[Part[Source]]) -> str:
 
 
 def _scrubbed(kit: Kit, written: Manifest, **changes: object) -> Manifest:
-    body = encode(structs.replace(written, models=kit.models(), **changes))
+    body = encode(structs.replace(written, **kit.on_record(), **changes))
     return msgspec.json.decode(kit.host.secrets.scrub_json(body), type=Manifest)
 
 
 def _to_resume(db: Database, new: Draft) -> RunInfo | None:
-    mine = (info for info in runs.find(db, experiment=new.spec.experiment.name) if info.folder)
+    mine = (info for info in runs.find(db, experiment=new.kit.spec.experiment.name) if info.folder)
     latest = next(mine, None)
     if latest is None or (latest.brief and latest.brief.decision != "INVALID"):
         return None
@@ -179,7 +180,7 @@ def _to_resume(db: Database, new: Draft) -> RunInfo | None:
 def _baseline(db: Database, new: Draft, reference: Reference | None) -> RunInfo | None:
     if reference is None:
         return None
-    name, snapshot = new.spec.experiment.name, new.manifest.dataset.hash
+    name, snapshot = new.kit.spec.experiment.name, new.manifest.dataset.hash
     return references.find_baseline(db, reference, name, snapshot)
 
 
@@ -191,11 +192,11 @@ def _create(
     return runs.create(
         db,
         id,
-        new.spec.experiment.name,
+        new.kit.spec.experiment.name,
         new.manifest,
         label=label,
         baseline=baseline.id if baseline else None,
-        folder=str(new.spec.origin.folder),
+        folder=str(new.kit.spec.origin.folder),
         positions=new.positions,
     )
 
@@ -211,8 +212,8 @@ def _order(db: Database, new: Draft, info: RunInfo, baseline: RunInfo | None) ->
     return Order(
         run=runs.load(db, info),
         baseline=runs.load(db, baseline) if baseline else None,
-        experiment=new.spec.experiment,
-        policy=new.spec.experiment.policy,
+        experiment=new.kit.spec.experiment,
+        policy=new.kit.spec.experiment.policy,
         kit=new.kit,
         own=True,
         notes=new.notes,

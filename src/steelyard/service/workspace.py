@@ -1,13 +1,12 @@
 """The workspace: where runs are made, found, compared and approved."""
 
 import asyncio
-import getpass
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import msgspec
 
@@ -16,9 +15,11 @@ from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput
 from steelyard.core.policy import Policy
 from steelyard.engine import sides
+from steelyard.engine.forecast import Forecast, forecast
 from steelyard.engine.intake import Selection
 from steelyard.engine.job import Progress
 from steelyard.service import references, revisiting, starting
+from steelyard.service.access import Actor
 from steelyard.service.files import replacing
 from steelyard.service.pending import Pending
 from steelyard.service.references import Reference
@@ -30,6 +31,9 @@ from steelyard.store import archive, runs
 from steelyard.store.cases import Snapshot
 from steelyard.store.database import Database, Location
 from steelyard.store.runs import Approval, Brief
+
+if TYPE_CHECKING:
+    from steelyard.service.judges import Judges
 
 
 class RunArguments(TypedDict, total=False):
@@ -46,6 +50,7 @@ class RunArguments(TypedDict, total=False):
 
     name: str
     description: str
+    scenario: Any
     dataset: Any
     target: Any
     baseline_target: Any
@@ -57,6 +62,7 @@ class RunArguments(TypedDict, total=False):
     calls_per_minute: float
     budget: dict[str, float]
     early_stop: bool
+    cache: bool
     secrets: Sequence[str]
     taxonomy: Sequence[str]
     group_by: str
@@ -73,9 +79,21 @@ class Workspace:
     """
 
     def __init__(
-        self, home: str | os.PathLike[str] | None = None, *, url: str | None = None
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        url: str | None = None,
+        actor: Actor | None = None,
     ) -> None:
-        self._location = Location.find(home, url)
+        self.location = Location.find(home, url)
+        self.actor = actor or Actor.local()
+
+    @property
+    def judges(self) -> "Judges":
+        """How far the evaluators can be trusted: calibration, probes and consistency."""
+        from steelyard.service.judges import Judges
+
+        return Judges(self)
 
     def evaluate(
         self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
@@ -88,6 +106,21 @@ class Workspace:
     ) -> Run:
         """`evaluate` on the caller's event loop, where async targets and evaluators then run."""
         return await (await asyncio.to_thread(self._start, experiment, arguments)).execute()
+
+    def dry_run(
+        self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
+    ) -> Forecast:
+        """Check everything, and count the paid calls that `evaluate` would make. Stores nothing."""
+        options, _, overrides = _split(arguments)
+        spec = specs.load(experiment, overrides)
+        with Snapshot() as snapshot:
+            draft = starting.draft(self.location, spec, options, snapshot)
+            with (
+                self._open(options.baseline) as db,
+                ExitStack() as held,
+                db.transaction(keep=False),
+            ):
+                return forecast(db, starting.start(db, draft, options, snapshot, held))
 
     def regrade(
         self,
@@ -142,15 +175,15 @@ class Workspace:
             info = references.find(db, _named(run))
             references.require_ended(info, "be shown")
             report, positions = runs.ending(db, info)
-        return Run(self._location, msgspec.json.decode(report, type=Report), positions)
+        return Run(self.location, msgspec.json.decode(report, type=Report), positions)
 
     def runs(
         self, *, experiment: str | None = None, label: str | None = None, limit: int | None = 50
     ) -> list[Listed]:
         """Newest first."""
-        if not self._location.exists():
+        if not self.location.exists():
             return []
-        with self._location.connect() as db:
+        with self.location.connect() as db:
             found = islice(runs.find(db, experiment=experiment, label=label), limit)
             return [Listed.of(info) for info in found]
 
@@ -176,7 +209,7 @@ class Workspace:
             stored = runs.load(db, info)
             results = sides.results(db, stored, stored.positions)
             known = critical.approve(results, sides.fresh_trials(db, stored, info.baseline))
-            who = by or getpass.getuser()
+            who = by or self.actor.name
             runs.add_approval(
                 db, info, Approval(who, reason, runs.now(), msgspec.to_builtins(known))
             )
@@ -192,14 +225,14 @@ class Workspace:
             return Listed.of(info)
 
     def _open(self, named: Reference | Run | None) -> Database:
-        references.require_reachable(self._location, None if named is None else _named(named))
-        return self._location.connect()
+        references.require_reachable(self.location, None if named is None else _named(named))
+        return self.location.connect()
 
     def _start(self, experiment: Given | None, arguments: RunArguments) -> Pending:
         options, progress, overrides = _split(arguments)
         spec = specs.load(experiment, overrides)
         with ExitStack() as held, Snapshot() as snapshot:
-            draft = starting.draft(spec, options, snapshot)
+            draft = starting.draft(self.location, spec, options, snapshot)
             db = held.enter_context(self._open(options.baseline))
             order = starting.start(db, draft, options, snapshot, held)
             return Pending(db, order, held.pop_all(), progress)

@@ -34,10 +34,11 @@ class Budget(Struct, frozen=True, forbid_unknown_fields=True):
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=200)]
     description: str = ""
-    dataset: Any
-    target: Any
+    scenario: Any = None
+    dataset: Any = None
+    target: Any = None
     baseline_target: Any = None
-    evaluators: list[Any]
+    evaluators: list[Any] = []
     trials: Annotated[int, Meta(ge=1, le=1000)] | None = None
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
     timeout: Seconds = 120.0
@@ -45,6 +46,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     calls_per_minute: Annotated[float, Meta(gt=0)] | None = None
     budget: Budget = Budget()
     early_stop: bool = False
+    cache: bool = False
     secrets: list[str] = []
     taxonomy: list[str] = []
     group_by: str | None = None
@@ -69,7 +71,27 @@ def load(given: Given | None, overrides: Mapping[str, Any], origin: Origin | Non
     keys |= overrides
     if keys.get("policy", {}) is None:  # a heading whose rules are all commented out
         del keys["policy"]
-    return Spec(origin.convert(keys, Experiment), origin, keys)
+    experiment = origin.convert(keys, Experiment)
+    for key in ("dataset", "target", "evaluators") if experiment.scenario is None else ():
+        if keys.get(key) is None:
+            raise origin.error((key,), f'the key "{key}" is missing.')
+    return Spec(experiment, origin, keys)
+
+
+def supplied(spec: Spec, keys: Mapping[str, Any]) -> Spec:
+    """The experiment with what its scenario supplies. `given` stays as the user wrote it."""
+    own = spec.experiment
+    policy = msgspec.to_builtins(spec.given.get("policy", {}))
+    merged = {
+        **keys,
+        **{key: value for key, value in spec.given.items() if value is not None},
+        # The user's come first, so that each keeps its place in the file.
+        "evaluators": [*own.evaluators, *keys.get("evaluators", ())],
+        "taxonomy": [*keys.get("taxonomy", ()), *own.taxonomy],
+        "policy": {**keys.get("policy", {}), **policy},
+        "scenario": None,
+    }
+    return Spec(load(merged, {}, spec.origin).experiment, spec.origin, spec.given)
 
 
 def load_policy(given: Given | Policy) -> tuple[Policy, Origin, tuple[str, ...]]:
@@ -78,7 +100,7 @@ def load_policy(given: Given | Policy) -> tuple[Policy, Origin, tuple[str, ...]]
     if isinstance(given, Policy):
         return given, origin, ()
     keys, origin = (given, origin) if isinstance(given, Mapping) else Origin.read(Path(given))
-    if "policy" in keys or "target" in keys:
+    if keys.keys() & {"policy", "target", "scenario"}:
         return origin.convert(keys.get("policy") or {}, Policy, "policy"), origin, ("policy",)
     return origin.convert(keys, Policy), origin, ()
 

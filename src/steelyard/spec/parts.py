@@ -1,5 +1,6 @@
 """An experiment's sources, targets and evaluators, built from their specs and given versions."""
 
+import inspect
 from collections.abc import Collection, Mapping, Sequence
 from math import isfinite
 from os import PathLike, fspath
@@ -8,19 +9,16 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from steelyard.core.errors import closest
-from steelyard.core.plugins import Evaluator, Host, Plugin, Recording, Source, Target
+from steelyard.core.plugins import Evaluator, Host, Plugin, Recording, Scenario, Source, Target
 from steelyard.core.policy import Policy
-from steelyard.core.records import Rule
+from steelyard.core.records import PASS_MARK, Rule
 from steelyard.core.taxonomy import TARGET_FAILURES
 from steelyard.core.values import Case, digest
-from steelyard.spec.experiment import Spec, plain
+from steelyard.spec.experiment import Spec, plain, supplied
 from steelyard.spec.origin import Origin, Steps
 from steelyard.spec.registry import build
 
 P = TypeVar("P", bound=Plugin, covariant=True)
-
-PASS_MARK = 0.7
-"""The default threshold, as a share of the way up the scale."""
 
 
 class Part(Struct, Generic[P], frozen=True):
@@ -32,7 +30,31 @@ class Part(Struct, Generic[P], frozen=True):
 
     def version(self, *, without: Collection[str] = (), also: Any = None) -> str:
         options = {k: v for k, v in plain(self.plugin).items() if k not in without}
-        return digest((self.type, options, plain(self.plugin.fingerprint()), also))
+        code = _outside_code(type(self.plugin))
+        return digest((self.type, options, plain(self.plugin.fingerprint()), code, also))
+
+
+def _outside_code(plugin: type[Plugin]) -> str | None:
+    """An outside plugin's own code is part of its version, so that editing it re-grades."""
+    if plugin.__module__.startswith("steelyard."):
+        return None
+    try:
+        return inspect.getsource(plugin)
+    except (OSError, TypeError):  # typed at a prompt, so there is no source to read
+        return None
+
+
+def scenario(spec: Spec, host: Host) -> tuple[Spec, Part[Scenario] | None]:
+    """The experiment with what its scenario supplies, and that scenario."""
+    if spec.experiment.scenario is None:
+        return spec, None
+    steps = ("scenario",)
+    part: Part[Scenario] = Part(
+        *build("scenario", spec.experiment.scenario, spec.origin, steps, host), steps
+    )
+    with spec.origin.at(*steps):
+        keys = part.plugin.experiment()
+    return supplied(spec, keys), part
 
 
 def sources(spec: Spec, host: Host) -> list[Part[Source]]:
@@ -51,6 +73,8 @@ def _is_case(item: Any) -> bool:
 
 
 def _source(given: Any, origin: Origin, steps: Steps, host: Host) -> Part[Source]:
+    if isinstance(given, Source):
+        return Part(*build("source", given, origin, steps, host), steps)
     options = {"path": given} if isinstance(given, str | PathLike) else given
     if not isinstance(options, Mapping):
         raise origin.error(steps, "dataset must name a file, or be a list of files or of cases.")
@@ -131,7 +155,7 @@ def _rule(part: Part[Evaluator], name: str, classes: Collection[str], origin: Or
             f" {closest(evaluator.failure, classes)} Declare your own under taxonomy."
         )
         raise origin.error((*part.steps, "failure"), message)
-    version = part.version(without=("name", "weight", "required"))
+    version = part.version(without=("name", "weight", "required", "health"))
     return Rule(
         name=name,
         type=part.type,

@@ -9,7 +9,7 @@ from steelyard.core.errors import closest
 from steelyard.core.plugins import Host, Plugin
 from steelyard.spec.origin import Origin, Steps
 
-Kind = Literal["source", "target", "evaluator", "template"]
+Kind = Literal["source", "target", "evaluator", "scenario", "template"]
 
 
 @cache
@@ -23,7 +23,17 @@ def available(kind: Kind) -> EntryPoints:
 
 
 def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, host: Host) -> tuple[str, Any]:
-    """The type's name and the prepared plugin, from a mapping, a type's name, or a function."""
+    """The type's name and the prepared plugin, from a mapping, a name, a function or a plugin."""
+    if isinstance(spec, Plugin):
+        name, plugin = type(spec).__name__.lower(), spec
+    else:
+        name, plugin = _named(kind, spec, origin, steps)
+    with origin.at(*steps):
+        plugin.prepare(host)
+    return name, plugin
+
+
+def _named(kind: Kind, spec: Any, origin: Origin, steps: Steps) -> tuple[str, Plugin]:
     if isinstance(spec, str):
         spec = {"type": spec}
     elif callable(spec):
@@ -36,7 +46,4 @@ def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, host: Host) -> tu
         message = f'no {kind} is called "{name}". {closest(name, points.names)}'
         raise origin.error((*steps, "type"), message)
     options = {key: value for key, value in spec.items() if key != "type"}
-    plugin: Plugin = origin.convert(options, points[name].load(), *steps)
-    with origin.at(*steps):
-        plugin.prepare(host)
-    return name, plugin
+    return name, origin.convert(options, points[name].load(), *steps)

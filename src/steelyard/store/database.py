@@ -55,6 +55,7 @@ class Database:
     _failure: type[Exception]
     _types: dict[str, str]
     _begin: str
+    _insert = "INSERT INTO"
     _depth = 0
 
     def __enter__(self) -> Self:
@@ -88,20 +89,20 @@ class Database:
             size = min(MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
             values = ",".join([f"({marks(rows[0])})"] * size)
             parameters = list(chain.from_iterable(rows[done : done + size]))
-            returned += self.query(f"INSERT INTO {into} VALUES {values} {then}", parameters)
+            returned += self.query(f"{self._insert} {into} VALUES {values} {then}", parameters)
             done += size
         return returned
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing. One inside another is part of the outer."""
+    def transaction(self, *, keep: bool = True) -> Iterator[None]:
+        """All or nothing; without `keep`, nothing. One inside another is part of the outer."""
         self._depth += 1
         try:
             if self._depth == 1:
                 self.query(self._begin)
             yield
             if self._depth == 1:
-                self.query("COMMIT")
+                self.query("COMMIT" if keep else "ROLLBACK")
         except BaseException:
             if self._depth == 1:
                 self._connection.rollback()
@@ -126,7 +127,7 @@ class Database:
             self._configure()
             with self.transaction():
                 for number, script in enumerate(MIGRATIONS[version:], version + 1):
-                    for statement in script.format(**self._types).split(";"):
+                    for statement in script.format(**self._types).split(";")[:-1]:
                         self.query(statement)
                     self.query("INSERT INTO formats VALUES (?)", [number])
 
@@ -158,12 +159,14 @@ class _Sqlite(Database):
     _failure = sqlite3.Error
     _types = {"key": "INTEGER PRIMARY KEY", "bytes": "BLOB"}
     _begin = "BEGIN IMMEDIATE"
+    # A failure undoes the whole transaction, so a statement need not journal the pages it touches.
+    _insert = "INSERT OR FAIL INTO"
 
     def __init__(self, location: Location) -> None:
         self.location = location
         try:
             if not (location.home / "locks").exists():
-                fresh = not location.home.exists() or not any(location.home.iterdir())
+                fresh = all(path.name == "cache" for path in location.home.glob("*"))
                 (location.home / "locks").mkdir(parents=True, exist_ok=True)
                 if fresh:  # in a folder with other files, this would hide them from git
                     (location.home / ".gitignore").write_text("*\n")
@@ -177,7 +180,7 @@ class _Sqlite(Database):
             raise self._failed(error) from None
         try:
             self.query("PRAGMA synchronous = FULL")  # a commit survives a power cut too
-            self.query("PRAGMA cache_size = -32000")
+            self.query("PRAGMA cache_size = 2048")  # pages: 32 MB
             self.query("PRAGMA journal_size_limit = 67108864")
         except StoreError:
             self.close()

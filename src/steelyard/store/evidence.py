@@ -17,6 +17,7 @@ from steelyard.store.runs import RunInfo, StoredRun
 OUTPUTS = "outputs (run, arm, position, trial, body)"
 JUDGMENTS = "judgments (run, arm, position, trial, body)"
 CALLS = "calls (run, side, requests, latency, input_tokens, output_tokens, cost)"
+REPLAYS = "replays (hash, body)"
 
 decode_output = msgspec.json.Decoder(Output).decode
 decode_judgments = msgspec.json.Decoder(list[Judgment]).decode
@@ -87,6 +88,11 @@ def calls(db: Database, run: RunInfo) -> Iterator[Row]:
         "SELECT side, requests, latency, input_tokens, output_tokens, cost FROM calls WHERE run = ?"
     )
     return db.stream(sql, [run.key])
+
+
+def replay(db: Database, hash: bytes) -> bytes | None:
+    rows = db.query("SELECT body FROM replays WHERE hash = ? ORDER BY key DESC LIMIT 1", [hash])
+    return rows[0][0] if rows else None
 
 
 def _select(

@@ -1,9 +1,10 @@
 """Outputs that an application gave earlier."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
+from hashlib import sha256
 from itertools import islice
 from typing import Any
+from zlib import crc32
 
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Host, Recording
@@ -58,9 +59,10 @@ class Recorded(Recording):
             self._answered += 1
             self._gaps += given < len(rows)
             self._counts.add(len(rows))
-            # A sum, so that the order of the cases does not matter.
-            hashed = blake2b(canonical((case.id, rows)), digest_size=16)
-            self._hash += int.from_bytes(hashed.digest())
+            # A sum, so that the order of the cases does not matter. For a column a checksum
+            # will do, since the dataset's own hash covers it too.
+            data = canonical((case.id, rows))
+            self._hash += int.from_bytes(sha256(data).digest()) if self._file else crc32(data)
         elif len(self._names) < 1000:
             self._names |= dict.fromkeys([case.id] if self._file else case.metadata)
 

@@ -3,7 +3,9 @@ from typing import Any
 
 import click
 
+from steelyard.cli import output
 from steelyard.cli.output import deliver, report_options
+from steelyard.engine.forecast import Forecast
 from steelyard.service.workspace import Workspace
 
 
@@ -20,9 +22,13 @@ from steelyard.service.workspace import Workspace
 @click.option("--sample", type=int, help="Only so many cases, drawn at random.")
 @click.option("--trials", type=int, help="Replaces the experiment's.")
 @click.option("--concurrency", type=int, help="Replaces the experiment's.")
+@click.option("--early-stop/--no-early-stop", default=None, help="Stop once the gate is settled.")
+@click.option("--cache/--no-cache", default=None, help="Replay earlier answers, for development.")
+@click.option("--dry-run", is_flag=True, help="Check everything, and count the calls to come.")
 @report_options
 def command(
     file: Path,
+    dry_run: bool,
     as_json: bool,
     markdown: Path | None,
     junit: Path | None,
@@ -34,6 +40,11 @@ def command(
     A run on some of the cases is a smoke run, and cannot be a baseline.
     """
     given = {name: value for name, value in options.items() if value is not None}
+    if dry_run:
+        with output.stdout_kept_clean():
+            forecast = Workspace().dry_run(file, **given)
+        output.print_json(forecast) if as_json else _print(forecast)
+        return
     deliver(
         lambda progress: Workspace().evaluate(file, progress=progress, **given),
         as_json,
@@ -41,3 +52,20 @@ def command(
         junit=junit,
         html=html,
     )
+
+
+def _print(forecast: Forecast) -> None:
+    parts = {
+        "Target": forecast.target,
+        "Evaluators": forecast.evaluators,
+        "Health tests": forecast.health,
+        "Baseline, under changed evaluators": forecast.baseline,
+        "Baseline again, if the score moves": forecast.drift_check,
+        "Fresh trials, if critical cases regress": forecast.confirmation,
+    }
+    shown = {name: calls for name, calls in parts.items() if calls.most} | {
+        "In all": forecast.total
+    }
+    click.echo(f"A dry run of {forecast.cases:,} cases: nothing was called or stored.")
+    rows = ([name, f"{calls.least:,}", f"{calls.most:,}"] for name, calls in shown.items())
+    output.print_table(("Paid calls", "At least", "At most"), rows)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from steelyard.clients.models import Chat, Model
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Evaluator, Host
+from steelyard.core.records import PASS_MARK
 from steelyard.core.values import Abstain, Case, Output, Score, as_text, canonical
 from steelyard.evaluators.judge import kinds, prompt
 from steelyard.evaluators.judge.judgment import Judgment
@@ -233,7 +234,7 @@ class Judge(Evaluator, kw_only=True):
 
     def _mark(self) -> float:
         low, high = self.scale or (0, 1)
-        return low + 0.7 * (high - low) if self.threshold is None else self.threshold
+        return low + PASS_MARK * (high - low) if self.threshold is None else self.threshold
 
 
 def _refuse_alike(names: list[str], option: str) -> None:

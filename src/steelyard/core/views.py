@@ -1,0 +1,103 @@
+"""Results with their words, as exports, reports and scenarios see them. Scores run 0 to 10."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from steelyard.core.records import Decision, Outcome
+from steelyard.core.values import Issue, ToolCall, Usage
+
+Change = Literal[
+    "regressed", "improved", "unchanged_pass", "unchanged_fail", "undecided", "new", "changed"
+]
+
+
+class Check(Struct, frozen=True):
+    """What one rule of the policy says about the run."""
+
+    rule: str
+    decision: Decision
+    reason: str
+
+
+class Table(Struct, frozen=True):
+    title: str
+    headers: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    """How a case went in one run."""
+
+    outcome: Outcome
+    failure: str | None
+    reason: str | None
+    score: float | None
+    passed_trials: int
+    total_trials: int
+
+
+class Highlight(Side, frozen=True, kw_only=True):
+    id: str
+    critical: bool
+    flaky: bool
+    slice: str | list[str] | None
+    change: Change | None = None
+    baseline: Side | None = None
+
+
+class JudgmentView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    evaluator: str
+    repeat: int
+    outcome: str
+    value: float | None
+    failure: str | None
+    reason: str
+    voice: int = 0
+    dropped: bool = False
+    """Left out of the trimmed score."""
+    superseded: bool = False
+    """An error that a later attempt replaced."""
+    replayed: bool = False
+    """Taken from an earlier run, so it says nothing about jitter."""
+    details: dict[str, Any] | None = None
+    usage: Usage | None = None
+    issues: list[Issue] | None = None
+    files: dict[str, str] | None = None
+
+
+class GradeView(Struct, frozen=True):
+    outcome: Outcome
+    score: float | None
+    plain_mean: float | None
+    confidence: float | None
+    failure: str | None
+    reason: str | None
+
+
+class TrialView(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    outcome: Outcome
+    output: Any
+    score: float | None
+    failure: str | None
+    reason: str | None
+    grades: dict[str, GradeView]
+    judgments: list[JudgmentView]
+    messages: list[dict[str, Any]] | None = None
+    tool_calls: list[ToolCall] | None = None
+    usage: Usage | None = None
+    details: dict[str, Any] = {}
+
+
+class CaseView(Highlight, frozen=True, kw_only=True):
+    """A case with all its evidence: one line of an export."""
+
+    input: Any
+    context: Any
+    expected: Any
+    metadata: dict[str, Any]
+    trials: list[TrialView]
+    baseline_trials: list[TrialView] = []
+    confirmation_trials: list[TrialView] = []
+    baseline_confirmation_trials: list[TrialView] = []

@@ -1,0 +1,38 @@
+"""Who is asking, and what their role allows."""
+
+import getpass
+from enum import IntEnum
+from typing import Literal
+
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput
+
+Role = Literal["viewer", "reviewer", "editor", "admin"]
+_Rank = IntEnum("_Rank", "viewer reviewer editor admin")
+
+
+class Forbidden(BadInput):
+    """The actor's role does not allow this."""
+
+
+class Actor(Struct, frozen=True):
+    """Each role may do all that the roles before it may."""
+
+    name: str
+    role: Role
+
+    @classmethod
+    def local(cls) -> "Actor":
+        """Whoever can open the workspace's files can do anything, and so is an admin."""
+        try:
+            return cls(getpass.getuser(), "admin")
+        except (KeyError, OSError):  # a container's user often has no name
+            return cls("local", "admin")
+
+    def has(self, role: Role) -> bool:
+        return _Rank[self.role] >= _Rank[role]
+
+    def require(self, role: Role, to: str) -> None:
+        if not self.has(role):
+            raise Forbidden(f"{self.name} is a {self.role}, and it takes the role {role} to {to}.")

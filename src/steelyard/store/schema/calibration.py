@@ -1,0 +1,3 @@
+"""People's labels, and what they say about a judge."""
+
+TABLES = ""

@@ -1,0 +1,3 @@
+"""Named datasets, and what governs them."""
+
+TABLES = ""
