@@ -20,7 +20,7 @@ _CHUNK = 1 << 16
 _FULLEST_PIPE = 1 << 20
 _TAIL = 1000
 
-Ending = Literal["exit", "timeout", "flood"]
+Ending = Literal["exit", "timeout", "flood", "memory"]
 
 
 class Finished(Struct, frozen=True):
@@ -122,9 +122,22 @@ async def run(
     if any(len(reader.data) > max_output for reader in readers):
         ended = "flood"
     stdout, stderr = (bytes(reader.data[:max_output]) for reader in readers)
+    return finished(ended, code, stdout, stderr, seconds, timeout, max_output)
+
+
+def finished(
+    ended: Ending,
+    code: int,
+    stdout: bytes,
+    stderr: bytes,
+    seconds: float,
+    timeout: float,
+    max_output: int,
+) -> Finished:
     problem = {
         "timeout": f"timed out after {timeout:g} s",
         "flood": f"wrote more than {max_output:,} bytes",
+        "memory": "used more memory than its limit",
         "exit": _status(code),
     }[ended]
     return Finished(ended, code, stdout, stderr, seconds, problem and problem + _tail(stderr))

@@ -1,0 +1,14 @@
+"""Runs programs that nobody has reviewed: no network, few mounts, caps, and nothing left alive.
+
+sandbox = Sandbox(host, mounts={"/repo": checkout.path})      # in `prepare`
+async with sandbox.open({"main.py": text}, socket=gateway) as box:
+    done = await box.run(["python3", "main.py"], timeout=10, stdin="...")
+    reports = await box.collect("out/*")
+"""
+
+from steelyard.clients.sandbox.box import Box, Collected, FileError
+from steelyard.clients.sandbox.layout import relative
+from steelyard.clients.sandbox.options import Isolation, Limits
+from steelyard.clients.sandbox.sandbox import SOCKET, Sandbox
+
+__all__ = ["SOCKET", "Box", "Collected", "FileError", "Isolation", "Limits", "Sandbox", "relative"]

@@ -1,0 +1,25 @@
+"""The options that every plugin with a sandbox takes."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Isolation = Literal["bubblewrap", "none"]
+
+
+class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    memory_mb: Annotated[int, Meta(ge=32, le=1 << 20)] = 1024
+    disk_mb: Annotated[int, Meta(ge=1, le=1 << 20)] = 512
+    """All that can be written. It is held in memory, on top of `memory_mb`."""
+    output_mb: Annotated[float, Meta(gt=0, le=64)] = 1
+    """For each of the two streams."""
+    processes: Annotated[int, Meta(ge=1, le=32_768)] = 128
+    """Threads count too."""
+
+    def amounts(self) -> dict[str, int]:
+        return {
+            "memory": self.memory_mb << 20,
+            "disk": self.disk_mb << 20,
+            "output": int(self.output_mb * 1_000_000),
+            "processes": self.processes,
+        }
