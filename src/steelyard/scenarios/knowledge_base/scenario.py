@@ -1,0 +1,220 @@
+"""The scenario's options, and the experiment that they make."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.clients.git import checkout
+from steelyard.clients.models import Chat, Model
+from steelyard.core.errors import BadInput, closest
+from steelyard.core.plugins import Conclusion, Host, Scenario
+from steelyard.core.views import CaseView
+from steelyard.formats.text import read_text
+from steelyard.scenarios.knowledge_base import manifest as manifests
+from steelyard.scenarios.knowledge_base.drift import SourceIndex
+from steelyard.scenarios.knowledge_base.layers import (
+    PROSE,
+    STAGES,
+    Graded,
+    Layer,
+    Verdicts,
+    Weights,
+)
+from steelyard.scenarios.knowledge_base.links import Site
+from steelyard.scenarios.knowledge_base.manifest import Manifest, Plan
+from steelyard.scenarios.knowledge_base.nodes import Docs, Nodes
+from steelyard.scenarios.knowledge_base.pages import SUFFIXES, Pages
+from steelyard.scenarios.knowledge_base.report import conclusion
+
+MANIFEST, CONVENTIONS = "manifest.yaml", "conventions.md"
+
+
+class Repository(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    location: str
+    """A folder or a git URL."""
+    ref: str | None = None
+    folder: str = "."
+    """The part of it that is meant."""
+    name: str | None = None
+    """What the manifest and the evidence call a source."""
+
+
+class _Opened(Struct, frozen=True):
+    name: str
+    folder: Path
+    repository: Path
+    commit: str | None
+
+
+class KnowledgeBase(Scenario, kw_only=True):
+    """Markdown docs, checked for their structure, their format and their agreement with code."""
+
+    docs: str | Repository
+    source: str | Repository | list[str | Repository]
+    workspace: str | Repository | None = None
+    manifest: str | Manifest | None = None
+    judge: str | Model | None = None
+    weights: Weights = Weights()
+    verdicts: Verdicts = Verdicts()
+
+    def prepare(self, host: Host) -> None:
+        if self.judge is not None:
+            Chat(self.judge, host, option="judge")  # Here, a complaint can name the line.
+        self._docs = _open(self.docs, host, "docs")
+        self._workspace = _open(self.workspace, host, "workspace") if self.workspace else None
+        self._sources = self._open_sources(host)
+        with _about("workspace"):
+            path = self._in_workspace(CONVENTIONS)
+            self._conventions = read_text(path) if path else ""
+        with _about("manifest" if self.manifest else "workspace"):
+            manifest = self._read_manifest(host)
+            self._plan = Plan(manifest)
+            self._check_plan()
+        with _about("docs"):
+            self._pages = Pages(self._docs.folder, self._plan.excludes)
+        if not self._pages.named:
+            message = f"there is no page in the docs. A page's name ends in {', '.join(SUFFIXES)}."
+            raise BadInput(message, "docs")
+        self._site = Site(self._pages, self._docs.repository, manifest.anchors)
+        self._indexes = self._index()
+
+    def ready(self) -> list[str]:
+        notes = []
+        if skipped := self._pages.skipped:
+            names = ", ".join(skipped[:10]) + ", ..." * (len(skipped) > 10)
+            notes.append(f"Not read, as links to folders or to no file in the docs: {names}.")
+        if self._conventions and self.judge is None:
+            notes.append(f"{CONVENTIONS} was not applied: that takes a `judge`.")
+        return notes
+
+    def facts(self) -> dict[str, Any]:
+        opened = {"docs": self._docs, "workspace": self._workspace}
+        for name, source in self._sources.items():
+            opened[f"source {name}" if len(self._sources) > 1 else "source"] = source
+        return {f"{role} commit": one.commit for role, one in opened.items() if one and one.commit}
+
+    def experiment(self) -> dict[str, Any]:
+        evaluators: list[dict[str, Any]] = [
+            {"type": f"docs_{stage}", "name": stage, "weight": getattr(self.weights, stage)}
+            for stage in STAGES
+            if stage != "content" or self._indexes
+        ]
+        if self.judge is not None:
+            options = {"model": msgspec.to_builtins(self.judge), "conventions": self._conventions}
+            evaluators.append({"type": "docs_prose", "name": PROSE, **options})
+        return {
+            "dataset": Nodes().over(self._pages, self._plan),
+            "target": Docs().over(self._pages, self._site, self._plan, self._indexes),
+            "evaluators": evaluators,
+            "policy": {"pass_rate": 0},  # The layers' verdicts decide, not every node.
+        }
+
+    def conclude(self, cases: Iterator[CaseView]) -> Conclusion:
+        nodes: defaultdict[str, list[Graded]] = defaultdict(list)
+        for case in cases:
+            nodes[str(case.slice)].append(Graded.of(case))
+        # A subset leaves layers out. Only one that no node belongs to is missing.
+        filled = set(map(self._plan.layer, [*self._pages.named, *self._plan.required]))
+        declared = [name for name in self._plan.layers if name in nodes or name not in filled]
+        layers = [
+            Layer(name, nodes[name], self.weights, self.verdicts)
+            for name in dict.fromkeys([*declared, *sorted(nodes)])
+        ]
+        return conclusion(layers, self._indexes.keys(), self.judge is not None)
+
+    def _open_sources(self, host: Host) -> dict[str, _Opened]:
+        sources: dict[str, _Opened] = {}
+        for n, given in enumerate(self.source if isinstance(self.source, list) else [self.source]):
+            source = _open(given, host, "source", n)
+            if sources.setdefault(source.name, source) is not source:
+                message = f'two sources are called "{source.name}". Give each its own name, as in'
+                raise BadInput(f"{message} {{name: api, location: ./api/src}}.", ("source", n))
+        return sources
+
+    def _in_workspace(self, name: str) -> Path | None:
+        if not self._workspace:
+            return None
+        path = _within(self._workspace.folder, name)
+        return path if path.is_file() else None
+
+    def _read_manifest(self, host: Host) -> Manifest:
+        if isinstance(self.manifest, Manifest):
+            return self.manifest
+        name = self.manifest or MANIFEST
+        if not self._workspace:
+            return manifests.read(host.folder / name, name) if self.manifest else Manifest()
+        if path := self._in_workspace(name):
+            return manifests.read(path, name)
+        raise BadInput(f"the workspace has no {name}. Add it, or give `manifest`.")
+
+    def _check_plan(self) -> None:
+        for name, domain in self._plan.domains.items():
+            for source in domain.sources or ():
+                if source not in self._sources:
+                    near = closest(source, self._sources)
+                    raise BadInput(
+                        f'in the domain "{name}", no source is called "{source}". {near}'
+                    )
+        for node in self._plan.required:
+            if not node.lower().endswith(SUFFIXES):
+                raise BadInput(f'the node "{node}" is not a page. Write it like "{node}.md".')
+            if self._plan.excludes(node):
+                raise BadInput(f'the node "{node}" is both required and excluded. Keep one.')
+
+    def _index(self) -> dict[str | None, SourceIndex]:
+        sources = self._sources
+
+        @cache
+        def index(*names: str) -> SourceIndex:
+            return SourceIndex({n if len(sources) > 1 else "": sources[n].folder for n in names})
+
+        for number, name in enumerate(sources):
+            with _about("source", number):
+                if not index(name).files:
+                    raise BadInput(
+                        f'the source "{name}" has no Python, Java, Go, TypeScript or JavaScript'
+                        " file that can be parsed. Name another folder, or set `source: []` to"
+                        " check only structure and format."
+                    )
+        chosen: dict[str | None, list[str]] = {
+            name: list(sources) if domain.sources is None else domain.sources
+            for name, domain in self._plan.domains.items()
+        }
+        if any(self._plan.domain(name) is None for name in self._pages.named):
+            chosen[None] = list(sources)
+        return {domain: index(*sorted(set(names))) for domain, names in chosen.items() if names}
+
+
+@contextmanager
+def _about(*option: str | int) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(str(error), option) from None
+
+
+def _open(given: str | Repository, host: Host, *option: str | int) -> _Opened:
+    wanted = Repository(given) if isinstance(given, str) else given
+    with _about(*option):
+        found = checkout(wanted.location, wanted.ref, host)
+        folder = _within(found.path, wanted.folder)
+        if not folder.is_dir():
+            raise BadInput(f'there is no folder "{wanted.folder}" in it. Correct `folder`.')
+    name = wanted.location.partition("?")[0].rstrip("/").rpartition("/")[2].removesuffix(".git")
+    project = host.folder.resolve()
+    local = found.commit is None and found.path.is_relative_to(project)
+    return _Opened(wanted.name or name, folder, project if local else found.path, found.commit)
+
+
+def _within(root: Path, name: str) -> Path:
+    path = Path(os.path.realpath(root / name))
+    if not path.is_relative_to(root):
+        raise BadInput(f'"{name}" leads out of its repository. Name something inside it.')
+    return path
