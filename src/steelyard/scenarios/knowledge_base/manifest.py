@@ -1,7 +1,6 @@
 """The manifest: which nodes there must be, what each must hold, and which layer it is in."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, closest
+from steelyard.core.values import excerpt
 from steelyard.formats.text import read_text
 from steelyard.formats.yaml import Document
 from steelyard.scenarios.knowledge_base.anchors import Style
@@ -56,13 +56,30 @@ class Expected(Struct, omit_defaults=True):
 
 def read(path: Path, name: str) -> Manifest:
     document = Document(read_text(path), name)
-    try:
-        return msgspec.convert(document.value or {}, Manifest)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `")
-        steps = [key or int(n) for key, n in re.findall(r"\.(\w+)|\[(\d+)\]", place)]
-        steps += re.findall("unknown field `(.*)`", problem)
-        raise BadInput(f"{name}:{document.line(steps)}: {error}.") from None
+    value = {} if document.value is None else document.value
+    if not isinstance(value, dict):
+        raise BadInput(f"{name}:1: a manifest has keys and values, such as nodes: [index.md].")
+    for steps, problem in _mistakes(value, Manifest, ()):
+        raise BadInput(f"{name}:{document.line(steps)}: {problem}")
+    return msgspec.convert(value, Manifest)
+
+
+def _mistakes(
+    given: dict[str, Any], kind: type[Rules], steps: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The innermost first, since msgspec does not say which entry of a mapping was wrong."""
+    inner: dict[str, type[Rules]] = {"domains": Domain, "layers": Layer, "nodes": Rules}
+    for key, value in given.items():
+        if key not in kind.__struct_fields__:
+            yield (*steps, key), f'unknown key "{key}". {closest(key, kind.__struct_fields__)}'
+        for name, entry in value.items() if key in inner and isinstance(value, dict) else ():
+            if isinstance(entry, dict):
+                yield from _mistakes(entry, inner[key], (*steps, key, name))
+        try:
+            msgspec.convert({key: value}, kind)
+        except msgspec.ValidationError as error:
+            problem = str(error).partition(" - at ")[0]
+            yield (*steps, key), f"{key} cannot be {excerpt(value, 60)}. {problem}."
 
 
 class Plan:

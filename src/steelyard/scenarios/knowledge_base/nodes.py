@@ -45,8 +45,8 @@ class Survey(Struct, omit_defaults=True):
 
 
 class Nodes(Source):
-    def over(self, pages: Pages, plan: Plan) -> Self:
-        self._names, self._plan = sorted({*pages.named, *plan.required}), plan
+    def over(self, names: list[str], plan: Plan) -> Self:
+        self._names, self._plan = names, plan
         return self
 
     def cases(self) -> Iterator[tuple[int, Case]]:

@@ -17,15 +17,15 @@ from steelyard.formats.yaml import Document
 
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n(.*?)^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.M)
 _FIRST_KEY = re.compile(r"(?:---|\+\+\+)[ \t]*\n(?:[ \t]*(?:#.*)?\n)*[\w\"'-]+ ?(?::(?!//)|=)")
-_ATTRIBUTES = re.compile(r"\{(?::|/\*)?\s*(?:[.\w][^\s{}]*\s+){0,9}#([^\s{}*]+)[^{}]*\}")
+_ATTRIBUTES = re.compile(r"\{(?::|/\*)?\s*(?:[.\w][^\s{}]*\s+){0,9}#([^\s{}*]++)[^{}]*+\}")
 _TAG = re.compile(r"<!--.*?(?:-->|\Z)|<([a-zA-Z][\w.-]*+)([^<>]*)>", re.DOTALL)
 _HTML_ATTRIBUTE = re.compile(r"""\s(id|name|href|src)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"'{]+))""")
 _HTML_HEADING = re.compile(r"<h([1-6])\b[^<>]*>(.{0,500}?)</h\1>", re.DOTALL | re.IGNORECASE)
 _BOX = re.compile(r"(!!!|\?\?\?\+?|===) ")
 """In MkDocs, what is indented below such a line is Markdown, not code."""
 _GENERATED = re.compile(
-    r"^::: +\w+\.[\w.]+ *$|^ *-+8<-+|\{%-? *include|<!-- *@include|^\{!|\{\{ *#include"
-    r"|^import .*\.mdx?['\"]",
+    r"^::: +(\w+\.[\w.]+ *$|[\w-]+\n +:?\w+:)|^ *-+8<-+|\{%-? *include|<!-- *@include|^\{!"
+    r"|\{\{ *#include|^import .*\.mdx?['\"]",
     re.MULTILINE,
 )
 _DEEPEST_BOX = 10
@@ -33,8 +33,13 @@ _DEEPEST_BOX = 10
 
 class Heading(Struct, frozen=True, array_like=True):
     title: str
+    """With any `{#id}`, which GitHub shows as text."""
     level: int
     line: int
+
+    @property
+    def words(self) -> str:
+        return _ATTRIBUTES.sub("", self.title)
 
 
 class Link(Struct, frozen=True):
@@ -133,7 +138,7 @@ class _Reader:
                 url = token.attrs.get("href", token.attrs.get("src"))
                 self._found.links.append(Link(str(url), line))
         if level:
-            self._found.headings.append(Heading(_ATTRIBUTES.sub("", "".join(words)), level, start))
+            self._found.headings.append(Heading("".join(words), level, start))
 
     def _html(self, text: str, line: int) -> None:
         at = 0

@@ -82,6 +82,10 @@ class KnowledgeBase(Scenario, kw_only=True):
         if not self._pages.named:
             message = f"there is no page in the docs. A page's name ends in {', '.join(SUFFIXES)}."
             raise BadInput(message, "docs")
+        self._names = sorted({*self._pages.named, *self._plan.required})
+        for name in sorted(self._plan.domains.keys() - set(map(self._plan.domain, self._names))):
+            message = f'the domain "{name}" has no node. Give it the `folder` that holds its pages.'
+            raise BadInput(message, "manifest" if self.manifest else "workspace")
         self._site = Site(self._pages, self._docs.repository, manifest.anchors)
         self._indexes = self._index()
 
@@ -110,7 +114,7 @@ class KnowledgeBase(Scenario, kw_only=True):
             options = {"model": msgspec.to_builtins(self.judge), "conventions": self._conventions}
             evaluators.append({"type": "docs_prose", "name": PROSE, **options})
         return {
-            "dataset": Nodes().over(self._pages, self._plan),
+            "dataset": Nodes().over(self._names, self._plan),
             "target": Docs().over(self._pages, self._site, self._plan, self._indexes),
             "evaluators": evaluators,
             "policy": {"pass_rate": 0},  # The layers' verdicts decide, not every node.
@@ -121,7 +125,7 @@ class KnowledgeBase(Scenario, kw_only=True):
         for case in cases:
             nodes[str(case.slice)].append(Graded.of(case))
         # A subset leaves layers out. Only one that no node belongs to is missing.
-        filled = set(map(self._plan.layer, [*self._pages.named, *self._plan.required]))
+        filled = set(map(self._plan.layer, self._names))
         declared = [name for name in self._plan.layers if name in nodes or name not in filled]
         layers = [
             Layer(name, nodes[name], self.weights, self.verdicts)

@@ -59,12 +59,19 @@ class Structure(Stage):
             title = "The required node is missing"
         elif survey.unreadable:
             title = f"The node cannot be read: {survey.unreadable.rstrip('.')}"
-        elif not any(map(str.strip, node.text.split("\n")[survey.body :])):
+        elif _is_empty(node.text, survey, expected):
             title, severity = "The node is empty", "critical" if expected.required else "minor"
         else:
             return scored(survey.links.broken, f"links checked: {survey.links.checked:,}")
         score = scored([Issue(title, severity, "structure", [Evidence(case.id, case.id)])], "")
         return msgspec.structs.replace(score, failure="missing_required_fact")
+
+
+def _is_empty(text: str, survey: Survey, expected: Expected) -> bool:
+    """A site may build a whole page from front matter, but a title does not fill a required one."""
+    if any(map(str.strip, text.split("\n")[survey.body :])):
+        return False
+    return not survey.front_matter or (expected.required and "layout" not in survey.front_matter)
 
 
 class Format(Stage):
@@ -121,7 +128,7 @@ def _front_matter(survey: Survey, expected: Expected, lines: list[str]) -> Itera
 
 def _sections(survey: Survey, expected: Expected, lines: list[str]) -> Iterator[Fault]:
     headings = survey.headings
-    first = {_plain(heading.title): n for n, heading in reversed(list(enumerate(headings)))}
+    first = {_plain(heading.words): n for n, heading in reversed(list(enumerate(headings)))}
     for title in expected.sections:
         if (index := first.get(_plain(title))) is None:
             yield f'The section "{title}" is missing', survey.body + 1
