@@ -2,8 +2,11 @@
 
 import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,10 +111,59 @@ def project(tmp_path, monkeypatch, capfd):
     return Project(tmp_path, capfd)
 
 
+def lacking(reason):
+    """On a developer's machine that is a skip. CI must have everything."""
+    pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
 @pytest.fixture(scope="session")
 def data():
-    """The folder of public data beside the checkout. CI must have it."""
+    """The folder of public data beside the checkout."""
     if not (SHARED / "data").is_dir():
-        reason = "the public data (../shared/data) is not beside this checkout"
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+        lacking("the public data (../shared/data) is not beside this checkout")
     return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The URL of a PostgreSQL server of the tests' own, on loopback."""
+    folders = [*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"))), os.environ["PATH"]]
+    if not (initdb := shutil.which("initdb", path=os.pathsep.join(folders))):
+        lacking("PostgreSQL's server programs are not installed")
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        if user:
+            shutil.chown(folder, user)
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+
+        def run(program, *args):
+            command = [Path(initdb).with_name(program), "-D", f"{folder}/data", *args]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -F"
+        run("pg_ctl", "-o", options, "-l", f"{folder}/log", "-w", "start")
+        try:
+            yield f"postgresql://test@127.0.0.1:{port}"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The URL of an empty database."""
+    import psycopg
+
+    name = f"test_{os.urandom(6).hex()}"
+    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres_server}/{name}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_database(request, project, monkeypatch):
+    """Runs a test of `project` once on each database."""
+    if request.param == "postgres":
+        monkeypatch.setenv("STEELYARD_DATABASE_URL", request.getfixturevalue("postgres"))
