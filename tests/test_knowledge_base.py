@@ -167,6 +167,18 @@ def test_the_users_own_failing_check_reaches_the_verdict(docs):
     assert verdicts(docs.run(experiment={"evaluators": own})) == {"api": "CONDITIONAL"}
 
 
+def test_the_users_own_check_reads_the_page_and_not_its_source(docs):
+    own = [
+        {"type": "regex", "pattern": "^# Refunds"},
+        {"type": "contains", "value": "return order", "negate": True},
+    ]
+    assert docs.run(experiment={"evaluators": own}).code == 0
+
+
+def test_a_stage_cannot_pass_an_output_that_is_no_node(project):
+    assert project.run([{"input": "a", "output": "b"}], evaluators=["docs_content"]).code == 4
+
+
 def test_a_secret_in_a_page_fails_its_layer(docs, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "sk-123456789")
     docs.write({"docs/ops/keys.md": "Use sk-123456789.\n"})

@@ -67,7 +67,7 @@ class Graded(Struct):
         for issue in (issue for one in prose[-1:] for issue in one.issues or ()):
             if issue.dimension in self.scores:
                 self.scores[issue.dimension] *= points([issue]) / 10
-        compared = self.survey.checked or (self.judged and trial.output["source"])
+        compared = self.survey.checked or (self.judged and trial.messages)
         if self.scores.get("content") == 10 and not compared:
             del self.scores["content"]
         self.issues = [issue for one in trial.judgments for issue in one.issues or ()]

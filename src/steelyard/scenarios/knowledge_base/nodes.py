@@ -20,15 +20,26 @@ from steelyard.scenarios.knowledge_base.pages import Pages
 
 
 class Node(Struct):
-    """An output's value: all that a judge is shown, and so all that its grade is kept under."""
+    """All that a judge is shown. Its grade is kept under an output's value and trace, so the
+    text is the value, which other evaluators read too, and the source is the trace.
+    """
 
     text: str | None = None
     """`None` where a required node is missing."""
     source: list[Evidence] = []
-    """Without line numbers, so that code which only moved is not judged again."""
+    """It is stored without line numbers, so that code which only moved is not judged again."""
+
+    @classmethod
+    def of(cls, output: Output) -> "Node":
+        source = [Evidence(one["content"], one["name"]) for one in output.messages or ()]
+        return cls(output.value, source)
+
+    def output(self, survey: "Survey") -> Output:
+        trace = [{"role": "tool", "name": one.file, "content": one.quote} for one in self.source]
+        return Output(self.text, messages=trace or None, details=msgspec.to_builtins(survey))
 
 
-class Survey(Struct, omit_defaults=True):
+class Survey(Struct):
     """An output's details: what was found about the page."""
 
     unreadable: str = ""
@@ -85,7 +96,7 @@ class Docs(Recording):
             node, survey = Node(), Survey()
         else:
             return ()
-        return [Output(msgspec.to_builtins(node), details=msgspec.to_builtins(survey))]
+        return [node.output(survey)]
 
     def _survey(self, name: str) -> tuple[Node, Survey]:
         page = self._pages[name]
@@ -102,5 +113,5 @@ class Docs(Recording):
             else:
                 survey.checked, survey.unresolved = result.checked, result.unresolved
                 survey.drift = result.issues
-                node.source = [Evidence(one.quote, one.file) for one in result.sources]
+                node.source = result.sources
         return node, survey

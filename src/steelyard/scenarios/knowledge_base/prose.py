@@ -115,7 +115,7 @@ class Prose(Stage, kw_only=True):
         return [super().fingerprint(), self._chat.identity(), words]
 
     async def __call__(self, case: Case, output: Output) -> Score | Abstain:
-        node = msgspec.convert(output.value, Node)
+        node = Node.of(output)
         if not (node.text and (node.source or self.conventions)):
             return Score(10.0, "not judged: there is nothing to hold it against")
         context = [f"Source, from {piece.file}:\n{piece.quote}" for piece in node.source]

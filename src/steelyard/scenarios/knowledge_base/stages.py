@@ -43,8 +43,10 @@ class Stage(Evaluator):
 
 
 def _parts(case: Case, output: Output) -> tuple[Node, Survey, Expected]:
-    given = (output.value, output.details, case.expected or {})
-    return msgspec.convert(given, tuple[Node, Survey, Expected])
+    if "links" not in output.details:
+        raise CallError("this evaluator judges only the nodes of a knowledge_base scenario.")
+    survey = msgspec.convert(output.details, Survey)
+    return Node.of(output), survey, msgspec.convert(case.expected or {}, Expected)
 
 
 class Structure(Stage):
