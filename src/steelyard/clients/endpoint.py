@@ -10,7 +10,7 @@ import msgspec
 
 from steelyard.clients import credentials
 from steelyard.clients.credentials import ENV, Address, Option, escape, tidy
-from steelyard.clients.http import Client
+from steelyard.clients.http import Client, Listener
 from steelyard.clients.responses import Response
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host
@@ -76,12 +76,16 @@ class Endpoint:
         for template in self.templates:
             template.check({**variables, _SECRETS: self._secrets})
 
-    async def call(self, variables: Variables) -> Response:
+    async def call(
+        self, variables: Variables, listener: Listener | None = None, *, stateful: bool = False
+    ) -> Response:
         try:
             path, headers, body = self._build(variables)
         except BadInput as error:
             raise CallError(str(error)) from None
-        return await self._client.send(self._method, path, headers, body)
+        return await self._client.send(
+            self._method, path, headers, body, listener, stateful=stateful
+        )
 
     def _build(self, case: Variables) -> tuple[str, dict[str, str], bytes | None]:
         variables = {**case, _SECRETS: self._secrets}

@@ -4,6 +4,7 @@ import asyncio
 import random
 from functools import partial
 from time import perf_counter
+from typing import Protocol
 
 from steelyard.clients.responses import Rejected, Response
 from steelyard.core.errors import CallError, Stop
@@ -18,6 +19,18 @@ FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 30.0
 
 
+class Listener(Protocol):
+    """Takes the body of a successful reply as it arrives, in place of `Response.body`."""
+
+    begun: bool
+
+    def begin(self, media_type: str) -> bool:
+        """Whether it takes this reply."""
+
+    def feed(self, data: bytes) -> bool:
+        """Whether that was all. A server may hold the connection open after its last word."""
+
+
 class Client:
     """Calls one origin, and never another, so whatever key it sends stays there."""
 
@@ -26,9 +39,19 @@ class Client:
         self._host, self._origin, self._key_cure, self._provider = host, origin, key_cure, provider
 
     async def send(
-        self, method: str, path: str, headers: dict[str, str], body: bytes | None
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        listener: Listener | None = None,
+        *,
+        stateful: bool = False,
     ) -> Response:
-        """A 2xx response, or `Stop` or `CallError`. `path` is percent-encoded, with its query."""
+        """A 2xx response, or `Stop` or `CallError`. `path` is percent-encoded, with its query.
+
+        A `stateful` request is not sent again once the server may have acted on it.
+        """
         host = self._host
         pool = await host.shared("http", partial(_Pool, host.timeout))
         left, waited, attempts = host.timeout, 0.0, 0
@@ -38,12 +61,13 @@ class Client:
             asked = None
             try:
                 async with asyncio.timeout(left):
-                    response = await self._follow(pool, method, path, headers, body)
+                    response = await self._follow(pool, method, path, headers, body, listener)
             except pool.faults as fault:
                 error, again = self._explain_fault(fault)
+                again = again and not stateful and not (listener and listener.begun)
             else:
                 if response.status < 300:
-                    response.latency = perf_counter() - started
+                    response.started, response.latency = started, perf_counter() - started
                     return response
                 error, again = self._explain_status(response, attempts)
                 asked = response.retry_after()
@@ -61,10 +85,16 @@ class Client:
             await host.pace()
 
     async def _follow(
-        self, pool: "_Pool", method: str, path: str, headers: dict[str, str], body: bytes | None
+        self,
+        pool: "_Pool",
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        listener: Listener | None,
     ) -> Response:
         for _ in range(MAX_REDIRECTS + 1):
-            response = await pool.fetch(method, self._origin, path, headers, body)
+            response = await pool.fetch(method, self._origin, path, headers, body, listener)
             if not 300 <= response.status < 400 or "Location" not in response.headers:
                 return response
             from yarl import URL
@@ -156,7 +186,13 @@ class _Pool:
         await self._session.close()
 
     async def fetch(
-        self, method: str, origin: str, path: str, headers: dict[str, str], body: bytes | None
+        self,
+        method: str,
+        origin: str,
+        path: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        listener: Listener | None,
     ) -> Response:
         if origin not in self._proxies:
             self._proxies[origin] = _proxy_for(origin)
@@ -168,12 +204,17 @@ class _Pool:
             proxy=self._proxies[origin],
             allow_redirects=False,
         ) as reply:
+            if listener and not (reply.status < 300 and listener.begin(reply.content_type)):
+                listener = None
             chunks, size = [], 0
             while chunk := await reply.content.readany():
                 size += len(chunk)
                 if size > MAX_REPLY_BYTES:
                     raise CallError(f"the reply of {origin} is over {MAX_REPLY_BYTES >> 20} MB.")
-                chunks.append(chunk)
+                if listener is None:
+                    chunks.append(chunk)
+                elif listener.feed(chunk):
+                    break
             return Response(reply.status, reply.headers, b"".join(chunks), reply.charset)
 
 

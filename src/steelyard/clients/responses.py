@@ -30,6 +30,8 @@ class Response(Struct, gc=False):
     headers: Mapping[str, str]
     body: bytes
     charset: str | None
+    started: float = 0.0
+    """By `perf_counter`, when the attempt that answered began."""
     latency: float = 0.0
 
     def text(self) -> str:
@@ -64,15 +66,10 @@ class Response(Struct, gc=False):
         return {"status": self.status, **kept}
 
     def quoted(self) -> str:
-        """The server's own explanation, in brackets, if that fits on a line."""
-        error = self._error()
-        if isinstance(error, dict):
-            error = error.get("message") or error.get("detail") or error
-        words = as_text(error).strip()
-        return f" (“{words}”)" if 0 < len(words) <= MAX_QUOTED and words.isprintable() else ""
+        return explanation(self._decoded())
 
     def out_of_quota(self) -> bool:
-        error = self._error()
+        error = _error(self._decoded())
         if not isinstance(error, dict):
             return self.status == 429 and bool(_QUOTA_CODE.search(as_text(error)))
         # A message may echo the case, so codes are looked for only where codes go.
@@ -101,9 +98,18 @@ class Response(Struct, gc=False):
         except (msgspec.DecodeError, RecursionError):
             return text
 
-    def _error(self) -> Any:
-        content = self._decoded()
-        return content.get("error") or content if isinstance(content, dict) else content
+
+def _error(content: Any) -> Any:
+    return content.get("error") or content if isinstance(content, dict) else content
+
+
+def explanation(content: Any) -> str:
+    """The server's own words for an error, in brackets, if they fit on a line."""
+    error = _error(content)
+    if isinstance(error, dict):
+        error = error.get("message") or error.get("detail") or error
+    words = as_text(error).strip()
+    return f" (“{words}”)" if 0 < len(words) <= MAX_QUOTED and words.isprintable() else ""
 
 
 class Rejected(CallError):

@@ -1,17 +1,27 @@
 """An application behind a URL."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from steelyard.clients.endpoint import Endpoint, Method
-from steelyard.clients.replies import read_tool_call
-from steelyard.clients.responses import amount, count
+from steelyard.clients.replies import field, read_tool_call
+from steelyard.clients.responses import Response, amount, count
+from steelyard.clients.streams import Reading, Rules, Stream
+from steelyard.clients.traces import without_reasoning
+from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Case, Output, Usage
 from steelyard.formats.paths import JsonPath
-from steelyard.formats.templates import TARGET_NAMES, target_variables
+from steelyard.formats.templates import TARGET_NAMES, Variables, target_variables
 
 _PATHS = ("output", "tool_calls", "messages", "input_tokens", "output_tokens", "cost")
+_OPENAI_USAGE = {
+    "input_tokens": "prompt_tokens",
+    "output_tokens": "completion_tokens",
+    "cost": "cost",
+}
 
 
 class Http(Target, kw_only=True):
@@ -23,6 +33,9 @@ class Http(Target, kw_only=True):
     query: dict[str, Any] = {}
     body: Any = None
     api_key_env: str | None = None
+    stream: Stream | bool | None = None
+    sparse_trace: bool = False
+    """A reply in which the trace's path finds nothing made no calls."""
     output: str | None = None
     tool_calls: str | None = None
     messages: str | None = None
@@ -30,10 +43,19 @@ class Http(Target, kw_only=True):
     output_tokens: str | None = None
     cost: str | None = None
 
+    names: ClassVar[tuple[str, ...]] = TARGET_NAMES
+
     def prepare(self, host: Host) -> None:
-        self._endpoint = Endpoint(self, host, TARGET_NAMES)
+        self._endpoint = Endpoint(self, host, self.names)
+        plain = self.stream is False
+        self._rules = None if plain else Rules(self.stream, has_output=bool(self.output))
         sources = {option: getattr(self, option) for option in _PATHS}
+        if isinstance(self.stream, Stream) and self.stream.call:
+            sources["tool_calls"] = self.tool_calls or "$"
         self._paths = {option: JsonPath(s, option) for option, s in sources.items() if s}
+        self._traced = "tool_calls" in self._paths or "messages" in self._paths
+        if self.sparse_trace and not self._traced:
+            raise BadInput("this needs a path in `tool_calls` or `messages`.", "sparse_trace")
         self._given: set[str] = set()
 
     def check(self, case: Case) -> None:
@@ -51,33 +73,80 @@ class Http(Target, kw_only=True):
         return self._endpoint.fingerprint()
 
     async def __call__(self, input: Any, context: Any) -> Output:
-        response = await self._endpoint.call(target_variables(input, context))
+        output, _ = await self.ask(target_variables(input, context))
+        return output
+
+    async def ask(
+        self, variables: Variables, *, stateful: bool = False
+    ) -> tuple[Output, list[Any]]:
+        """The output, and the JSON that it was read from: a stream's chunks, or the one reply."""
+        reading = Reading(self._rules) if self._rules else None
+        response = await self._endpoint.call(variables, reading, stateful=stateful)
+        if reading and reading.begun:
+            return self._streamed(reading, response), reading.chunks
         if not self._paths:
-            return Output(response.content(), usage=Usage(response.latency))
+            content = response.content()
+            return Output(content, usage=Usage(response.latency)), [content]
         reply = response.json()
         path = self._paths.get("output")
         value = response.required(path, reply) if path else reply
+        return self._output(value, [reply], [reply], response), [reply]
+
+    def _streamed(self, reading: Reading, response: Response) -> Output:
+        value: Any
+        value, calls = reading.finish()
+        if path := self._paths.get("output"):
+            found = [values for chunk in reading.chunks if (values := path.find(chunk))]
+            value = (found[-1][0] if path.singular else found[-1]) if found else None
+        if value is None:
+            option = "`output`" if path else "`stream.text`"
+            raise CallError(f"no chunk of the stream has the answer. Check {option}.")
+        output = self._output(value, reading.chunks, reading.call_chunks, response)
+        details: dict[str, Any] = {}
+        if reading.first_token is not None:
+            details["first_token"] = reading.first_token - response.started
+        usage = output.usage or Usage()
+        if deltas := reading.deltas:
+            details["finish"] = deltas.finish
+            for option, key in _OPENAI_USAGE.items():
+                if option not in self._paths:
+                    read = amount if option == "cost" else count
+                    usage = replace(usage, **{option: read(field(deltas.usage, key))})
+        if self._traced:
+            calls = output.tool_calls
+        return Output(value, output.messages, calls, usage, details)
+
+    def _output(
+        self, value: Any, replies: list[Any], calling: list[Any], response: Response
+    ) -> Output:
         usage = Usage(
             response.latency,
-            count(self._sum("input_tokens", reply)),
-            count(self._sum("output_tokens", reply)),
-            self._sum("cost", reply),
+            count(self._sum("input_tokens", replies)),
+            count(self._sum("output_tokens", replies)),
+            self._sum("cost", replies),
         )
-        messages, calls = self._items("messages", reply), self._items("tool_calls", reply)
+        messages, calls = self._items("messages", replies), self._items("tool_calls", calling)
+        if self.sparse_trace and messages is None and calls is None:
+            calls = []
         if messages and not all(isinstance(message, dict) for message in messages):
             raise response.unusable(f"{self.messages} holds something that is not a message.")
         try:
             tool_calls = None if calls is None else [read_tool_call(call) for call in calls]
         except TypeError:
-            raise response.unusable(f"{self.tool_calls} holds a tool call with no name.") from None
-        return Output(value, messages, tool_calls, usage)
+            source = self._paths["tool_calls"].source
+            raise response.unusable(f"{source} holds a tool call with no name.") from None
+        return Output(value, messages and without_reasoning(messages), tool_calls, usage)
 
-    def _items(self, option: str, reply: Any) -> list[Any] | None:
+    def _items(self, option: str, replies: list[Any]) -> list[Any] | None:
         """A path that finds nothing gives no trace, so that a mistyped one cannot pass a check."""
-        found = self._paths[option].find(reply) if option in self._paths else []
+        path = self._paths.get(option)
+        found = [value for reply in replies for value in path.find(reply)] if path else []
         lists = [value if isinstance(value, list) else [value] for value in found]
         return [item for items in lists for item in items if item is not None] if found else None
 
-    def _sum(self, option: str, reply: Any) -> float | None:
-        amounts = [amount(value) for value in self._items(option, reply) or ()]
+    def _sum(self, option: str, replies: list[Any]) -> float | None:
+        """A stream's counts are running totals, so the last chunk that has any is the one."""
+        each = (self._items(option, [reply]) for reply in reversed(replies))
+        items = next(filter(None, each), ()) if option in self._paths else ()
+        amounts = [amount(value) for value in items]
         return sum(filter(None, amounts), 0.0) if amounts and None not in amounts else None

@@ -1,0 +1,148 @@
+"""What an agent did: the tool calls in its messages, and what each returned."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from steelyard.clients.replies import field, read_tool_call
+from steelyard.core.errors import CallError
+from steelyard.core.values import Output, ToolCall, excerpt
+
+Message = dict[str, Any]
+
+_REASONING = (
+    "reasoning",
+    "reasoning_content",
+    "reasoning_details",
+    "thinking",
+    "redacted_thinking",
+)
+_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
+_RESULTS = ("tool", "function", "function_call_output", "custom_tool_call_output")
+
+
+class Step(Struct, gc=False):
+    call: ToolCall
+    result: Any = UNSET
+    failed: bool = False
+    """The trace marks the result as an error."""
+
+
+def without_reasoning(messages: list[Message]) -> list[Message]:
+    def cleaned(message: Message) -> Message:
+        kept = {key: value for key, value in message.items() if key not in _REASONING}
+        if isinstance(blocks := kept.get("content"), list):
+            kept["content"] = [part for part in blocks if field(part, "type") not in _REASONING]
+        return kept
+
+    return [cleaned(message) for message in messages if message.get("type") not in _REASONING]
+
+
+def steps_in(messages: list[Any]) -> list[Step]:
+    """Raises `TypeError` rather than miss a call that is written in some other way."""
+    steps: list[Step] = []
+    # Real agents reuse ids, so a result goes to the oldest call that still waits for one.
+    waiting: dict[str | None, deque[Step]] = defaultdict(deque)
+    for part, is_call in _parts(messages):
+        if is_call:
+            step = Step(read_tool_call(part))
+            steps.append(step)
+            waiting[_id(part, "call_id", "id")].append(step)
+            continue
+        queue = waiting[_id(part, "tool_call_id", "tool_use_id", "call_id")] or waiting[None]
+        if not steps:
+            raise TypeError("a tool's result comes before any call")
+        if queue:
+            step = queue.popleft()
+            step.result = _result(part["output"] if "output" in part else part.get("content"))
+            step.failed = bool(part.get("is_error")) or part.get("status") == "error"
+    return steps
+
+
+def _parts(messages: list[Any]) -> Iterator[tuple[Any, bool]]:
+    """Each call and each result, in order, and whether it is a call."""
+    for message in messages:
+        if not _is_known(message):
+            raise TypeError(f"{excerpt(message, 60)} is not a message in a known shape")
+        if message.get("role") in _RESULTS or message.get("type") in _RESULTS:
+            yield message, False
+            continue
+        calls = [*(message.get("tool_calls") or ()), *filter(None, [message.get("function_call")])]
+        listed = {_id(call, "id") for call in calls} - {None}
+        blocks = message.get("content")
+        for part in (message, *(blocks if isinstance(blocks, list) else ())):
+            kind = str(field(part, "type") or "")
+            if kind in _CALLS:
+                if _id(part, "id") not in listed:  # LangChain gives a call in both places.
+                    yield part, True
+            elif kind.endswith("tool_result"):
+                yield part, False
+            elif "tool" in kind or kind.endswith("_call") or field(part, "toolUse"):
+                raise TypeError(f'a tool call of the kind "{kind or "toolUse"}" is not known')
+        yield from ((call, True) for call in calls)
+
+
+def _is_known(message: Any) -> bool:
+    kind = field(message, "type")
+    if not (field(message, "role") or (kind and "content" in message)):
+        return kind in (*_CALLS, *_RESULTS, *_REASONING)
+    return not any(message.get(key) for key in ("parts", "toolCalls", "toolInvocations"))
+
+
+def _id(part: Any, *keys: str) -> str | None:
+    return next((str(part[key]) for key in keys if field(part, key) is not None), None)
+
+
+def _result(content: Any) -> Any:
+    """Blocks of text are their text: one as it is, and several as a list."""
+    if isinstance(content, list) and content and all(field(p, "type") == "text" for p in content):
+        texts = [part.get("text") for part in content]
+        return texts[0] if len(texts) == 1 else texts
+    return content
+
+
+def given_trace(output: Output) -> tuple[Any, Any]:
+    """Messages and tool calls: the output's own, or else those that its value holds."""
+    if output.messages is not None or output.tool_calls is not None:
+        return output.messages, output.tool_calls
+    value = output.value
+    if isinstance(value, list) and value and all(field(item, "role") for item in value):
+        return value, None
+    if field(value, "role"):
+        return [value], None
+    return field(value, "messages"), field(value, "tool_calls")
+
+
+def read_steps(messages: Any, calls: Any) -> list[Step]:
+    """A trace that is absent or unreadable is an error. An empty one is an answer."""
+    if messages is None and calls is None:
+        raise CallError(
+            "this output has no `tool_calls` and no `messages`. Have the target keep one of them:"
+            " a path for http, a field of Output for python, or a column of a recorded `path`."
+        )
+    try:
+        if not all(part is None or isinstance(part, list) for part in (messages, calls)):
+            raise TypeError("`tool_calls` and `messages` must be lists")
+        if not calls:
+            told = steps_in(messages or [])
+            # Beside an empty list, the calls of chat messages are a history that the case gave.
+            items = any(message.get("type") in _CALLS for message in messages or ())
+            return told if calls is None or items else []
+        listed = [
+            Step(call)
+            if isinstance(call, ToolCall)
+            else Step(read_tool_call(call), call.get("result", call.get("output", UNSET)))
+            for call in calls
+        ]
+    except TypeError as error:
+        raise CallError(f"the trace cannot be read: {error}.") from None
+    with suppress(TypeError):  # The list of calls can stand without its results.
+        told = steps_in(messages or [])[-len(listed) :]
+        if [step.call.name for step in told] == [step.call.name for step in listed]:
+            for step, same in zip(listed, told, strict=True):
+                if step.result is UNSET:
+                    step.result, step.failed = same.result, same.failed
+    return listed
