@@ -1,0 +1,1 @@
+"""Agents: conversations, the tools that they call, and how well they answer."""

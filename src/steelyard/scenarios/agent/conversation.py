@@ -1,0 +1,80 @@
+"""One trial's conversation so far, and the output that it makes."""
+
+from typing import Any
+
+from msgspec.structs import astuple
+
+from steelyard.clients.replies import assistant_message, field
+from steelyard.clients.traces import Message, given_trace, read_steps
+from steelyard.core.errors import CallError
+from steelyard.core.values import Output, ToolCall, Usage
+from steelyard.scenarios.agent.script import Turn
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.history: list[Message] = []
+        """What the agent is sent. A call without its result would make that invalid."""
+        self.replies: list[Output] = []
+        self._transcript: list[Message] = []
+        self._calls: list[ToolCall] | None = None
+        self._unread = False
+
+    def say(self, turn: Turn) -> None:
+        self.history += turn.messages
+        self._transcript += turn.messages
+
+    def hear(self, reply: Output) -> None:
+        self.replies.append(reply)
+        messages, calls = given_trace(reply)
+        if isinstance(messages, list):
+            messages = self._new(messages)
+        made = []
+        if messages is not None or calls is not None:
+            try:
+                made = [step.call for step in read_steps(messages, calls)]
+            except CallError:
+                # The answer may still be graded. A check of the trace meets this, and errs.
+                self._transcript.append({"unread": messages or calls})
+                self._unread, messages = True, None
+            self._calls = [*(self._calls or ()), *made]
+        self.history += messages or ()
+        self._transcript += messages or ()
+        if not (messages and _is_answer(messages[-1])):
+            self.history.append(assistant_message(reply.text, []))
+            self._transcript.append(assistant_message(reply.text, [] if messages else made))
+
+    def output(self, value: Any) -> Output:
+        # Messages of our own making would pass for the trace of an agent that called nothing.
+        messages = None if self._calls is None else self._transcript
+        calls = None if self._unread else self._calls
+        return Output(value, messages, calls, self.usage(), self.details())
+
+    def usage(self) -> Usage:
+        """A sum is unknown if any part of it is."""
+        columns = zip(*(astuple(reply.usage or Usage()) for reply in self.replies), strict=True)
+        return Usage(*(None if None in column else sum(column) for column in columns))
+
+    def details(self) -> dict[str, Any]:
+        """Those of the first reply, such as `first_token`, and with several turns each one's."""
+        turns = [{"reply": r.value, "usage": r.usage, **r.details} for r in self.replies]
+        return self.replies[0].details | ({"turns": turns} if len(turns) > 1 else {})
+
+    def _new(self, messages: list[Any]) -> list[Any]:
+        """Some agents return the whole history, whose calls must not count twice."""
+        asked = self.history[-1].get("content")
+        for index in reversed(range(len(messages))):
+            if (
+                _role(messages[index]) in ("user", "human")
+                and messages[index].get("content") == asked
+            ):
+                return messages[index + 1 :]
+        return messages
+
+
+def _role(message: Any) -> Any:
+    return field(message, "role") or field(message, "type")
+
+
+def _is_answer(message: Any) -> bool:
+    return _role(message) in ("assistant", "ai")

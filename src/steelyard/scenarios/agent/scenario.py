@@ -1,0 +1,127 @@
+"""The evaluators that suit an agent, and the tables that sum up its run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import fmean, median
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Conclusion, Evaluator, Host, Scenario
+from steelyard.core.views import CaseView, Table, TrialView
+from steelyard.evaluators.judge.evaluator import Dimension, Judge
+from steelyard.evaluators.tool_calls import ToolCalls
+
+Weight = Annotated[float, Meta(ge=0, le=1e9)]
+
+_RUBRICS = {
+    "accuracy": (
+        "What the agent says is true. It agrees with the expected answer and the context, where"
+        " they are given, and claims no action that the tool calls contradict."
+    ),
+    "completeness": (
+        "It answers every part of what the user asked, in every turn, and leaves out nothing that"
+        " the user needs in order to act."
+    ),
+    "resolved": (
+        "By the end, the user's problem is solved, or is rightly declined or handed on with a clear"
+        " next step. A vague promise, or a needless question in return, does not resolve it."
+    ),
+}
+
+
+class Weights(Struct, frozen=True, forbid_unknown_fields=True):
+    accuracy: Weight = 0.5
+    completeness: Weight = 0.3
+    resolved: Weight = 0.2
+
+
+class AgentScenario(Scenario):
+    """Adds a question-answering judge and a check of tool calls, for any target."""
+
+    judge: str | Judge | None = None
+    weights: Weights | None = None
+    tools: ToolCalls | bool = False
+
+    def prepare(self, host: Host) -> None:
+        self._specs: list[dict[str, Any]] = []
+        self._judge_name = None
+        if self.tools:
+            tools = ToolCalls() if self.tools is True else self.tools
+            self._add("tool_calls", tools, "tools", host)
+        if self.judge is not None:
+            judge = self._with_dimensions(self.judge)
+            self._judge_name = judge.name
+            self._add("judge", judge, "judge", host)
+        elif self.weights:
+            raise BadInput("these weigh a judge's dimensions. Add `judge`.", "weights")
+        if not self._specs:
+            raise BadInput('give this scenario `tools: true`, or `judge: "openai:MODEL"`, or both.')
+
+    def experiment(self) -> dict[str, Any]:
+        return {"evaluators": self._specs}
+
+    def conclude(self, cases: Iterator[CaseView]) -> Conclusion:
+        scores: dict[str, list[float]] = defaultdict(list)
+        calls: Counter[str] = Counter()
+        users: Counter[str] = Counter()
+        waits, trials = [], 0
+        for trial in (trial for case in cases for trial in case.trials):
+            trials += 1
+            for name, score in self._dimension_scores(trial).items():
+                scores[name].append(score)
+            names = [call.name for call in trial.tool_calls or ()]
+            calls.update(names)
+            users.update(set(names))
+            if isinstance(wait := trial.details.get("first_token"), float):
+                waits.append(wait)
+        tables = [
+            Table(
+                "Answer quality",
+                ["Dimension", "Mean", "Scored"],
+                [[n, f"{fmean(s):.2f}", f"{len(s):,}/{trials:,}"] for n, s in scores.items()],
+                "On the judge's own scale.",
+            ),
+            Table(
+                "Tools",
+                ["Tool", "Calls", "Trials"],
+                [[n, f"{c:,}", f"{users[n]:,}/{trials:,}"] for n, c in calls.most_common(20)],
+            ),
+            Table(
+                "Time to first token",
+                ["Median", "Longest", "Trials"],
+                [[f"{median(waits):.3f} s", f"{max(waits):.3f} s", f"{len(waits):,}/{trials:,}"]]
+                if waits
+                else [],
+            ),
+        ]
+        return Conclusion(tables=[table for table in tables if table.rows])
+
+    def _dimension_scores(self, trial: TrialView) -> dict[str, float]:
+        repeats: dict[str, list[float]] = defaultdict(list)
+        for judgment in trial.judgments:
+            if judgment.evaluator == self._judge_name and judgment.value is not None:
+                for name, given in (judgment.details or {}).get("dimensions", {}).items():
+                    repeats[name].append(given["score"])
+        return {name: fmean(scores) for name, scores in repeats.items()}
+
+    def _with_dimensions(self, given: str | Judge) -> Judge:
+        judge = Judge(model=given) if isinstance(given, str) else given
+        if judge.dimensions:
+            message = "this judge has its three. For others, add a judge under `evaluators`."
+            raise BadInput(message, ("judge", "dimensions"))
+        weights = msgspec.structs.asdict(self.weights or Weights())
+        dimensions = {name: Dimension(_RUBRICS[name], w) for name, w in weights.items() if w}
+        if not dimensions:
+            raise BadInput("every weight is 0, so there is nothing to judge.", "weights")
+        return replace(judge, name=judge.name or "answer", dimensions=dimensions)
+
+    def _add(self, type: str, evaluator: Evaluator, option: str, host: Host) -> None:
+        self._specs.append({"type": type, **msgspec.to_builtins(evaluator)})
+        try:  # A copy is tried here, where a complaint can be given its line.
+            replace(evaluator).prepare(host)
+        except BadInput as error:
+            raise BadInput(str(error), (option, *error.option)) from None

@@ -1,0 +1,112 @@
+"""An agent that is taken through a conversation, turn by turn."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+from uuid import uuid4
+
+from steelyard.clients.traces import Message
+from steelyard.core.errors import BadInput, CallError
+from steelyard.core.plugins import Application, Host
+from steelyard.core.values import Case, Output
+from steelyard.formats.paths import JsonPath
+from steelyard.formats.templates import TARGET_NAMES, Variables, target_variables
+from steelyard.scenarios.agent.conversation import Conversation
+from steelyard.scenarios.agent.script import Script
+from steelyard.targets.http import Http
+
+
+class Agent(Http, kw_only=True):
+    """Asks `url`, or a Python `function` of the messages so far, once for each turn."""
+
+    url: str = ""
+    function: Any = None
+    session: str | None = None
+    """A path to the id that the agent gave the conversation, in place of one made here."""
+    replies: Literal["all", "last"] = "all"
+
+    names = (*TARGET_NAMES, "messages", "session")
+
+    def prepare(self, host: Host) -> None:
+        self._host, self._local = host, None
+        if bool(self.url) == (self.function is not None):
+            raise BadInput("an agent needs `url` or `function`, and not both.", "url")
+        if self.url:
+            super().prepare(host)
+            self._session = JsonPath(self.session, "session") if self.session else None
+            self._remembers = self._endpoint.reads("session")
+            self._sees_history = self._endpoint.reads("messages")
+            if not (self._sees_history or self._endpoint.reads("input")):
+                cure = 'Add "{{ input }}" or "{{ messages }}".'
+                raise BadInput(f"the request never sends what the user says. {cure}", "body")
+            return
+        from steelyard.targets.python import Python
+
+        blank = Agent()
+        for option in (*Http.__struct_fields__, "session"):
+            shared = option in Application.__struct_fields__
+            if not shared and getattr(self, option) != getattr(blank, option):
+                raise BadInput(f"`{option}` is for an agent with a `url`. Remove it.", option)
+        self._local = Python(function=self.function)
+        self._local.prepare(host)
+
+    def check(self, case: Case) -> None:
+        turns = Script.of(case.input).turns
+        if self._local:
+            return
+        if not self._sees_history:
+            if any(len(turn.messages) > 1 for turn in turns):
+                message = 'the earlier messages would be lost. Send "{{ messages }}".'
+                raise BadInput(message, "body")
+            if len(turns) > 1 and not self._remembers:
+                cure = 'Send "{{ messages }}" or "{{ session }}".'
+                raise BadInput(f"the agent would forget each turn before the next. {cure}", "body")
+        if case.context is not None:
+            self._given.add("context")
+        for turn in turns:
+            self._endpoint.check(_variables(turn.input, case.context, turn.messages, "session"))
+
+    def ready(self) -> Sequence[str]:
+        return () if self._local else super().ready()
+
+    def fingerprint(self) -> Any:
+        return self._local.fingerprint() if self._local else super().fingerprint()
+
+    async def __call__(self, input: Any, context: Any) -> Output:
+        script, talk = Script.of(input), Conversation()
+        session = None if self.session else str(uuid4())
+        for number, turn in enumerate(script.turns, 1):
+            if number > 1:
+                await self._host.pace()
+            talk.say(turn)
+            try:
+                if self._local:
+                    talk.hear(await self._local(talk.history, context))
+                    continue
+                variables = _variables(turn.input, context, talk.history, session)
+                reply, documents = await self.ask(variables, stateful=self._remembers)
+                talk.hear(reply)
+                if number < len(script.turns):
+                    session = self._next_session(session, documents)
+            except CallError as error:
+                if not script.scripted:
+                    raise
+                raise CallError(
+                    f"in turn {number} of {len(script.turns)}, {error}",
+                    details=error.details | {"replies": [reply.value for reply in talk.replies]},
+                    usage=talk.usage(),
+                ) from None
+        values = [reply.value for reply in talk.replies]
+        return talk.output(values if script.scripted and self.replies == "all" else values[-1])
+
+    def _next_session(self, session: Any, documents: list[Any]) -> Any:
+        if self._session is None:
+            return session
+        found = [id for one in documents for id in self._session.find(one) if id not in (None, "")]
+        if not found and session is None:
+            raise CallError(f"the reply has no session id at {self._session.source}.")
+        return found[-1] if found else session
+
+
+def _variables(input: Any, context: Any, messages: list[Message], session: Any) -> Variables:
+    """`input` is this turn's, so the agent is never shown what the user will say next."""
+    return target_variables(input, context) | {"messages": messages, "session": session}
