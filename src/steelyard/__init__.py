@@ -5,13 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 from steelyard.core import __version__
 from steelyard.core.errors import BadInput, CallError, Stop, StoreError
-from steelyard.core.plugins import Evaluator, Host, Recording, Scenario, Source, Target
+from steelyard.core.plugins import Conclusion, Evaluator, Host, Recording, Scenario, Source, Target
 from steelyard.core.policy import Policy
-from steelyard.core.values import Abstain, Case, Evidence, Issue, Output, Score, ToolCall, Usage
+from steelyard.core.values import (
+    Abstain,
+    Case,
+    Evidence,
+    Issue,
+    Output,
+    Score,
+    Severity,
+    ToolCall,
+    Usage,
+)
+from steelyard.core.views import CaseView, Check, Table
 
 if TYPE_CHECKING:
     from steelyard.analysis.report import Report
-    from steelyard.core.views import CaseView
     from steelyard.service.pending import Interrupted
     from steelyard.service.run import Run
     from steelyard.service.workspace import Workspace, aevaluate, evaluate
@@ -22,6 +32,8 @@ __all__ = [
     "CallError",
     "Case",
     "CaseView",
+    "Check",
+    "Conclusion",
     "Evaluator",
     "Evidence",
     "Host",
@@ -34,9 +46,11 @@ __all__ = [
     "Run",
     "Scenario",
     "Score",
+    "Severity",
     "Source",
     "Stop",
     "StoreError",
+    "Table",
     "Target",
     "ToolCall",
     "Usage",
@@ -47,7 +61,6 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CaseView": "core.views",
     "Report": "analysis.report",
     "Interrupted": "service.pending",
     "Run": "service.run",
