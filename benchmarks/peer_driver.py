@@ -27,7 +27,8 @@ else:
 Path("experiment.yaml").write_text(json.dumps(experiment, indent=1))
 
 sys.argv = ["steelyard", "run", "experiment.yaml", "--json"] + ["--resume"] * (mode == "resumable")
-with Path("report.json").open("w") as sys.stdout:
+with Path("report.json").open("w") as report:
+    sys.stdout = report
     try:
         main()
     except SystemExit as exit:

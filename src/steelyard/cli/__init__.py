@@ -43,13 +43,13 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     if args is None:
         # A run makes millions of objects and next to no cycles; looking for them is wasted time.
         gc.set_threshold(100_000, 50, 100)
-    sys.exit(_exit_code(sys.argv[1:] if args is None else args))
+    sys.exit(_exit_code(sys.argv[1:] if args is None else args, whole_process=args is None))
 
 
-def _exit_code(args: Sequence[str]) -> int:
+def _exit_code(args: Sequence[str], *, whole_process: bool) -> int:
     # Not click's own `main`, which exits with 1 on Ctrl-C and on a closed pipe.
     try:
-        with steelyard.make_context("steelyard", list(args)) as context:
+        with steelyard.make_context("steelyard", list(args), obj=whole_process) as context:
             steelyard.invoke(context)
         sys.stdout.flush()
     except click.exceptions.Exit as exit:

@@ -1,15 +1,14 @@
 """What commands print: JSON, tables, and a decision with its report files."""
 
 import os
-import shutil
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TextIO, TypeVar
 
 import click
 import msgspec
@@ -49,20 +48,21 @@ def deliver(
             for format in FILE_FORMATS
             if (path := files[format])
         }
+        stdout = stack.enter_context(stdout_kept_clean(for_good=click.get_current_context().obj))
         try:
-            with stdout_kept_clean(), _stopped_by_signals(), progress_bar() as progress:
+            with _stopped_by_signals(), progress_bar() as progress:
                 run = work(progress)
         except Interrupted as interrupted:
             run = interrupted.run
         for format, file in opened.items():
             with TextIOWrapper(file, "utf-8", newline="") as text:
                 run.write(format, text)
-    print_json(run.report) if as_json else print_report(run)
+        print_json(run.report, stdout) if as_json else print_report(run, stdout)
     raise click.exceptions.Exit(run.exit_code)
 
 
-def print_json(value: Any) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+def print_json(value: Any, file: TextIO | None = None) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)), file)
 
 
 def print_lines(values: Iterable[Any]) -> None:
@@ -70,36 +70,46 @@ def print_lines(values: Iterable[Any]) -> None:
     sys.stdout.buffer.writelines(encode(value) + b"\n" for value in values)
 
 
-def print_report(run: Run) -> None:
-    print_text(terminal.render(run.report, **style()))
+def print_report(run: Run, file: TextIO | None = None) -> None:
+    print_text(terminal.render(run.report, **style(file)), file)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print_text(terminal.table(headers, rows, **style()))
 
 
-def print_text(text: str) -> None:
-    click.echo(text.rstrip("\n").encode(sys.stdout.encoding or "utf-8", "backslashreplace"))
+def print_text(text: str, file: TextIO | None = None) -> None:
+    file = file or sys.stdout
+    click.echo(text.rstrip("\n").encode(file.encoding or "utf-8", "backslashreplace"), file)
 
 
-def style() -> dict[str, Any]:
-    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return {"color": color, "width": min(shutil.get_terminal_size((100, 24)).columns, 120)}
+def style(file: TextIO | None = None) -> dict[str, Any]:
+    if not (file := file or sys.stdout).isatty():
+        return {"color": False, "width": 100}
+    width = os.get_terminal_size(file.fileno()).columns or 100
+    return {"color": not os.environ.get("NO_COLOR"), "width": min(width, 120)}
 
 
 @contextmanager
-def stdout_kept_clean() -> Iterator[None]:
-    """What a user's function prints, from Python or below it, goes to standard error."""
-    sys.stdout.flush()
+def stdout_kept_clean(*, for_good: bool = False) -> Iterator[TextIO]:
+    """Yields standard output. All else that prints, in Python or below it, goes to standard error.
+
+    `for_good` leaves it so, since a function that timed out may print until the process ends.
+    """
+    python = sys.stdout
+    python.flush()
     saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
+    with os.fdopen(os.dup(python.fileno()), "w", encoding=python.encoding) as own:
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        try:
+            yield own
+        finally:
+            if not for_good:
+                python.flush()
+                os.dup2(saved, 1)
+                sys.stdout = python
+            os.close(saved)
 
 
 @contextmanager

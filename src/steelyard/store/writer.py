@@ -35,9 +35,9 @@ class Writer:
         """Blocks until the last rows are in, so that not even a cancelled run loses any."""
         if self._timer:
             self._timer.cancel()
+        self._waiting = []  # their tasks have ended
         try:
-            if not self._failure:
-                self._thread.submit(self._write, self._take()).result()
+            self._thread.submit(self._write, self._take()).result()
         finally:
             self._thread.shutdown()
             if self._db:
@@ -79,13 +79,10 @@ class Writer:
         if self._writing or not (self._rows or self._waiting):
             return
         waiting, self._waiting = self._waiting, []
-        if self._failure:
-            _wake(waiting, self._failure)
-            return
 
         def finished(writing: asyncio.Future[None]) -> None:
-            self._writing, self._failure = None, writing.exception()
-            _wake(waiting, self._failure)
+            self._writing = None
+            _wake(waiting, writing.exception())
             if self._waiting or (self._rows and self._timer is None):
                 self._start()
 
@@ -94,12 +91,19 @@ class Writer:
         self._writing.add_done_callback(finished)
 
     def _write(self, batch: Batch) -> None:
+        # After one lost batch nothing more is written: a judgment must never outlive its output.
+        if self._failure:
+            raise self._failure
         if not batch:
             return
-        self._db = self._db or self._location.connect()
-        with self._db.transaction():
-            for into, rows in batch.items():
-                self._db.insert(into, rows)
+        try:
+            self._db = self._db or self._location.connect()
+            with self._db.transaction():
+                for into, rows in batch.items():
+                    self._db.insert(into, rows)
+        except Exception as error:
+            self._failure = error
+            raise
 
 
 def _wake(waiting: list[asyncio.Future[None]], failure: BaseException | None) -> None:
