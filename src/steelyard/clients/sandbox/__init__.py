@@ -7,8 +7,18 @@ async with sandbox.open({"main.py": text}, socket=gateway) as box:
 """
 
 from steelyard.clients.sandbox.box import Box, Collected, FileError
-from steelyard.clients.sandbox.layout import relative
+from steelyard.clients.sandbox.layout import existing, relative
 from steelyard.clients.sandbox.options import Isolation, Limits
 from steelyard.clients.sandbox.sandbox import SOCKET, Sandbox
 
-__all__ = ["SOCKET", "Box", "Collected", "FileError", "Isolation", "Limits", "Sandbox", "relative"]
+__all__ = [
+    "SOCKET",
+    "Box",
+    "Collected",
+    "FileError",
+    "Isolation",
+    "Limits",
+    "Sandbox",
+    "existing",
+    "relative",
+]

@@ -99,9 +99,9 @@ class _Warden:
         timeout: float,
     ) -> list[Any]:
         def announce() -> None:
-            os.environ.update(environment)
             # Said before the program's first instruction, so that it cannot unsay it.
             _send(self._channel, "started")
+            os.environ.update(environment)
 
         channel = self._channel.fileno()
         return program.run(

@@ -1,0 +1,1 @@
+"""Code generation: a reply's code or patch is built and tested in the sandbox."""

@@ -1,0 +1,222 @@
+"""Builds a reply's code, or applies its patch, and runs the tests in the sandbox."""
+
+import asyncio
+import re
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+from steelyard.clients.process import Finished
+from steelyard.clients.sandbox import Box, FileError, relative
+from steelyard.core.errors import BadInput, CallError, closest
+from steelyard.core.plugins import Host, Seconds
+from steelyard.core.values import Case, Finding, Output, Score, digest
+from steelyard.evaluators.sandbox import Command, Sandboxed, evidence, texts, words
+from steelyard.formats.templates import Variables
+from steelyard.scenarios.codegen import failures, languages
+from steelyard.scenarios.codegen.replies import code_in, completed, patch_in
+from steelyard.scenarios.codegen.repositories import PROTECTED, Repositories
+
+_REPOSITORY = "/repository"
+_TIMEOUT = 10.0
+_Result = tuple[Finding | None, Finished | None]
+
+
+class CodeTests(Sandboxed, kw_only=True):
+    """Passes when the tests run to their end and none fails."""
+
+    language: str = "python"
+    tests: str | None = None
+    prefix: str = ""
+    entry_point: str = ""
+    extract: bool = True
+    golden: str | None = None
+    file: str | None = None
+    build: Command | None = None
+    build_timeout: Seconds | None = None
+    test: Command | None = None
+    finished: str | None = None
+    repository: str | None = None
+    ref: str = ""
+    protect: list[str] | None = None
+
+    default_failure = "invalid_output"
+    names = ("input", "context", "expected", "metadata", "receipt")
+    script = Path(__file__).with_name("harness.py")
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        self._check_options()
+        self._build_timeout = self.build_timeout or host.timeout
+        self._timeout = self.timeout or (host.timeout if self.repository else _TIMEOUT)
+        self._prefix = self.template(self.prefix, "prefix")
+        self._entry_point = self.template(self.entry_point, "entry_point")
+        self._golden = self.template(self.golden or "", "golden")
+        self._file = self.template(self.file or "", "file")
+        self._finished = self.template(self.finished or "", "finished")
+        self._build = self.command_line(self.build, "build") if self.build else None
+        self._test = self.command_line(self.test, "test") if self.test else None
+        self._tests = self.template("" if self.test else self.tests or "{{ expected }}", "tests")
+        self._is_patch = bool(self.repository and not self.file)
+        self._repositories = None
+        if self.repository:
+            where = self.template(self.repository, "repository"), self.template(self.ref, "ref")
+            self._repositories = Repositories(*where, host)
+        self._references: dict[str, asyncio.Task[_Result]] = {}
+        if self._is_patch:
+            self._sandbox.require("git", "repository")
+        if self.test:
+            self._check_test([str(word) for word in self.test])
+        elif program := languages.PROGRAMS[self.language]:
+            self._sandbox.require(program, "language")
+
+    def variables(self, case: Case, output: Output | None = None) -> dict[str, Any]:
+        return super().variables(case) | {"receipt": f"finished-{token_hex(12)}"}
+
+    def check(self, case: Case) -> None:
+        super().check(case)
+        variables = self.variables(case)
+        if not self.test:
+            has_entry_point = bool(self._entry_point.text(variables))
+            languages.check_tests(self.language, self._tests.text(variables), has_entry_point)
+        if self.file:
+            relative(self._file.text(variables), "file")
+        if self._repositories:
+            self._repositories.of(variables)
+        self._ending(variables)
+
+    def fingerprint(self) -> Any:
+        own = [path.read_text() for path in sorted(Path(__file__).parent.glob("*.py"))]
+        return digest(own), self._repositories and self._repositories.fingerprint()
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | (self._repositories.facts() if self._repositories else {})
+
+    async def __call__(self, case: Case, output: Output) -> Score:
+        finding, done = await self._try(case, "" if output.value is None else output.text)
+        if finding is None:
+            return Score(True, "the tests passed")
+        if self.golden:
+            await self._check_golden(case)
+        return Score(False, finding.reason, finding.failure, evidence(done) if done else None)
+
+    async def _check_golden(self, case: Case) -> None:
+        """If the right answer fails too, the fault is in the tests or the machine."""
+        key = digest(case)
+        if key not in self._references:
+            golden = self._golden.text(self.variables(case))
+            self._references[key] = asyncio.create_task(self._try(case, golden))
+        finding, done = await self._references[key]
+        if finding:
+            message = f"the golden code fails these tests too ({finding.failure}): {finding.reason}"
+            raise CallError(message, details=evidence(done) if done else None)
+
+    async def _try(self, case: Case, reply: str) -> _Result:
+        variables = self.variables(case)
+        entry_point = self._entry_point.text(variables)
+        if self._is_patch:
+            code = patch_in(reply) if self.extract else reply
+        else:
+            code = code_in(reply, self.language, entry_point) if self.extract else reply
+            code = completed(self._prefix.text(variables), code, entry_point)
+        if not code.strip():
+            lacking = "patch" if self._is_patch else "code"
+            return Finding("invalid_output", f"the reply holds no {lacking}"), None
+        code = code.encode(errors="replace").decode()
+        mounts = {_REPOSITORY: self._repositories.of(variables).path} if self._repositories else {}
+        async with self._sandbox.open(mounts=mounts) as box:
+            if mounts:
+                done = await box.call(["copy", box.path(_REPOSITORY)], timeout=self._build_timeout)
+                if done.problem:
+                    raise CallError(f"copying the repository {done.problem}")
+            if self._is_patch:
+                protected = PROTECTED if self.protect is None else self.protect
+                done = await box.call(["patch", code, protected], timeout=self._build_timeout)
+                if done.problem:
+                    cause = " ".join(done.problem.split(": ", 1)[-1].split())
+                    return Finding("build_error", f"the patch does not apply: {cause}"), done
+            return await self._build_and_test(box, code, variables)
+
+    async def _build_and_test(self, box: Box, code: str, variables: Variables) -> _Result:
+        receipt, tests = variables["receipt"], self._tests.text(variables)
+        files, environment = texts(self._files, variables), texts(self._environment, variables)
+        build = words(self._build, variables) if self._build else None
+        if self._test:
+            files |= {self._file.text(variables): code} if self.file else {}
+            test = words(self._test, variables)
+            request = _python_request(test)
+        elif self.language == "python":
+            request = ["inline", code, tests, self._entry_point.text(variables)]
+        else:
+            steps = languages.steps(self.language, code, tests, receipt)
+            files, build, test, request = files | steps.files, steps.build, steps.test, None
+        try:
+            if files:
+                await box.write(files)
+        except FileError as error:
+            if not self._is_patch:
+                raise
+            return Finding("build_error", f"the patch is in the way of {error}"), None
+        if build:
+            done = await box.run(build, timeout=self._build_timeout, environment=environment)
+            if finding := failures.of_build(done):
+                return finding, done
+        if request:
+            request.insert(1, receipt)
+            done = await box.call(request, timeout=self._timeout, environment=environment)
+        else:
+            done = await box.run(test, timeout=self._timeout, environment=environment)
+        return failures.of_tests(done, receipt, None if request else self._ending(variables)), done
+
+    def _ending(self, variables: Variables) -> re.Pattern[str] | None:
+        if self.finished is None:
+            return None
+        try:
+            pattern = re.compile(self._finished.text(variables))
+        except re.error as error:
+            raise BadInput(f"this is not a regular expression: {error}.", "finished") from None
+        if pattern.search(""):
+            raise BadInput("this matches any output. Match the tests' last line.", "finished")
+        return pattern
+
+    def _check_options(self) -> None:
+        for option in ("ref", "protect"):
+            if getattr(self, option) and not self.repository:
+                raise BadInput(f"`{option}` is for a `repository`. Name one.", option)
+        if self.test:
+            if self.tests is not None:
+                raise BadInput("with a `test` command, put the tests in `files`.", "tests")
+            if not (self.file or self.repository):
+                raise BadInput("say where the code goes, as in `file: solution.py`.", "test")
+            return
+        for option in ("file", "build", "finished", "repository"):
+            if getattr(self, option):
+                raise BadInput(f"`{option}` needs a `test` command, such as [pytest].", option)
+        if self.language not in languages.PROGRAMS:
+            near = closest(self.language, languages.PROGRAMS)
+            message = f'"{self.language}" is not built in, so it needs `file` and `test`. {near}'
+            raise BadInput(message, "language")
+
+    def _check_test(self, test: list[str]) -> None:
+        if request := _python_request(test):
+            if request[0] == "pytest":
+                self._sandbox.require("pytest", "test")
+        elif not self.finished and not any("receipt" in t.paths for t in self._templates):
+            raise BadInput(
+                "code that exits early with status 0 would pass this command. Have the tests print"
+                " {{ receipt }} on a line as their last act, or give `finished`: a pattern for the"
+                " line that the test runner ends with.",
+                "test",
+            )
+
+
+def _python_request(test: list[str]) -> list[str] | None:
+    """The harness runs these commands itself, and so knows whether they reached their end."""
+    match test:
+        case ["pytest", *rest]:
+            return ["pytest", *rest]
+        case ["python" | "python3", "-m", "pytest" | "unittest" as runner, *rest]:
+            return [runner, *rest]
+        case ["python" | "python3", script] if script.endswith(".py"):
+            return ["script", script]
+    return None
