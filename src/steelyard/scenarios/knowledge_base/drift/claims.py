@@ -1,0 +1,279 @@
+"""Finds the function that each documented signature means, and compares the two."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from steelyard.scenarios.knowledge_base.drift.compare import Comparison, Difference
+from steelyard.scenarios.knowledge_base.drift.index import SourceIndex
+from steelyard.scenarios.knowledge_base.drift.lookup import (
+    alike,
+    bounded,
+    callables,
+    lacks,
+    lineage,
+    member,
+    module_of,
+    named,
+    overloaded_elsewhere,
+    top_level,
+)
+from steelyard.scenarios.knowledge_base.drift.mentions import Claim, Mentions
+from steelyard.scenarios.knowledge_base.drift.results import Ledger
+from steelyard.scenarios.knowledge_base.drift.signatures import Declaration
+from steelyard.scenarios.knowledge_base.drift.standard import FUNCTIONS, UNIVERSAL
+from steelyard.scenarios.knowledge_base.drift.symbols import CONSTRUCTOR, Language, Symbol
+
+
+class Match(Struct):
+    """The symbols that a signature may mean, in one language."""
+
+    declaration: Declaration
+    symbols: list[Symbol]
+    owners: list[Symbol]
+    """The classes or modules that the page puts it in."""
+    sure: bool = True
+
+
+Option = tuple[Symbol, Match, list[Difference]]
+
+
+class Claims:
+    def __init__(self, index: SourceIndex, mentions: Mentions, ledger: Ledger) -> None:
+        self.index, self.ledger = index, ledger
+        self.subjects: dict[int, list[Symbol]] = {}
+        """What each claim turned out to mean, by its id."""
+        pairs = [
+            (claim, [self._match(claim, *reading) for reading in claim.readings.items()])
+            for claim in mentions.claims
+        ]
+        known = [any(m.symbols for m in found) for claim, found in pairs if claim.form != "named"]
+        self._known = sum(known)
+        self._ours = not mentions.foreign and (len(known) < 4 or self._known * 3 >= len(known))
+        """Whether the page is about this source at all."""
+        self._mostly_known = self._known * 2 >= len(known) and self._known > 0
+        stated = [m.declaration for c, found in pairs if c.form == "stated" for m in found[:1]]
+        self._spelled_out = sum(bool(d.signature.parameters) for d in stated) * 2 > len(stated)
+        """Whether `f()` on this page means no parameters, or is only a way to write the name."""
+        options = [self._options(claim, found) for claim, found in pairs]
+        self._votes = Counter(
+            owner
+            for compared in options
+            for owner in {
+                s.owner
+                for s, m, wrong in compared
+                if m.declaration.signature.parameters and not wrong
+            }
+        )
+        """How many of the page's signatures each class or module has just as they are written."""
+        for (claim, found), compared in zip(pairs, options, strict=True):
+            self._check(claim, found, compared)
+
+    def _owners(self, language: Language, qualifier: str) -> list[Symbol]:
+        last = qualifier.rpartition(".")[2]
+        module = module_of(self.index, language, qualifier)
+        exact = [s for s in named(self.index, language, last) if s.kind in ("class", "module")]
+        return [module] if module and not exact else exact
+
+    def _match(self, claim: Claim, language: Language, declaration: Declaration) -> Match:
+        index, name, qualifier = self.index, declaration.name, declaration.qualifier
+        if name in ("__init__", "constructor"):
+            name = CONSTRUCTOR
+        if qualifier and (owners := self._owners(language, qualifier)):
+            found = [s for owner in owners for s in member(index, owner, name)]
+            # `client.get` may mean the module client, or an object of its class Client.
+            if (
+                found
+                or all(owner.kind == "class" for owner in owners)
+                or not named(index, language, name)
+            ):
+                return Match(declaration, found, owners)
+        words = [qualifier.rpartition(".")[2]] if qualifier else []
+        nearest: list[Symbol] = []
+        for word in words + claim.headings:
+            if word == name:
+                continue
+            owners = bounded(index.classes.get((language, word.lower())))
+            if found := [s for owner in owners for s in member(index, owner, name)]:
+                found += (
+                    []
+                    if qualifier
+                    else [s for s in top_level(index, language, name) if s.kind == "function"]
+                )
+                return Match(
+                    declaration,
+                    found,
+                    owners,
+                    not qualifier or word in words or qualifier.islower(),
+                )
+            if word in words or any(owner.name == word for owner in owners):
+                nearest = nearest or owners
+        found = [s for s in named(index, language, name) if s.kind != "module"]
+        found = [s for s in found if s.kind != "value" or language == "script"] or found
+        found = [s for s in found if not s.private] or found
+        if not qualifier:
+            return Match(declaration, found, nearest)
+        related = [s for s in found if s.owner and alike(words[0], s.owner)]
+        nearest = [owner for owner in nearest if alike(words[0], owner)]
+        return Match(
+            declaration, related or found, nearest, bool(related or (nearest and not found))
+        )
+
+    def _options(self, claim: Claim, matches: list[Match]) -> list[Option]:
+        return [
+            (symbol, match, self._differences(claim, symbol, match.declaration))
+            for match in matches
+            for one in match.symbols
+            for symbol in callables(self.index, [one])
+        ]
+
+    def _check(self, claim: Claim, matches: list[Match], options: list[Option]) -> None:
+        existing = [symbol for match in matches for symbol in match.symbols]
+        self.subjects[id(claim)] = existing
+        declaration = matches[0].declaration
+        shown = f"{declaration.qualifier}.{declaration.name}".lstrip(".")
+        if not options:
+            if claim.form == "named" and (existing or not claim.labelled):
+                return
+            if not existing and all(self._absent(claim, match) for match in matches):
+                owners = matches[0].owners if declaration.qualifier else []
+                self.ledger.missing(claim.place, declaration.name, next(iter(owners), None))
+            elif not declaration.spaced:
+                self.ledger.unresolved(shown)
+            return
+        symbol, match, differences = min(options, key=lambda option: self._distance(claim, *option))
+        if claim.form == "named" and not claim.rows and not claim.returns:
+            if (
+                claim.place.quote.lower() != declaration.name.lower()
+                or not declaration.name.istitle()
+            ):
+                self.ledger.checked(claim.place, symbol, [])
+            return
+        unread = any(
+            not callables(self.index, [one]) for one in match.symbols if one.kind != "class"
+        )
+        if differences and (
+            unread
+            or overloaded_elsewhere(self.index, symbol)
+            or not self._sure(claim, symbol, match)
+        ):
+            self.ledger.unresolved(shown)
+            return
+        self.ledger.checked(claim.place, symbol, differences)
+        if match.sure and self._ours:
+            self._check_rows(claim, symbol, match, [option[0] for option in options])
+
+    def _differences(
+        self, claim: Claim, symbol: Symbol, declaration: Declaration
+    ) -> list[Difference]:
+        signature, comparison = declaration.signature, Comparison(self.index, symbol)
+        literal = declaration.formal or (
+            self._spelled_out and claim.form == "stated" and not claim.rows
+        )
+        if claim.form == "named" or not (signature.parameters or literal):
+            return []
+        found = comparison.signature(signature)
+        if claim.form == "listed" and not declaration.formal:
+            # It may be a call, which leaves out what it likes and passes values of its own.
+            whole = signature.names >= comparison.actual.names and len(signature.names) > 1
+            found = [
+                d
+                for d in found
+                if d.topic.startswith(("name", "order")) or whole or self._required(symbol, d)
+            ]
+        return found
+
+    def _required(self, symbol: Symbol, difference: Difference) -> bool:
+        parameters = symbol.signature.parameters if symbol.signature else []
+        return any(p.required and difference.topic == f"absent {p.name}" for p in parameters)
+
+    def _shared(self, claim: Claim, symbol: Symbol, match: Match) -> int:
+        names = match.declaration.signature.names or {row.name for row, _ in claim.rows}
+        return len(names & symbol.signature.names) if symbol.signature else 0
+
+    def _distance(
+        self, claim: Claim, symbol: Symbol, match: Match, differences: list[Difference]
+    ) -> tuple[int, ...]:
+        majors = sum(difference.severity == "major" for difference in differences)
+        shared = self._shared(claim, symbol, match)
+        return bool(majors), -shared, -self._votes[symbol.owner] if majors else 0, len(differences)
+
+    def _sure(self, claim: Claim, symbol: Symbol, match: Match) -> bool:
+        """Whether a difference is drift, and not a sign that the page means something else."""
+        declaration, shared = match.declaration, self._shared(claim, symbol, match)
+        count = len(declaration.signature.parameters)
+        if not self._ours or (declaration.spaced and shared < 2):
+            return False
+        if not match.sure:
+            return shared >= (1 if match.owners else 2) and declaration.qualifier.islower()
+        if claim.form == "listed":
+            return shared * 2 >= count and shared > 0
+        alone = len({s.owner for s in match.symbols}) == 1 and declaration.name not in FUNCTIONS
+        alone &= count < 2 or declaration.name in claim.headings or self._votes[symbol.owner] > 0
+        return bool(shared or alone or match.owners or self._votes[symbol.owner] > 2)
+
+    def _absent(self, claim: Claim, match: Match) -> bool:
+        declaration, name = match.declaration, match.declaration.name
+        if not self._ours or not match.sure or declaration.spaced or UNIVERSAL.fullmatch(name):
+            return False
+        if declaration.qualifier and match.owners:
+            exact = any(
+                owner.name.endswith(declaration.qualifier.rpartition(".")[2])
+                for owner in match.owners
+            )
+            owners = [owner for owner in match.owners if self._votes[owner]] or match.owners
+            certain = all(lacks(self.index, owner, name) for owner in owners)
+            return certain and (exact or not self.index.mentions(name))
+        if self.index.mentions(name) or name in FUNCTIONS or not name.isascii():
+            return False
+        if any(not lineage(self.index, owner)[1] for owner in match.owners):
+            return False
+        if claim.form == "stated":
+            # "Option(s)" and "Install(Linux)" are prose.
+            return (
+                declaration.formal
+                or not name.istitle()
+                or (self._mostly_known and declaration.signature.names != {"s"})
+            )
+        return (
+            self._mostly_known
+            and self._known > 1
+            and (claim.form == "listed" or not name.istitle())
+        )
+
+    def _check_rows(
+        self, claim: Claim, symbol: Symbol, match: Match, overloads: list[Symbol]
+    ) -> None:
+        comparisons = [
+            Comparison(self.index, s)
+            for s in dict.fromkeys([symbol, *overloads])
+            if s.owner is symbol.owner
+        ]
+        if claim.returns:
+            found = [c.returns(claim.returns.quote, informal=True) for c in comparisons]
+            self.ledger.checked(claim.returns, symbol, min(found, key=len))
+        written = match.declaration.signature.names
+        names = {row.name for row, _ in claim.rows}
+        known = names & written.union(*(comparison.actual.names for comparison in comparisons))
+        if not known and not (claim.labelled and (written or symbol.name != CONSTRUCTOR)):
+            return
+        for row, place in claim.rows:
+            verdicts = [comparison.row(row) for comparison in comparisons]
+            if row.name in written and row.name not in comparisons[0].actual.names:
+                continue  # The signature has answered for this name.
+            result = (
+                row.type
+                and not claim.labelled
+                and row.name not in known
+                and not comparisons[0].returns(row.type, informal=True)
+            )
+            if result or ([] not in verdicts and None in verdicts):
+                self.ledger.unresolved(f"{symbol.title}({row.name})")
+            else:
+                self.ledger.checked(
+                    place, symbol, min((v for v in verdicts if v is not None), key=len)
+                )
+        if not written and known:
+            absent = min((comparison.unlisted(names) for comparison in comparisons), key=len)
+            if absent:
+                self.ledger.checked(claim.place, symbol, absent)

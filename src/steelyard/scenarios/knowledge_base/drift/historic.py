@@ -1,0 +1,22 @@
+"""Signs that a page tells of another version, or of what not to do."""
+
+import re
+
+PAGE = re.compile(
+    r"(?i)change[-_]?log|^changes$|release[-_ ]?notes|^releases?$|what.?s.?new|upgrad"
+    r"|migrat(?:ion|ing|e)(?!s)|(?-i:HISTORY|NEWS)"
+)
+HEADING = re.compile(
+    r"(?i)\b(?:deprecated|removed|legacy|migrat(?:ing|ion)|upgrad(?:e|ing) (?:from|to|guide)"
+    r"|breaking|change ?log|roadmap|proposal|planned|pseudo-?code)\b"
+)
+PROSE = re.compile(
+    r"(?i)\b(?:no longer|(?:was|were|been) (?:removed|renamed|replaced)|deprecated|pseudo-?code"
+    r"|formerly|used to be|(?:older|earlier|previous) (?:versions?|releases?))\b"
+    r"|\b(?:instead of|there is no) \S+\(|\bpreviously[,:]|\binstead of(?: this)?:"
+    r"|\bthis (?:will|would) (?:fail|raise|throw)|^\W*(?:before|old|wrong|bad|incorrect|don't)\W*$"
+)
+CODE = re.compile(
+    r"(?im)(?:#|//) ?(?:(?:before|old|wrong|bad|incorrect|don't|deprecated|pseudo-?code)\b:? ?"
+    r"(?:$|\(|way|api)|(?-i:\w+Error)\b|@ts-expect-error|❌)"
+)

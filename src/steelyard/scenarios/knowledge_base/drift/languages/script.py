@@ -1,0 +1,137 @@
+"""What a TypeScript or JavaScript file declares."""
+
+import re
+
+from tree_sitter import Node
+
+from steelyard.scenarios.knowledge_base.drift.code import Code, children, field
+from steelyard.scenarios.knowledge_base.drift.symbols import (
+    CONSTRUCTOR,
+    Import,
+    Symbol,
+)
+
+FUNCTIONS = (
+    "function_declaration", "generator_function_declaration", "function_signature",
+    "function_expression", "generator_function", "arrow_function", "function_type",
+    "method_definition", "method_signature", "abstract_method_signature",
+)  # fmt: skip
+CLASSES = (
+    "class", "class_declaration", "abstract_class_declaration", "interface_declaration",
+    "enum_declaration", "object", "object_type",
+)  # fmt: skip
+NAMED_VALUES = ("variable_declarator", "public_field_definition", "property_signature", "pair")
+WRAPPERS = (
+    "export_statement", "ambient_declaration", "lexical_declaration", "variable_declaration",
+    "expression_statement", "internal_module", "module", "statement_block",
+)  # fmt: skip
+ARGUMENTS = re.compile(rb"\barguments\b")
+DYNAMIC = re.compile(rb"\bnew Proxy\b|\bthis\[[^\]\n]{1,80}\] ?=[^=]|Object\.assign\(this\b")
+
+
+def imports(code: Code, node: Node) -> list[Import]:
+    if node.type == "variable_declarator":
+        value = field(node, "value")
+        if not value or not code.bare.startswith(b"require", value.start_byte):
+            return []
+        required = re.fullmatch(r"""require ?\(['"](.*?)['"]\)(?:\.(\w+))?""", code.text(value))
+        if not required:
+            return []
+        origin, member, clause = required[1], required[2] or "", code.text(node, "name")
+    elif node.type in ("import_statement", "export_statement") and field(node, "source"):
+        origin, member = code.text(node, "source").strip("'\""), ""
+        clause = re.sub(r"^\w+ ?(?:type )?| ?from ?['\"].*", "", code.text(node))
+    else:
+        return []
+    whole, _, named = clause.partition("{")
+    found = [Import(name, origin, member) for name in re.findall(r"([\w$]+|\*) ?(?:,|$)", whole)]
+    for name, alias in re.findall(r"(?:type )?([\w$]+)(?:(?: as |: ?)([\w$]+))?[^,]*", named):
+        found.append(Import(alias or name, origin, "" if name == "default" else name))
+    return found
+
+
+def declare(code: Code, name: str) -> Symbol:
+    module = code.module(name)
+    _block(code, code.root, module)
+    return module
+
+
+def _block(code: Code, block: Node | None, owner: Symbol) -> None:
+    for node in children(block):
+        if found := imports(code, node):
+            for one in found:
+                owner.add(code.imported(node, one))
+        elif node.type in WRAPPERS:
+            _block(code, node, owner)
+        elif node.type == "assignment_expression":
+            _assignment(code, node, owner)
+        elif node.type == "index_signature" or node.type == "spread_element":
+            owner.open = True
+        elif node.type == "type_alias_declaration":
+            _alias(code, node, owner)
+        elif name := code.text(node, "name", "key").strip("'\""):
+            annotation = children(field(node, "type"))[:1]
+            value = field(node, "value") or next(iter(annotation), None)
+            _define(code, node, value if node.type in NAMED_VALUES else node, name, owner)
+        elif node.type in ("shorthand_property_identifier", "property_identifier"):
+            owner.add(code.value(node, code.text(node), value=code.text(node)))
+
+
+def _define(code: Code, node: Node, value: Node | None, name: str, owner: Symbol) -> None:
+    accessor = any(child.type in ("get", "set") for child in node.children)
+    returns = code.text(value, "return_type").removeprefix(":").strip()
+    if value and value.type in FUNCTIONS and not accessor:
+        symbol = code.function(value, CONSTRUCTOR if name == "constructor" else name, returns)
+        if symbol.signature:
+            symbol.signature.loose = code.mentions(value, ARGUMENTS)
+            if not code.file.endswith(("ts", "tsx")):  # JavaScript has no required parameters.
+                for parameter in symbol.signature.parameters:
+                    parameter.optional = True
+    elif value and value.type in CLASSES:
+        symbol = _class(code, value, name)
+    else:
+        type = returns or code.text(node, "type").removeprefix(":").strip()
+        symbol = code.value(node, name, type, code.text(node, "value", "right"))
+    if value != node:
+        symbol.where = code.symbol(node, "value", name).where
+    symbol.private = "private" in map(code.text, children(node, "accessibility_modifier"))
+    owner.add(symbol)
+
+
+def _class(code: Code, node: Node, name: str) -> Symbol:
+    symbol = code.symbol(node, "class", name)
+    symbol.open |= code.mentions(node, DYNAMIC)
+    symbol.type = "" if "class" in node.type else node.type.partition("_")[0]
+    for clause in children(node, "extends_type_clause"):
+        symbol.bases += map(code.text, children(clause))
+    for heritage in children(node, "class_heritage"):
+        symbol.bases += [code.text(c, "value") for c in children(heritage, "extends_clause")]
+    _block(code, field(node, "body") or node, symbol)
+    return symbol
+
+
+def _alias(code: Code, node: Node, owner: Symbol) -> None:
+    value = field(node, "value")
+    if value and value.type == "object_type":
+        _define(code, node, value, code.text(node, "name"), owner)
+    else:
+        owner.add(code.symbol(node, "alias")).type = code.text(value)
+
+
+def _assignment(code: Code, node: Node, module: Symbol) -> None:
+    """`exports.f = ...`, `module.exports = ...` and `Class.prototype.f = ...`."""
+    target, value = code.text(node, "left"), field(node, "right")
+    path = [part for part in target.split(".") if part not in ("module", "exports", "prototype")]
+    if (
+        value is None
+        or "[" in target
+        or (value.type == "call_expression" and target in code.text(value))
+    ):
+        return  # A wrapper around the function that was there keeps its parameters.
+    if not path and value.type == "object":
+        _block(code, value, module)
+    elif len(path) > 1:
+        extension = module.add(code.symbol(node, "extension", path[-2]))
+        _define(code, node, value, path[-1], extension)
+    elif name := path[0] if path else code.text(value, "name"):
+        _define(code, node, value, name, module)

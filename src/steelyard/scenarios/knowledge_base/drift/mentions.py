@@ -1,0 +1,243 @@
+"""What a page says about code: the signatures that it documents, and its examples."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Literal
+
+from msgspec import Struct
+
+from steelyard.scenarios.knowledge_base.drift import fences, historic
+from steelyard.scenarios.knowledge_base.drift.blocks import Block, Text
+from steelyard.scenarios.knowledge_base.drift.results import Place
+from steelyard.scenarios.knowledge_base.drift.rows import PARAMETERS, item_row, table_rows
+from steelyard.scenarios.knowledge_base.drift.signatures import Declaration, read_declaration
+from steelyard.scenarios.knowledge_base.drift.symbols import Language, Parameter, Signature
+
+SIGNATURE_LABEL = re.compile(r"(?i)\W*(?:\w+ )?(?:signatures?|syntax|prototype|签名)\W*")
+PART_LABEL = re.compile(
+    r"(?i)(?:returns?(?: values?| type)?|examples?(?: \d+)?|usage|description)\W*"
+)
+RETURNS = re.compile(r"(?i)[*_]*returns?(?: type)?[*_]*:[*_]* *")
+PATH = re.compile(r"(?:(?i:class|func|function|method|type):? )?((?:[\w$]+[.#])*)([^\W\d][\w$]*)")
+
+Form = Literal["stated", "listed", "named"]
+"""`stated` is plainly a signature. `listed` may be a call or the reader's own code. `named` is a
+heading with a name alone."""
+
+
+class Claim(Struct):
+    place: Place
+    form: Form
+    readings: dict[Language, Declaration]
+    headings: list[str]
+    """The words of the headings above it, nearest first, which may name its class."""
+    rows: list[tuple[Parameter, Place]] = []
+    labelled: bool = False
+    """The rows are said to be parameters."""
+    returns: Place | None = None
+
+
+class Example(Struct):
+    text: str
+    place: Place
+    language: Language | None
+    """None if the page does not say."""
+    subject: Claim | None = None
+    inline: bool = False
+
+
+class Mentions:
+    def __init__(self, name: str, blocks: list[Block], languages: list[Language]) -> None:
+        tags = {fences.tag(block.info) for block in blocks if block.kind == "fence"}
+        shown = {fences.TAGS[tag] for tag in tags if tag in fences.TAGS}
+        self.languages = [language for language in languages if language in shown] or languages
+        self.foreign = not shown.intersection(languages) and (
+            bool(shown) or any(map(fences.OTHER_LANGUAGES.fullmatch, tags))
+        )
+        """Its examples are all in languages that the source does not have."""
+        self.claims: list[Claim] = []
+        self.examples: list[Example] = []
+        self._all = languages
+        self._historic = bool(historic.PAGE.search(PurePosixPath(name).stem))
+        self._headings: list[Block] = []
+        self._subject: Claim | None = None
+        self._level = self._section = 0
+        self._label = ""
+        self._listing = False
+        for block in blocks:
+            getattr(self, f"_{block.kind}")(block)
+            if block.kind != "item":
+                self._label = (
+                    block.text.bare[-300:] if block.kind in ("heading", "paragraph") else ""
+                )
+                self._listing = False
+
+    def _place(self, quote: str, line: int, past: bool = False) -> Place:
+        above = (
+            h.text.plain[:200] for h in self._headings if "(" not in h.text.plain.partition(" ")[0]
+        )
+        past = past or self._historic or any(map(historic.HEADING.search, above))
+        return Place(quote, line, self._section, past)
+
+    def _words(self) -> list[str]:
+        texts = (heading.text.plain.partition("(")[0][:200] for heading in reversed(self._headings))
+        return [word for text in texts for word in re.findall(r"[\w$]+", text)]
+
+    def _read(
+        self, text: str, languages: list[Language] | None = None
+    ) -> dict[Language, Declaration]:
+        found = {
+            language: read_declaration(text, language) for language in languages or self.languages
+        }
+        return {language: one for language, one in found.items() if one}
+
+    def _claim(self, place: Place, form: Form, readings: dict[Language, Declaration]) -> Claim:
+        claim = Claim(place, form, readings, self._words())
+        self.claims.append(claim)
+        return claim
+
+    def _heading(self, block: Block) -> None:
+        text = block.text
+        while self._headings and self._headings[-1].level >= block.level:
+            self._headings.pop()
+        label = text.bare.rstrip(":")
+        part = any(p.fullmatch(label) for p in (PARAMETERS, PART_LABEL, SIGNATURE_LABEL))
+        if part and block.level > self._level:
+            return
+        self._subject, self._level = None, block.level
+        self._section += 1
+        title = re.sub(
+            r"^\d+(?:\.\d+)*\.? +|^(?i:method|function|constructor):? +(?=\S+\()", "", text.plain
+        )
+        title = re.sub(r"^(\*\*|__)(.*)\1$", r"\2", title)
+        readings = self._read(title)
+        if not text.spans:  # "Calling f(x)" would read as Java, with a return type.
+            readings = {
+                k: v
+                for k, v in readings.items()
+                if k != "java"
+                or not re.match(r"[A-Z][a-z]+ \S+\([\w, ]*\)$", title)
+                or v.signature.returns == "String"
+                or any(p.type for p in v.signature.parameters)
+            }
+        if not readings and text.spans and title.startswith(text.spans[0][0]):
+            readings = self._read(text.spans[0][0])
+        place = self._place(
+            text.plain, text.line, bool(historic.HEADING.search(title.rpartition(")")[2]))
+        )
+        if readings:
+            self._subject = self._claim(place, "stated", readings)
+            self._subject.headings.append(next(iter(readings.values())).name)
+        elif found := PATH.fullmatch(title):
+            name = Declaration(found[1][:-1], found[2], Signature(loose=True), False)
+            self._subject = self._claim(place, "named", dict.fromkeys(self.languages, name))
+        else:
+            self._inline(text, text.spans)
+        self._headings.append(block)
+
+    def _paragraph(self, block: Block) -> None:
+        text = block.text
+        found = RETURNS.match(text.plain)
+        if (
+            found
+            and self._subject
+            and text.spans
+            and text.plain.startswith(text.spans[0][0], found.end())
+        ):
+            self._subject.returns = self._subject.returns or self._place(*text.spans[0])
+        else:
+            self._prose(text, leads=block.kind == "item")
+
+    def _item(self, block: Block) -> None:
+        subject = self._subject
+        labelled = bool(PARAMETERS.fullmatch(self._label.strip(":*_ ")))
+        row = item_row(block.text) if labelled and block.level == 1 else None
+        if subject and row and (self._listing or not subject.rows):
+            subject.rows.append((row, self._place(block.text.plain, block.text.line)))
+            subject.labelled = self._listing = True
+        else:
+            self._paragraph(block)
+
+    def _table(self, block: Block) -> None:
+        subject, first = self._subject, block.rows[0][0].bare
+        labelled = bool(PARAMETERS.fullmatch(self._label.strip(":*_ ")))
+        titled = bool(PARAMETERS.fullmatch(first))
+        other = re.fullmatch(
+            r"(?i)(?:return|response|result|callback|output).{0,20}|[\w.]+", self._label
+        )
+        ours = labelled or (
+            titled and not (other and subject and self._label not in subject.place.quote)
+        )
+        if subject and not subject.rows and ours and (titled or first.lower() in ("name", "field")):
+            rows = table_rows(block.rows)
+            subject.rows = [(row, self._place(text.plain, text.line)) for row, text in rows]
+            subject.labelled = labelled
+            return
+        for row in block.rows:
+            for cell in row:
+                self._prose(cell, leads=cell is row[0])
+
+    def _prose(self, text: Text, leads: bool) -> None:
+        """Inline code: a signature if it leads or is labelled as one, else a call."""
+        if not text.spans:
+            return
+        code, line = text.spans[0]
+        before, _, after = text.plain.partition(code) if code else ("", "", "")
+        labelled = bool(SIGNATURE_LABEL.fullmatch((before or self._label)[:40]))
+        apart = not before.strip("*_ ") and re.match(
+            r"[*_]* *(?:$|\n|[-–—:]|[_*\[]+Javadoc)", after
+        )
+        readings = self._read(code) if labelled or apart else {}
+        formal = any(one.formal for one in readings.values())
+        named = self._names_subject(readings)
+        if not readings or not (labelled or formal or leads or named):
+            self._inline(text, text.spans)
+            return
+        place = self._place(code, line, bool(historic.PROSE.search(after[:300])))
+        claim = self._claim(place, "stated" if labelled or formal else "listed", readings)
+        if labelled or named or not leads:
+            self._subject = claim
+        self._inline(text, text.spans[1:])
+
+    def _names_subject(self, readings: dict[Language, Declaration]) -> bool:
+        words = self._words()[:4]
+        return any(one.name in words for one in readings.values())
+
+    def _inline(self, text: Text, spans: list[tuple[str, int]]) -> None:
+        past = bool(spans and historic.PROSE.search(text.plain))
+        for code, line in spans:
+            if re.fullmatch(r"(?:await |new )?[\w$.]+\(.*\);?", code[:1000]):
+                place = self._place(code, line, past)
+                self.examples.append(Example(code, place, None, inline=True))
+
+    def _fence(self, block: Block) -> None:
+        tag, text, line = fences.tag(block.info), block.text.plain, block.text.line
+        language = fences.TAGS.get(tag)
+        if (tag and language not in self._all) or len(text) > fences.MAX_FENCE:
+            return
+        past = bool(historic.PROSE.search(self._label) or historic.CODE.search(text))
+        labelled = (
+            bool(SIGNATURE_LABEL.fullmatch(self._label[:40])) or "signature" in block.info.lower()
+        )
+        languages = [language] if language else self.languages
+        if labelled and (readings := self._read(text, languages)):
+            self._subject = self._claim(self._place(text.strip(), line, past), "stated", readings)
+            return
+        for one in languages:
+            found, alone = fences.declarations(text, one)
+            for statement, offset, owner in found:
+                readings = self._read(statement, [one])
+                readings[one].qualifier = readings[one].qualifier or owner
+                named = self._names_subject(readings)
+                if not (alone or labelled or (named and not owner)):
+                    continue
+                # A Python stub is how examples show the reader's own functions too.
+                stub = statement.endswith((":", "...", "pass", "{")) and not labelled
+                form: Form = "listed" if stub and not (named and alone) else "stated"
+                claim = self._claim(self._place(statement, line + offset, past), form, readings)
+                if named or len(found) == 1:
+                    self._subject = claim
+            if alone:
+                return
+        place = self._place("", line, past)
+        self.examples.append(Example(text, place, language, self._subject))
