@@ -177,3 +177,15 @@ def test_answer_is_the_output_where_another_column_is_expected(project):
 def test_a_case_with_more_trials_than_the_others_keeps_them_all(project):
     project.write("out.csv", "id,output\n1,x\n2,y\n2,no\n")
     assert project.run(ROWS, target={"type": "recorded", "path": "out.csv"}).code == 1
+
+
+@pytest.mark.parametrize("target", [{"path": "outputs.jsonl"}, {"field": "output"}])
+def test_a_server_tool_in_a_recorded_trace_is_seen(project, target):
+    block = {"type": "server_tool_use", "id": "1", "name": "web_search", "input": {}}
+    row = {"id": 1, "output": "x", "messages": [{"role": "assistant", "content": [block]}]}
+    project.write("outputs.jsonl", [row])
+    check = {"type": "tool_calls", "value": None, "forbidden": ["web_search"]}
+    result = project.run(
+        [row | {"input": "a"}], target={"type": "recorded", **target}, evaluators=[check]
+    )
+    assert result.json["decision"] == "BLOCK"

@@ -121,7 +121,7 @@ def read_steps(messages: Any, calls: Any) -> list[Step]:
     if messages is None and calls is None:
         raise CallError(
             "this output has no `tool_calls` and no `messages`. Have the target keep one of them:"
-            " a path for http, a field of Output for python, or a column of a recorded `path`."
+            " a path for http, a field of Output for python, or a column for recorded."
         )
     try:
         if not all(part is None or isinstance(part, list) for part in (messages, calls)):
@@ -129,8 +129,7 @@ def read_steps(messages: Any, calls: Any) -> list[Step]:
         if not calls:
             told = steps_in(messages or [])
             # Beside an empty list, the calls of chat messages are a history that the case gave.
-            items = any(message.get("type") in _CALLS for message in messages or ())
-            return told if calls is None or items else []
+            return told if calls is None else []
         listed = [
             Step(call)
             if isinstance(call, ToolCall)

@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from steelyard.clients.replies import field, read_tool_call
+from steelyard.clients.replies import read_tool_call
+from steelyard.clients.traces import steps_in, without_reasoning
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.values import Output, ToolCall, as_text, derived_id, excerpt
 from steelyard.sources.cases import SYNONYMS, id_text
@@ -18,13 +19,6 @@ from steelyard.sources.rows import read_rows
 from steelyard.sources.values import Row, parse
 
 _FIELDS = dict.fromkeys(("output", "trial", "messages", "tool_calls", "input", "context"), ())
-_REASONING = (
-    "reasoning",
-    "reasoning_content",
-    "reasoning_details",
-    "thinking",
-    "redacted_thinking",
-)
 
 _encode = msgspec.json.Encoder().encode
 # A record: where the same id's previous record starts, the line, the trial, and the output.
@@ -125,7 +119,7 @@ class OutputsFile:
             return id, trial, None
         if "messages" not in keys and "tool_calls" not in keys:
             return id, trial, Output(value)
-        return id, trial, Output(value, *_trace(values))
+        return id, trial, Output(value, *trace(values))
 
     def _none_kept(self, wanted: dict[str, str], met: dict[str, dict[str, None]]) -> BadInput:
         for name, values in met.items():
@@ -168,23 +162,17 @@ def _trial(value: Any) -> int:
         raise BadInput(f"the trial {excerpt(value)} must be a whole number.") from None
 
 
-def _trace(values: Row) -> tuple[list[dict[str, Any]] | None, list[ToolCall] | None]:
+def trace(values: Row) -> tuple[list[dict[str, Any]] | None, list[ToolCall] | None]:
     """The messages without hidden reasoning, and the tool calls: those given, or the messages'."""
     messages, calls = _objects(values, "messages"), _objects(values, "tool_calls")
-    made: list[Any] = []
-    for message in messages or ():
-        for key in _REASONING:
-            message.pop(key, None)
-        if isinstance(blocks := message.get("content"), list):
-            message["content"] = [part for part in blocks if field(part, "type") not in _REASONING]
-            made += [part for part in blocks if field(part, "type") == "tool_use"]
-        made += _objects(message, "tool_calls") or ()
-        made += filter(None, [message.get("function_call")])
-    if calls is None and messages is None:
-        return None, None
+    messages = messages and without_reasoning(messages)
     try:
-        return messages, [read_tool_call(call) for call in (made if calls is None else calls)]
+        if calls is not None:
+            return messages, [read_tool_call(call) for call in calls]
+        return messages, None if messages is None else [step.call for step in steps_in(messages)]
     except TypeError as error:
+        if calls is None:  # an evaluator that needs the calls will say what is wrong with them
+            return messages, None
         raise BadInput(f'{error}. Write each as {{"name": ..., "arguments": ...}}.') from None
 
 

@@ -104,7 +104,14 @@ class Recorded(Recording):
         value = metadata.get(self.field)
         if value is None and (key := find(self.field, metadata)) is not None:
             value = metadata[key]
-        return () if value is None else (Output(value),)
+        if value is None:
+            return ()
+        if "tool_calls" not in metadata and "messages" not in metadata:
+            return (Output(value),)
+        from steelyard.targets.outputs import trace
+
+        columns = {name: metadata.get(name) for name in ("messages", "tool_calls")}
+        return (Output(value, *trace({k: v for k, v in columns.items() if v != ""})),)
 
     def trials(self) -> tuple[int, int] | None:
         return (min(self._counts), max(self._counts)) if self._file and self._counts else None
