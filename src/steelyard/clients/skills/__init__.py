@@ -1,0 +1,23 @@
+"""Agent Skills: finding one, and running it in the sandbox as a script or as an agent."""
+
+from steelyard.clients.skills.agent import Submit
+from steelyard.clients.skills.attempt import Script, Task, Work
+from steelyard.clients.skills.bench import Bench
+from steelyard.clients.skills.finding import Repository, about
+from steelyard.clients.skills.meter import Bounds, NoReply, Unfinished, total
+from steelyard.clients.skills.tools import clipped
+
+__all__ = [
+    "Bench",
+    "Bounds",
+    "NoReply",
+    "Repository",
+    "Script",
+    "Submit",
+    "Task",
+    "Unfinished",
+    "Work",
+    "about",
+    "clipped",
+    "total",
+]

@@ -1,0 +1,121 @@
+"""The skill scenario's options, and the experiment that they make."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from steelyard.clients.models import Chat, Model
+from steelyard.clients.sandbox import Isolation, Limits, relative
+from steelyard.clients.skills import Bench, Bounds, Repository, Script, about
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Conclusion, Evaluator, Host, Scenario, Seconds
+from steelyard.core.values import Case
+from steelyard.core.views import CaseView
+from steelyard.formats.text import read_text
+from steelyard.scenarios.skill import evals, twins
+from steelyard.scenarios.skill.assertions import COLUMN, Assertions
+from steelyard.scenarios.skill.gain import Gain
+from steelyard.scenarios.skill.target import UnderTest
+
+
+class Skill(Scenario, kw_only=True):
+    """Gives `skill` each instruction, and does the same task without it."""
+
+    skill: str | Repository
+    skills: str | Repository = "skills"
+    script: str | Literal[False] | None = None
+    model: str | Model | None = None
+    repositories: dict[str, str | Repository] = {}
+    evaluators: list[Any] = []
+    """These judge both sides; the experiment's own judge only the skill's."""
+    judge: str | Model | Literal[False] | None = None
+    without: bool | str | None = None
+    """Whether the agent alone does each task too; or a script that does."""
+    output: str | None = None
+    """A file in outputs/ that is the answer."""
+    json: bool = False
+    timeout: Seconds | None = None
+    bounds: Bounds = Bounds()
+    isolation: Isolation = "bubblewrap"
+    limits: Limits = Limits()
+    python: str | None = None
+    tools: list[str] = []
+
+    def prepare(self, host: Host) -> None:
+        self._bench = Bench(self, host)
+        self._notes = self._bench.sandbox.notes()
+        with about("skill"):
+            self._evals = evals.read(self._bench.skill.source, self._bench.skill.name)
+        self._file = self.output and relative(self.output, "output").removeprefix("outputs/")
+        self._specs: list[Any] = []
+        self._both: list[Evaluator] = []
+        self._add_judge(host)
+        for index, given in enumerate(self.evaluators):
+            try:
+                spec, evaluator = twins.read(given, host, [one.name for one in self._both])
+            except BadInput as error:
+                raise BadInput(str(error), ("evaluators", index, *error.option)) from None
+            self._specs.append(spec)
+            self._both.append(evaluator)
+        self._required = [one.name for one in self._both if one.required]
+        with about("without"):
+            self._without = self._rival(host)
+
+    def _add_judge(self, host: Host) -> None:
+        stated = any(c.expected or COLUMN in c.metadata for c in self._evals.rows or ())
+        model = self.model if self.judge is None and stated else self.judge
+        self._judged = bool(model)
+        if model:
+            Chat(model, host, "judge")  # For a complaint that names the right line.
+            self._specs.append(Assertions(name=COLUMN, model=model))
+            self._both.append(Assertions(name=COLUMN, model=model))
+
+    def _rival(self, host: Host) -> Script | bool:
+        if self.without is False:
+            return False
+        lacking = ""
+        if not self._required:
+            lacking = "the scenario has no `judge`, and no required `evaluators` of its own"
+        elif self.model is None and not isinstance(self.without, str):
+            lacking = "there is no `model` to do the task alone, and `without` names no script"
+        if lacking and self.without is not None:
+            raise BadInput(f"nothing can be compared, since {lacking}.")
+        if lacking:
+            self._notes.append(f"Nothing was run without the skill, since {lacking}.")
+            return False
+        if not isinstance(self.without, str):
+            return True
+        source = read_text(path := host.folder / self.without).encode()
+        return Script(self._bench.interpreter(path), path.name, source)
+
+    def check(self, case: Case) -> None:
+        if case.metadata.get(COLUMN) and not self._judged and self.judge is None:
+            cure = "Name a model in `judge`, or set `judge: false` to leave them out."
+            raise BadInput(f"nothing would judge the assertions. {cure}", "judge")
+
+    def ready(self) -> Sequence[str]:
+        return self._notes
+
+    def facts(self) -> dict[str, Any]:
+        return self._bench.facts()
+
+    def experiment(self) -> dict[str, Any]:
+        bearing = ("script", "timeout", "bounds", "isolation", "limits", "python", "tools")
+        skill = self._bench.skill
+        target = UnderTest(
+            bench=self._bench,
+            settings=msgspec.to_builtins({name: getattr(self, name) for name in bearing}),
+            without=self._without,
+            file=self._file or None,
+            json=self.json,
+            version=skill.version,
+            components={"skill": skill.hash},
+        )
+        others = map(twins.twin, self._both) if self._without else ()
+        return {"dataset": self._evals, "target": target, "evaluators": [*self._specs, *others]}
+
+    def conclude(self, cases: Iterator[CaseView]) -> Conclusion:
+        if not self._without:
+            return Conclusion()
+        return Gain([one.name for one in self._both], self._required).conclude(cases)
