@@ -16,7 +16,7 @@ TARGET = "target"
 """The key of the one judgment that an output gets when the target itself was at fault."""
 
 
-class Mark(Struct, frozen=True, omit_defaults=True, gc=False):
+class Mark(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True):
     """A judgment without its words: all that a decision needs."""
 
     key: str

@@ -6,7 +6,7 @@ from typing import Any, Literal, cast
 
 import msgspec
 
-from steelyard.analysis.repeats import FULL, least_repeats, standing, wanted
+from steelyard.analysis.repeats import least_repeats, most_repeats, standing, wanted
 from steelyard.core.errors import BadInput, CallError, Stop, closest
 from steelyard.core.plugins import Evaluator
 from steelyard.core.records import Judgment, Mark, Rule
@@ -27,8 +27,10 @@ class Grader:
         self._voices = evaluator.voices()
         # Worked out once for ordinary and once for critical cases, as most outputs are new.
         self._first = [wanted(rule, critical, standing(rule, ())) for critical in (False, True)]
-        auto = rule.repeats == "auto"
-        self._adapts = [auto, auto or least_repeats(rule, True) >= FULL]
+        self._adapts = [most_repeats(rule, c) > least_repeats(rule, c) for c in (False, True)]
+        self.once = rule.voices == most_repeats(rule, True) == 1
+        """A new output needs one judgment, whatever its case and whatever the answer."""
+        self._last: tuple[Score, Judgment] | None = None
 
     def opening(self, critical: bool, stored: Collection[Mark]) -> tuple[list[Turn], list[Mark]]:
         """The first turns to ask for, and the stored marks that stand.
@@ -52,7 +54,14 @@ class Grader:
 
     def ask(self, case: Case, output: Output, voice: int, repeat: int) -> Judgment:
         try:
-            return self._read(self._voices[voice](case, output), voice, repeat)
+            answer = self._voices[voice](case, output)
+            # A check tends to give one and the same score for every pass.
+            if self._last and answer is self._last[0]:
+                return self._last[1]
+            judgment = self._read(answer, voice, repeat)
+            if self.once and judgment.outcome == "pass" and isinstance(answer, Score):
+                self._last = answer, judgment
+            return judgment
         except Stop:
             raise
         except Exception as error:

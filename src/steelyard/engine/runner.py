@@ -34,6 +34,7 @@ UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.Msgs
 Place = tuple[int, int, int, int]
 """Run, arm, position and trial."""
 NOWHERE = (0, 0, 0, 0)
+_NOTHING: dict[int, Any] = {}
 
 
 class Work(Struct, frozen=True):
@@ -61,23 +62,22 @@ class Slot(Struct, gc=False):
 
 
 def slots(db: Database, work: Work) -> Iterator[Slot]:
-    run, arm, target = work.run.info.key, int(work.arm), work.target
+    run, arm, version = work.run.info.key, int(work.arm), work.run.manifest.target.hash
+    outputs_of = work.target.outputs if isinstance(work.target, Recording) else None
     for found in evidence.read(db, work.run, work.arm, work.positions):
         case, position = decode_case(found.case), found.position
-        recorded = target.outputs(case) if isinstance(target, Recording) else ()
-        stored = dict(found.outputs)
-        marks: dict[int, tuple[Mark, ...]] = {}
-        for trial, body in found.judgments:
-            marks[trial] = marks.get(trial, ()) + evidence.decode_marks(body)
-        trials = work.trials or max(len(recorded), len(stored), 1)
-        version = work.run.manifest.target.hash if trials == 1 else None
-        for trial in range(trials):
+        recorded = outputs_of(case) if outputs_of else ()
+        stored = dict(found.outputs) if found.outputs else _NOTHING
+        marks = evidence.marks_by_trial(found.judgments) if found.judgments else _NOTHING
+        last = (work.trials or max(len(recorded), len(stored), 1)) - 1
+        for trial in range(last + 1):
             output = recorded[trial] if trial < len(recorded) else None
             if is_stored := trial in stored:
                 output = evidence.decode_output(stored[trial])
-            place = (run, arm, position, trial)
-            last = trial == trials - 1
-            yield Slot(place, case, output, is_stored, marks.get(trial, ()), last, version)
+            place, known = (run, arm, position, trial), marks.get(trial, ())
+            yield Slot(
+                place, case, output, is_stored, known, trial == last, None if last else version
+            )
 
 
 class Runner:
@@ -160,7 +160,10 @@ class Runner:
             return
         judgments: list[Judgment] = []
         for grader in instant:
-            _grade_at_once(grader, slot, output, judgments)
+            if grader.once and not slot.marks:
+                judgments.append(grader.ask(slot.case, output, 0, 0))
+            else:
+                _grade_at_once(grader, slot, output, judgments)
         if judgments:
             self._keep_judgments(slot.place, judgments)
         if waiting:

@@ -1,6 +1,7 @@
 """Checks of an output's text: equals, contains, regex and length."""
 
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import UNSET, Meta
@@ -95,14 +96,21 @@ class Contains(PartCheck, kw_only=True):
 
     def score(self, case: Case, output: Output) -> Score:
         text = folded(self.text(output), self.ignore_case)
-        found: list[str] = []
-        missing: list[str] = []
+        found = missing = ""
         for needle, shown in self._needles(case, output):
-            (found if needle in text else missing).append(shown)
+            if needle in text:
+                found = f"{found}, {shown}" if found else shown
+            else:
+                missing = f"{missing}, {shown}" if missing else shown
         if found and (self._one_will_do or not missing):
-            # This fails only when negated, and then no fact is missing.
-            return Score(True, f"{self._subject} contains {', '.join(found)}", "invalid_output")
-        return Score(False, f"{self._subject} lacks {', '.join(missing)}")
+            return _contained(self._subject, found)
+        return Score(False, f"{self._subject} lacks {missing}")
+
+
+@lru_cache(maxsize=64)
+def _contained(subject: str, found: str) -> Score:
+    # This fails only when negated, and then no fact is missing.
+    return Score(True, f"{subject} contains {found}", "invalid_output")
 
 
 _LOOKS_AROUND = re.compile(r"\(\?<?[=!]|\(\?\(|\(\*|\\[bBmMG]")
@@ -133,7 +141,7 @@ class Regex(PartCheck, kw_only=True):
         self._timeout = min(self.timeout, host.timeout)
         self._pattern = self.option(self.pattern, "pattern", self._compile)
 
-    def _compile(self, value: Any) -> tuple["regex.Pattern[str]", Score]:
+    def _compile(self, value: Any) -> tuple["regex.Pattern[str]", Score, Score]:
         import regex
 
         source = folded(readable(value), ignore_case=False)
@@ -145,10 +153,11 @@ class Regex(PartCheck, kw_only=True):
         if _matches_everything(pattern):
             cure = "Make it need at least one character."
             raise BadInput(f"/{source}/ matches every text, so it checks nothing. {cure}")
-        return pattern, Score(False, f"{self._subject} has no match for /{source}/")
+        matches = Score(True, f"{self._subject} matches /{source}/")
+        return pattern, matches, Score(False, f"{self._subject} has no match for /{source}/")
 
     def score(self, case: Case, output: Output) -> Score:
-        pattern, no_match = self._pattern(case, output)
+        pattern, matches, no_match = self._pattern(case, output)
         try:
             text = folded(self.text(output), False)
             match = pattern.search(text, timeout=self._timeout, concurrent=False)
@@ -157,7 +166,9 @@ class Regex(PartCheck, kw_only=True):
                 f"/{pattern.pattern}/ took over {self._timeout:g} s on this output."
                 " Remove nested repeats from it, or raise its `timeout`."
             ) from None
-        return Score(True, f"{self._subject} matches at {excerpt(match[0])}") if match else no_match
+        if match and self.negate:  # then it is a failure, and worth the words
+            return Score(True, f"{self._subject} matches at {excerpt(match[0])}")
+        return matches if match else no_match
 
 
 class Length(PartCheck, kw_only=True):

@@ -56,6 +56,13 @@ def read(db: Database, run: StoredRun, arm: Arm, positions: Sequence[int]) -> It
             yield Stored(position, case, outputs.get(position, ()), judgments.get(position, ()))
 
 
+def marks_by_trial(judgments: Bodies) -> dict[int, tuple[Mark, ...]]:
+    found: dict[int, tuple[Mark, ...]] = {}
+    for trial, body in judgments:
+        found[trial] = found.get(trial, ()) + decode_marks(body)
+    return found
+
+
 def read_marks(
     db: Database, run: StoredRun, arm: Arm, positions: Sequence[int]
 ) -> Iterator[tuple[int, Head, tuple[tuple[int, tuple[Mark, ...]], ...]]]:
@@ -63,8 +70,11 @@ def read_marks(
     for batch in batched(positions):
         heads = read_heads(db, [run.members[position] for position in batch])
         found: dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]] = {}
+        before, read = b"", decode_marks(b"[]")
         for position, trial, body in db.stream(*_select("judgments", "key", run, arm, batch)):
-            found[position] = (*found.get(position, ()), (trial, decode_marks(body)))
+            if body != before:  # one pass is often the same as the last
+                before, read = body, decode_marks(body)
+            found[position] = (*found.get(position, ()), (trial, read))
         for position, head in zip(batch, heads, strict=True):
             yield position, head, found.get(position, ())
 
