@@ -10,6 +10,7 @@ from steelyard.scenarios.knowledge_base.drift.lookup import (
     alike,
     bounded,
     callables,
+    follow,
     lacks,
     lineage,
     member,
@@ -47,7 +48,11 @@ class Claims:
             (claim, [self._match(claim, *reading) for reading in claim.readings.items()])
             for claim in mentions.claims
         ]
-        known = [any(m.symbols for m in found) for claim, found in pairs if claim.form != "named"]
+        known = [
+            any(m.symbols for m in found)
+            for claim, found in pairs
+            if claim.form != "named" or claim.labelled
+        ]
         self._known = sum(known)
         self._ours = not mentions.foreign and (len(known) < 4 or self._known * 3 >= len(known))
         """Whether the page is about this source at all."""
@@ -95,20 +100,18 @@ class Claims:
                 continue
             owners = bounded(index.classes.get((language, word.lower())))
             if found := [s for owner in owners for s in member(index, owner, name)]:
-                found += (
-                    []
-                    if qualifier
-                    else [s for s in top_level(index, language, name) if s.kind == "function"]
-                )
-                return Match(
-                    declaration,
-                    found,
-                    owners,
-                    not qualifier or word in words or qualifier.islower(),
-                )
+                if not qualifier:
+                    found += [s for s in top_level(index, language, name) if s.kind == "function"]
+                sure = not qualifier or word in words or qualifier.islower()
+                return Match(declaration, found, owners, sure)
             if word in words or any(owner.name == word for owner in owners):
                 nearest = nearest or owners
-        found = [s for s in named(index, language, name) if s.kind != "module"]
+        found = [
+            s
+            for one in named(index, language, name)
+            for s in follow(index, [one])
+            if s.kind != "module"
+        ]
         found = [s for s in found if s.kind != "value" or language == "script"] or found
         found = [s for s in found if not s.private] or found
         if not qualifier:
@@ -135,6 +138,8 @@ class Claims:
         if not options:
             if claim.form == "named" and (existing or not claim.labelled):
                 return
+            if declaration.qualifier:  # Only the languages that have such a class can tell.
+                matches = [match for match in matches if match.owners] or matches
             if not existing and all(self._absent(claim, match) for match in matches):
                 owners = matches[0].owners if declaration.qualifier else []
                 self.ledger.missing(claim.place, declaration.name, next(iter(owners), None))
@@ -184,6 +189,8 @@ class Claims:
         return found
 
     def _required(self, symbol: Symbol, difference: Difference) -> bool:
+        if symbol.language != "python":  # With no keywords, a call cannot skip a parameter.
+            return difference.topic.startswith("absent") and difference.severity == "major"
         parameters = symbol.signature.parameters if symbol.signature else []
         return any(p.required and difference.topic == f"absent {p.name}" for p in parameters)
 

@@ -114,12 +114,13 @@ class Comparison:
 
     def unlisted(self, names: set[str]) -> list[Difference]:
         """The parameters that a table has no row for."""
+        real = [] if self.actual.loose else self.actual.parameters
+        listed = [any(_abbreviates(other.name, name) for name in names) for other in real]
         return [
             difference
-            for other in self.actual.parameters
-            if other.name and not self.actual.loose and other.type != "context.Context"
-            if not any(_abbreviates(other.name, name) for name in names)
-            for difference in self._undocumented(other, shifts=False)
+            for place, other in enumerate(real)
+            if not listed[place] and other.type != "context.Context"
+            for difference in self._undocumented(other, not self.python and any(listed[place:]))
         ]
 
     def returns(self, documented: str, informal: bool = False) -> list[Difference]:
@@ -160,7 +161,8 @@ class Comparison:
         ]
         filled = {id(parameter) for parameter, _ in passed}
         if absent := [p.name or p.type for p in real if p.required and id(p) not in filled]:
-            text = f"the example passes {_count(len(passed))}, and it needs {len(passed) + len(absent)}"
+            needed = len(passed) + len(absent)
+            text = f"the example passes {_count(len(passed))}, and it needs {needed}"
             if self.python:
                 text = f"the example leaves out the required {', '.join(absent)}"
             return [Difference("count", text)]

@@ -55,19 +55,21 @@ class Examples:
         self._habits = habits
         self._names: dict[str, Value] = {}
         self._local: list[dict[str, Value]] = []
+        self._carried: dict[str, Value] = {}
         self._starred = False
 
     def check(self, example: Example, subjects: list[Symbol]) -> None:
         text = without_prompts(example.text) if self.language == "python" else example.text
         if example.inline and self.language == "java":
             text = f"{text.rstrip(';')};"
-        self._code = Code(
-            f"{text}\n".encode(errors="replace"),
-            self.language,
-            "x" if "/>" in text or "</" in text else "",
-        )
+        file = "example.tsx" if "/>" in text or "</" in text else ""
+        self._code = Code(f"{text}\n".encode(errors="replace"), self.language, file)
         self._lines, self._example = text.split("\n"), example
         self._subjects = [symbol for symbol in subjects if symbol.language == self.language]
+        # An object of an earlier example may not be the one that this example means.
+        for name, value in self._names.items():
+            self._carried[name] = replace(value, guessed=value.guessed or value.instance)
+        self._names = {}
         if example.language or not self._code.root.has_error:
             self._visit(self._code.root, 0)
         elif example.inline:
@@ -174,7 +176,7 @@ class Examples:
         return Value(ours if found.local not in STANDARD["go"] else [], guessed=True)
 
     def _name(self, name: str) -> Value:
-        for scope in (*reversed(self._local), self._names):
+        for scope in (*reversed(self._local), self._names, self._carried):
             if name in scope:
                 return scope[name]
         if name in STANDARD[self.language] or self._starred:
@@ -191,7 +193,9 @@ class Examples:
     def _undefined(self, name: Node) -> bool:
         text = self._code.text(name)
         module = self.language in ("python", "go") and bool(self._name(text).symbols)
-        return not module and not any(text in scope for scope in (self._names, *self._local))
+        return not module and not any(
+            text in scope for scope in (self._carried, self._names, *self._local)
+        )
 
     def _member(self, owner: Value, node: Node | None, name: str = "") -> Value:
         if node is None or not owner.symbols:
@@ -199,9 +203,8 @@ class Examples:
         name = name or self._code.text(node)
         found = [m for symbol in owner.symbols for m in member(self.index, symbol, name)]
         if not found:
-            plausible = (self.language in ("python", "script") and name in self._habits.added) or (
-                owner.guessed and self.index.mentions(name)
-            )
+            added = self._habits.adds(self.language, name)
+            plausible = added or (owner.guessed and self.index.mentions(name))
             if not plausible and all(lacks(self.index, symbol, name) for symbol in owner.symbols):
                 self.ledger.missing(self._place(node), name, owner.symbols[0])
             return UNKNOWN
@@ -235,7 +238,7 @@ class Examples:
         if owner:
             target = self._member(receiver, name)
         elif node.type == "method_invocation":
-            target = self._names.get(code.text(name), UNKNOWN)
+            target = self._names.get(code.text(name)) or self._carried.get(code.text(name), UNKNOWN)
         else:
             while callee and callee.type in nodes.TYPE_WRAPPERS:
                 callee = children(callee)[0]
@@ -252,13 +255,9 @@ class Examples:
             and any(symbol.kind == "class" for symbol in receiver.symbols)
             and not all(function.static for function in functions)
         )
-        if (
-            functions
-            and not unbound
-            and not (
-                self.language == "script" and len(symbols) < len(target.symbols) and not constructs
-            )
-        ):
+        # A script's default export may be another function than the one of that name.
+        default = len(symbols) < len(target.symbols) and not constructs
+        if functions and not unbound and not default:
             self._compare(node, name or callee or node, functions, target.guessed)
         elif constructs:
             self.ledger.checked(self._place(node), symbols[0], [])
@@ -306,4 +305,6 @@ class Examples:
             if not classes:
                 return UNKNOWN
             found += classes
-        return Value(list(dict.fromkeys(found)), True)
+        package = any(symbol.kind == "module" for symbol in receiver.symbols)
+        guessed = receiver.guessed and (package or len(functions) > 1)
+        return Value(list(dict.fromkeys(found)), True, guessed)

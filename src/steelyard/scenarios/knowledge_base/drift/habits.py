@@ -17,19 +17,24 @@ from steelyard.scenarios.knowledge_base.drift.symbols import Language, Symbol
 ADDED = re.compile(
     r"""\.(\w+) ?=[^=]|(?:decorate\w*|extend|setattr|defineProperty)\((?:\w+, ?)?['"](\w+)"""
 )
+DEFINED = re.compile(r"\b(?:def|func|function) (?:\([^()]*\) )?(\w+)[^\n]{0,400}[{:]\n")
 USE = re.compile(r"(?<![\w$.])([a-z][\w$]*)\s{0,40}\.([\w$]+)")
 
 
 class Habits:
     def __init__(self, index: SourceIndex, examples: list[str]) -> None:
         self._index = index
-        self.added = {found[1] or found[2] for text in examples for found in ADDED.finditer(text)}
-        """Members that the examples add themselves."""
+        self._added = {found[1] or found[2] for text in examples for found in ADDED.finditer(text)}
+        self._defined = {name for text in examples for name in DEFINED.findall(text)}
         self._used: dict[str, list[str]] = defaultdict(list)
         for variable, name in dict.fromkeys(use for text in examples for use in USE.findall(text)):
-            if name not in self.added and len(self._used[variable]) < MAX_CANDIDATES:
+            if name not in self._added and len(self._used[variable]) < MAX_CANDIDATES:
                 self._used[variable].append(name)
         self._guesses: dict[tuple[Language, str], list[Symbol]] = {}
+
+    def adds(self, language: Language, name: str) -> bool:
+        """Whether the examples bring a member of this name themselves."""
+        return name in self._defined or (language in ("python", "script") and name in self._added)
 
     def classes(
         self, language: Language, variable: str, method: str, subjects: list[Symbol]

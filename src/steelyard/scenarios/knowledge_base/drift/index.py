@@ -128,6 +128,12 @@ class SourceIndex:
             if module.language == "go":
                 self.named["go", module.name].append(module)
             for symbol in _within(module):
+                if (
+                    symbol.kind == "import"
+                    and "__init__.py" in (symbol.where.file or "")
+                    and symbol.type not in ("", symbol.name)
+                ):
+                    self.named["python", symbol.name].append(symbol)  # Offered under a new name.
                 if symbol.kind in ("import", "extension"):
                     continue
                 self.symbols += 1

@@ -37,7 +37,7 @@ def top_level(index: SourceIndex, language: Language, name: str) -> list[Symbol]
 def alike(variable: str, owner: Symbol) -> bool:
     """`server` and `WebSocketServer`, `s3_client` and `Client`."""
     short, long = sorted((variable.replace("_", "").lower(), owner.name.lower()), key=len)
-    return len(short) > 2 and short in long
+    return short == long or (len(short) > 3 and short in long)
 
 
 def module_of(index: SourceIndex, language: Language, path: str) -> Symbol | None:
@@ -57,7 +57,7 @@ def imported(index: SourceIndex, language: Language, found: Import, steps: int =
     return symbols
 
 
-def _follow(index: SourceIndex, symbols: list[Symbol], steps: int) -> list[Symbol]:
+def follow(index: SourceIndex, symbols: list[Symbol], steps: int = 0) -> list[Symbol]:
     """Replace imports and aliases by what they stand for, where that is in the source."""
     found: list[Symbol] = []
     # Each file of a Go or Java package repeats the imports, so a few of them say it all.
@@ -93,7 +93,7 @@ def resolve(index: SourceIndex, scope: Symbol, path: str, steps: int = 0) -> lis
             return []
         if outer.kind == "class" and scope.language != "java" and outer is not scope:
             continue
-        if symbols := _follow(index, outer.members.get(first, []), steps):
+        if symbols := follow(index, outer.members.get(first, []), steps):
             break
     else:
         if scope.language != "go" and "*" in outer.members:
@@ -138,7 +138,7 @@ def member(index: SourceIndex, owner: Symbol, name: str, steps: int = 0) -> list
         return _module_member(index, owner, name, steps)
     found: list[Symbol] = []
     for ancestor in lineage(index, owner)[0]:
-        found += _follow(index, ancestor.members.get(name, []), steps)
+        found += follow(index, ancestor.members.get(name, []), steps)
         # Java's overloads add up. With several bases, the order of look-up is not ours to guess.
         adds_up = owner.language == "java" and name[:1].islower()
         if found and not adds_up and (ancestor is owner or len(owner.bases) < 2):
@@ -159,7 +159,7 @@ def _module_member(index: SourceIndex, module: Symbol, name: str, steps: int) ->
             return top_level(index, "python", name)
     elif module.language == "go":
         own = [symbol for symbol in own[:MAX_CANDIDATES] if symbol.kind != "import"]
-    return _follow(index, own, steps + 1)
+    return follow(index, own, steps + 1)
 
 
 def lacks(index: SourceIndex, owner: Symbol, name: str) -> bool:

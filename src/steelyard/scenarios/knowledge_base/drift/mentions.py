@@ -30,7 +30,7 @@ class Claim(Struct):
     form: Form
     readings: dict[Language, Declaration]
     headings: list[str]
-    """The words of the headings above it, nearest first, which may name its class."""
+    """The words of the headings above it, nearest first, and the page's name: its class?"""
     rows: list[tuple[Parameter, Place]] = []
     labelled: bool = False
     """The rows are said to be parameters."""
@@ -46,6 +46,12 @@ class Example(Struct):
     inline: bool = False
 
 
+def _is_prose(java: Declaration) -> bool:
+    """A heading such as "Calling f(x)" reads as Java with a return type."""
+    returns, typed = java.signature.returns, any(p.type for p in java.signature.parameters)
+    return returns.isalpha() and returns.istitle() and returns != "String" and not typed
+
+
 class Mentions:
     def __init__(self, name: str, blocks: list[Block], languages: list[Language]) -> None:
         tags = {fences.tag(block.info) for block in blocks if block.kind == "fence"}
@@ -58,7 +64,8 @@ class Mentions:
         self.claims: list[Claim] = []
         self.examples: list[Example] = []
         self._all = languages
-        self._historic = bool(historic.PAGE.search(PurePosixPath(name).stem))
+        self._stem = PurePosixPath(name).stem
+        self._historic = bool(historic.PAGE.search(self._stem))
         self._headings: list[Block] = []
         self._subject: Claim | None = None
         self._level = self._section = 0
@@ -92,7 +99,7 @@ class Mentions:
         return {language: one for language, one in found.items() if one}
 
     def _claim(self, place: Place, form: Form, readings: dict[Language, Declaration]) -> Claim:
-        claim = Claim(place, form, readings, self._words())
+        claim = Claim(place, form, readings, [*self._words(), re.sub(r"[-_]", "", self._stem)])
         self.claims.append(claim)
         return claim
 
@@ -111,15 +118,9 @@ class Mentions:
         )
         title = re.sub(r"^(\*\*|__)(.*)\1$", r"\2", title)
         readings = self._read(title)
-        if not text.spans:  # "Calling f(x)" would read as Java, with a return type.
-            readings = {
-                k: v
-                for k, v in readings.items()
-                if k != "java"
-                or not re.match(r"[A-Z][a-z]+ \S+\([\w, ]*\)$", title)
-                or v.signature.returns == "String"
-                or any(p.type for p in v.signature.parameters)
-            }
+        java = readings.get("java")
+        if java and not text.spans and _is_prose(java):
+            del readings["java"]
         if not readings and text.spans and title.startswith(text.spans[0][0]):
             readings = self._read(text.spans[0][0])
         place = self._place(
@@ -220,7 +221,13 @@ class Mentions:
             bool(SIGNATURE_LABEL.fullmatch(self._label[:40])) or "signature" in block.info.lower()
         )
         languages = [language] if language else self.languages
-        if labelled and (readings := self._read(text, languages)):
+        readings = self._read(text, languages)
+        # A call in a script has no `name = value` and no `[optional]`.
+        script = readings.get("script")
+        notation = script and any(
+            not p.required and not p.variadic for p in script.signature.parameters
+        )
+        if readings and (labelled or (notation and self._names_subject(readings))):
             self._subject = self._claim(self._place(text.strip(), line, past), "stated", readings)
             return
         for one in languages:
@@ -233,6 +240,11 @@ class Mentions:
                     continue
                 # A Python stub is how examples show the reader's own functions too.
                 stub = statement.endswith((":", "...", "pass", "{")) and not labelled
+                signature = readings[one].signature
+                if stub and not (
+                    named or signature.returns or any(p.type for p in signature.parameters)
+                ):
+                    continue
                 form: Form = "listed" if stub and not (named and alone) else "stated"
                 claim = self._claim(self._place(statement, line + offset, past), form, readings)
                 if named or len(found) == 1:

@@ -23,6 +23,7 @@ KEYWORD = re.compile(rf"(?:{MODIFIERS}|def|func|function\*?|class|new|await)\s+"
 RECEIVER = re.compile(r"(?:func\s*)?\((?:\w+\s+)?\*?([\w.]+)(?:\[[^\]]*\])?\)[\s.]*(?=\w+[(\[])")
 HEAD = re.compile(r"(?:(?P<type>\w[\w.]*(?:<[^()]*>)?(?:\[\])*)\s+)?(?P<path>[\w$.#]+)\??")
 GO_TYPE_START = re.compile(r"(?:chan|func|map|struct|interface)\b")
+RESERVED = re.compile(r"func|function|async|if|for|while|switch|return|super|import")
 ONLY_IN: dict[str, Language] = {"def": "python", "func": "go", "function": "script"}
 
 
@@ -176,14 +177,14 @@ def read_declaration(text: str, language: Language) -> Declaration | None:
     if not (head := HEAD.match(text)) or (head["type"] and language != "java"):
         return None
     text = text[head.end() :]
-    if text.startswith(("<", "[")) and (generics := group(text)):
+    if text.startswith("[" if language in ("go", "python") else "<") and (generics := group(text)):
         text = generics[1]
     inside = group(text.lstrip()) if text.lstrip().startswith("(") else None
     if inside is None or (returns := _returns(inside[1], language)) is None:
         return None
     *path, name = re.split(r"[.#]", head["path"].replace(".prototype.", "."))
     signature = read_parameters(_parts(inside[0]), language)
-    if signature is None or not NAME.fullmatch(name):
+    if signature is None or not NAME.fullmatch(name) or RESERVED.fullmatch(name):
         return None
     signature.returns = head["type"] or returns
     if (

@@ -215,6 +215,9 @@ class Types:
                     shape and not (symbol.type and self._family(other) in SCALARS)
                 ):
                     return True
-                if self._family(other) not in (None, "null", *SCALARS):
+                # It may act as a list, a map or a function.
+                special = (name for ancestor in ancestors for name in ancestor.members)
+                acts = any(name.startswith(("__", "[")) for name in special)
+                if acts and self._family(other) not in (None, "null", *SCALARS):
                     return True
         return False
