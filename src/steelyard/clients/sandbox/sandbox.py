@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
@@ -67,6 +68,13 @@ class Sandbox:
                 " Install it, or name the folder where it is installed under `tools`.",
                 option,
             )
+
+    def require_module(self, module: str, option: str) -> None:
+        python = self._plan.layout.python
+        check = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"
+        if subprocess.run([python, "-I", "-c", check, module], capture_output=True).returncode:
+            cure = "Install it there, or name another interpreter under `python`."
+            raise BadInput(f"{python} has no module {module}. {cure}", option)
 
     @asynccontextmanager
     async def open(

@@ -166,7 +166,8 @@ class CodeTests(Sandboxed, kw_only=True):
             done = await box.call(request, timeout=self._timeout, environment=environment)
         else:
             done = await box.run(test, timeout=self._timeout, environment=environment)
-        return failures.of_tests(done, receipt, None if request else self._ending(variables)), done
+        finding = failures.of_tests(done, receipt, None if request else self._ending(variables))
+        return finding, done if finding else None
 
     def _ending(self, variables: Variables) -> re.Pattern[str] | None:
         if self.finished is None:
@@ -200,7 +201,7 @@ class CodeTests(Sandboxed, kw_only=True):
     def _check_test(self, test: list[str]) -> None:
         if request := _python_request(test):
             if request[0] == "pytest":
-                self._sandbox.require("pytest", "test")
+                self._sandbox.require_module("pytest", "test")
         elif not self.finished and not any("receipt" in t.paths for t in self._templates):
             raise BadInput(
                 "code that exits early with status 0 would pass this command. Have the tests print"

@@ -33,7 +33,7 @@ _OF_TESTS = _signs(
     ("runtime_error", _CRASH),
     ("wrong_answer", _FAILED),
 )
-_LONGEST = 400
+_LONGEST = 500
 
 
 def of_build(done: Finished) -> Finding | None:
@@ -42,14 +42,17 @@ def of_build(done: Finished) -> Finding | None:
 
 def of_tests(done: Finished, receipt: str, finished: re.Pattern[str] | None) -> Finding | None:
     """Status 0 is not enough, since the code can exit with it: the tests must show their end."""
-    stdout = done.stdout.decode(errors="replace")
-    if done.ending == "exit" and (said := re.search(rf"^{receipt} (\w+) (.*)", stdout, re.M)):
-        return Finding(said[1] if said[1] in KINDS else "runtime_error", said[2][:_LONGEST])
+    lines = _lines(done)
+    for line in lines if done.ending == "exit" else ():
+        if line.startswith(f"{receipt} "):  # The harness knows more than the output shows.
+            kind, _, reason = line.removeprefix(f"{receipt} ").partition(" ")
+            return Finding(kind if kind in KINDS else "runtime_error", reason)
     if done.problem:
         return _read(done, "the tests", _OF_TESTS, "runtime_error")
-    if re.search(rf"^\W{{0,3}}{receipt}\r?$", stdout, re.M):
+    # Some runners show what a test printed as a comment.
+    if any(line.removeprefix("# ") == receipt for line in lines):
         return None
-    if finished and any(map(finished.search, _lines(done))):
+    if finished and any(map(finished.search, lines)):
         return None
     return Finding("runtime_error", EARLY)
 

@@ -5,6 +5,7 @@ The receipt goes out only once the tests have finished, so code that exits early
 
 from __future__ import annotations
 
+import ast
 import linecache
 import os
 import re
@@ -20,6 +21,11 @@ _SOLUTION = "solution.py"
 _NOT_COPIED = (".git", ".steelyard", ".venv", ".env", "__pycache__")
 
 
+# Loaded once here, and not by each program.
+for _name in ("collections", "copy", "functools", "heapq", "itertools", "math", "string"):
+    __import__(_name)
+
+
 class _NothingRan(Exception):
     pass
 
@@ -28,7 +34,7 @@ def main(request: list[Any]) -> int:
     action, *arguments = request
     if action in ("copy", "patch"):
         try:
-            return {"copy": _copy, "patch": _patch}[action](*arguments)  # type: ignore[operator, no-any-return]
+            return _copy(*arguments) if action == "copy" else _patch(*arguments)
         except OSError as error:
             print(error, file=sys.stderr, flush=True)
             return 1
@@ -61,7 +67,6 @@ def _inline(code: str, tests: str, entry_point: str, name: str = "tests.py") -> 
         import unittest
 
         unittest.main = lambda *_, **__: None  # type: ignore[assignment]
-    subject = names.get(entry_point)
     before = dict(names)
     names.update(__name__="__main__", __file__=name)
     try:
@@ -77,15 +82,21 @@ def _inline(code: str, tests: str, entry_point: str, name: str = "tests.py") -> 
             continue
         if isinstance(thing, type):
             _run_class(thing)
-        elif callable(thing) and len(re.findall(rf"\b{key}\(", tests)) == 1:
-            if key == "check" and entry_point:
-                _finish(thing(subject or eval(entry_point, names)))
-            elif key.startswith("test"):
-                _finish(thing())
+        elif key == "check" and entry_point and not is_called(key, tests):
+            _finish(thing(eval(entry_point, before)))
+        elif key.startswith("test") and callable(thing) and not is_called(key, tests):
+            _finish(thing())
+
+
+def is_called(name: str, tests: str) -> bool:
+    """Whether the tests call one of their functions themselves."""
+    return tests.count(f"{name}(") > 1 and any(
+        isinstance(node, ast.Call) and getattr(node.func, "id", "") == name
+        for node in ast.walk(ast.parse(tests))
+    )
 
 
 def _script(name: str) -> None:
-    sys.path.insert(0, str(Path(name).absolute().parent))
     _inline("", Path(name).read_text(), "", name)
 
 
@@ -181,7 +192,12 @@ def _enter(name: str) -> None:
     """As a new interpreter would be. The runner is imported by now, so no file stands in for it."""
     sys.argv[:] = [name]
     given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    sys.path[:0] = [str(Path(folder).absolute()) for folder in ("", *given)]
+    folders = [folder for folder in (name.rpartition("/")[0], ".", *given) if folder]
+    sys.path[:0] = map(os.path.abspath, folders)
+    for folder in filter(os.path.isdir, folders):
+        for entry in os.listdir(folder):  # noqa: PTH208
+            if (module := entry.removesuffix(".py")) not in (name, "_pytest", "__main__"):
+                sys.modules.pop(module, None)  # The code's own heapq.py, not the one loaded here.
 
 
 def _compiled(source: str, name: str) -> Any:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from steelyard.core.errors import BadInput
+from steelyard.scenarios.codegen.harness import is_called
 
 PROGRAMS = {"python": None, "javascript": "node", "c": "cc", "cpp": "c++"}
 """The languages that need no commands, and what each needs installed."""
@@ -75,13 +76,13 @@ def check_tests(language: str, tests: str, has_entry_point: bool) -> None:
         cure = "Give code that asserts, or name its column, as in tests: '{{ metadata.test }}'."
         raise BadInput(f"the tests assert nothing, so any code would pass. {cure}", "tests")
     if language == "python":
-        _check_python(tests, has_entry_point)
+        with warnings.catch_warnings(action="ignore"):
+            _check_python(tests, has_entry_point)
 
 
 def _check_python(tests: str, has_entry_point: bool) -> None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            body = ast.parse(tests).body
+        body = ast.parse(tests).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise BadInput(f"the tests are not valid Python: {error}.", "tests") from None
     runs = False
@@ -91,7 +92,7 @@ def _check_python(tests: str, has_entry_point: bool) -> None:
         elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             acts = any(isinstance(n, ast.Assert | ast.Raise | ast.Call) for n in ast.walk(node))
             runs |= acts and not isinstance(node, ast.Assign | ast.AnnAssign)
-        elif len(re.findall(rf"\b{node.name}\(", tests)) > 1:
+        elif is_called(node.name, tests):
             continue
         elif node.name == "check":
             if not has_entry_point:

@@ -1,11 +1,13 @@
 """Namespaces of its own for each box, inside the mounts that bubblewrap allowed."""
 
+# ruff: noqa: PTH  (in a forked process, pathlib costs as much as the mounts)
+
 import ctypes
 import fcntl
 import os
+import signal
 import socket
 import struct
-from pathlib import Path
 
 NOBODY = 65534
 WRITABLE = "/sandbox"
@@ -16,10 +18,12 @@ _NAMESPACES = 0x10000000 | 0x20000 | 0x20000000 | 0x40000000 | 0x8000000 | 0x400
 _NO_SUID, _NO_DEV, _NO_EXEC, _BIND_TREE = 2, 4, 8, 0x1000 | 0x4000
 _SET_DUMPABLE, _CAPABILITIES_3 = 4, 0x20080522
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
-_KEYCTL, _JOIN_KEYRING = {"x86_64": 250, "aarch64": 219}.get(os.uname().machine), 1
+_CLONE, _KEYCTL = {"x86_64": (56, 250), "aarch64": (220, 219)}.get(os.uname().machine, (0, 0))
+_JOIN_KEYRING = 1
 _MAX_FILES = 200_000
 
-_libc = ctypes.CDLL(None, use_errno=True)
+_libc = ctypes.PyDLL(None, use_errno=True)
+_mount_call, _capset, _prctl, _syscall = _libc.mount, _libc.capset, _libc.prctl, _libc.syscall
 
 
 def leave_root() -> None:
@@ -32,47 +36,57 @@ def leave_root() -> None:
     set_traceable(True)
 
 
-def enter(disk: int) -> None:
-    """Return as process 1 of a new cell, which shares nothing writable with any other."""
-    user, group = os.getuid(), os.getgid()
-    _check(_libc.unshare(_NAMESPACES), "unshare")
+def fork() -> int:
+    """`os.fork`, with the child as process 1 of new namespaces. The caller has one thread."""
+    if not _CLONE:
+        if child := os.fork():
+            return child
+        if _libc.unshare(_NAMESPACES) or os.fork():
+            os._exit(0)
+        return 0
+    # One fork in place of those two.
+    child = _syscall(_CLONE, ctypes.c_ulong(_NAMESPACES | signal.SIGCHLD), None, None, None, None)
+    _check(child < 0, "clone")
+    return child
+
+
+def furnish(user: int, group: int, disk: int) -> None:
+    """Give a new cell its own disk and network. It shares nothing writable with any other."""
     _put("/proc/self/setgroups", "deny")
     _put("/proc/self/uid_map", f"{NOBODY} {user} 1")
     _put("/proc/self/gid_map", f"{NOBODY} {group} 1")
-    if os.fork():
-        os._exit(0)
     _mount("proc", "/proc", "proc", _NO_SUID | _NO_DEV | _NO_EXEC)
     _mount("devpts", "/dev/pts", "devpts", _NO_SUID | _NO_EXEC, "newinstance,ptmxmode=0666")
     _mount("tmpfs", WRITABLE, "tmpfs", _NO_SUID | _NO_DEV, f"size={disk},nr_inodes={_MAX_FILES}")
     for name in ("work", "tmp", "shm"):
-        Path(WRITABLE, name).mkdir()
-    for mounted in Path("/tmp").iterdir():  # Such as a virtualenv, which must stay in sight.
-        place = Path(WRITABLE, "tmp", mounted.name)
-        place.mkdir() if mounted.is_dir() else place.touch()
-        _mount(str(mounted), str(place), "", _BIND_TREE)
+        os.mkdir(f"{WRITABLE}/{name}")
+    for name in os.listdir("/tmp"):  # Such as a virtualenv, which must stay in sight.
+        mounted, place = f"/tmp/{name}", f"{WRITABLE}/tmp/{name}"
+        os.mkdir(place) if os.path.isdir(mounted) else os.mknod(place)
+        _mount(mounted, place, "", _BIND_TREE)
     _mount(f"{WRITABLE}/tmp", "/tmp", "", _BIND_TREE)
     _mount(f"{WRITABLE}/shm", "/dev/shm", "", _BIND_TREE)
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
     # With a user namespace of its own, a program could mount a disk without the cap.
     _put("/proc/sys/user/max_user_namespaces", "0")
-    _check(_libc.capset(struct.pack("Ii", _CAPABILITIES_3, 0), bytes(24)), "capset")
+    _check(_capset(struct.pack("Ii", _CAPABILITIES_3, 0), bytes(24)), "capset")
 
 
 def seal() -> None:
     """Keep the programs out of this process's memory and descriptors, and the user's keyring."""
     set_traceable(False)
     if _KEYCTL:
-        _libc.syscall(_KEYCTL, _JOIN_KEYRING, None)  # Fails where there are no keyrings.
+        _syscall(_KEYCTL, _JOIN_KEYRING, None)  # Fails where there are no keyrings.
 
 
 def set_traceable(allowed: bool) -> None:
-    _check(_libc.prctl(_SET_DUMPABLE, ctypes.c_ulong(allowed), 0, 0, 0), "prctl")
+    _check(_prctl(_SET_DUMPABLE, ctypes.c_ulong(allowed), 0, 0, 0), "prctl")
 
 
 def _mount(source: str, place: str, kind: str, flags: int, options: str = "") -> None:
     names = (os.fsencode(name) for name in (source, place, kind))
-    _check(_libc.mount(*names, ctypes.c_ulong(flags), options.encode()), f"mount {place}")
+    _check(_mount_call(*names, ctypes.c_ulong(flags), options.encode()), f"mount {place}")
 
 
 def _put(path: str, text: str) -> None:

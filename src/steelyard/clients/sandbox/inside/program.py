@@ -47,13 +47,12 @@ def run(
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     streams = {out: bytearray(), err: bytearray()}
-    statuses: dict[int, int] = {}
     watched, patrol, ending = [channel, woken, out, err], start + _PATROL, ""
     try:
         while not ending:
-            statuses.update(_reap(child))
+            statuses = reap()
             now = monotonic()
-            if statuses:
+            if child in statuses:
                 ending = "exit"
             elif now >= start + timeout:
                 ending = "timeout"
@@ -127,13 +126,13 @@ def _confine(streams: tuple[int, int, int], limits: dict[str, int]) -> None:
         resource.setrlimit(kind, (cap, cap))
 
 
-def _reap(child: int) -> dict[int, int]:
-    """Orphans are reaped too: they would count against the cap on processes."""
+def reap() -> dict[int, int]:
+    """The statuses of the ended, orphans too: they would count against the cap on processes."""
+    statuses = {}
     with suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == child:
-                return {child: os.waitstatus_to_exitcode(ended[1])}
-    return {}
+            statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    return statuses
 
 
 def _end_all(child: int) -> None:

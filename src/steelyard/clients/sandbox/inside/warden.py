@@ -15,6 +15,7 @@ import socket
 import sys
 from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -28,39 +29,44 @@ def main(settings: dict[str, Any]) -> None:
     control = socket.socket(fileno=os.dup(0))
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Process 1 gets only the signals it handles.
     function = settings["script"] and runpy.run_path(settings["script"])["main"]
-    serve = partial(_serve, settings, function)
-    if settings["mode"] != "none":
-        from . import cell
+    mode = settings["mode"]
+    if mode == "none":
+        return _serve(settings, function, [], socket.recv_fds(control, 1, 1)[1][0])
+    from . import cell
 
-        if os.getuid() == 0:
-            cell.leave_root()
-    if settings["mode"] != "cells":
-        serve(socket.recv_fds(control, 1, 1)[1][0])
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    if os.getuid() == 0:
+        cell.leave_root()
+    if mode == "single":
+        return _serve(settings, function, [cell.seal], socket.recv_fds(control, 1, 1)[1][0])
+    furnish = partial(cell.furnish, os.getuid(), os.getgid(), settings["limits"]["disk"])
     gc.freeze()
     # No case's data ever passes through this process, so a copy of it knows of no other case.
     while channels := socket.recv_fds(control, 1, 1)[1]:
-        if not os.fork():
-            control.close()
-            serve(channels[0])
-        os.close(channels[0])
-
-
-def _serve(settings: dict[str, Any], function: Callable[[Any], int], descriptor: int) -> None:
-    try:
-        channel = socket.socket(fileno=descriptor)
         try:
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            if settings["mode"] != "none":
-                from . import cell
+            if not cell.fork():
+                _serve(settings, function, [control.close, furnish, cell.seal], channels[0])
+        except OSError as error:
+            with suppress(OSError):
+                _send(channels[0], "broken", str(error))
+        os.close(channels[0])
+        program.reap()
+    return None
 
-                if settings["mode"] == "cells":
-                    cell.enter(settings["limits"]["disk"])
-                cell.seal()
+
+def _serve(
+    settings: dict[str, Any],
+    function: Callable[[Any], int],
+    preparations: list[Callable[[], None]],
+    channel: int,
+) -> None:
+    try:
+        try:
+            for prepare in preparations:
+                prepare()
             os.chdir(settings["work"])
-            os.environ["PWD"] = settings["work"]
         except OSError as error:
             return _send(channel, "broken", str(error))
+        os.environ["PWD"] = settings["work"]
         _send(channel, "ready")
         _Warden(channel, settings["limits"], function).serve()
     finally:
@@ -69,7 +75,7 @@ def _serve(settings: dict[str, Any], function: Callable[[Any], int], descriptor:
 
 class _Warden:
     def __init__(
-        self, channel: socket.socket, limits: dict[str, int], function: Callable[[Any], int]
+        self, channel: int, limits: dict[str, int], function: Callable[[Any], int]
     ) -> None:
         self._channel, self._limits, self._function = channel, limits, function
 
@@ -81,7 +87,7 @@ class _Warden:
             "run": partial(self._run, program.execute),
             "call": partial(self._run, self._call),
         }
-        requests = self._channel.makefile("rb")
+        requests = os.fdopen(self._channel, "rb")
         while size := int.from_bytes(requests.read(8), "big"):
             action, *arguments = marshal.loads(requests.read(size))
             try:
@@ -103,19 +109,21 @@ class _Warden:
             _send(self._channel, "started")
             os.environ.update(environment)
 
-        channel = self._channel.fileno()
         return program.run(
-            partial(become, argument), announce, channel, self._limits, stdin, timeout
+            partial(become, argument), announce, self._channel, self._limits, stdin, timeout
         )
 
     def _call(self, argument: Any) -> int:
         if os.getppid() == 1 and sys.platform == "linux":
-            from . import cell
+            from .cell import set_traceable
 
-            cell.set_traceable(True)
+            set_traceable(True)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         return self._function(argument)
 
 
-def _send(channel: socket.socket, kind: str, value: Any = None) -> None:
-    channel.sendall(f"{_encode([kind, value])}\n".encode())
+def _send(channel: int, kind: str, value: Any = None) -> None:
+    line = f'["{kind}", {"null" if value is None else _encode(value)}]\n'
+    left = memoryview(line.encode())
+    while left:
+        left = left[os.write(channel, left) :]
