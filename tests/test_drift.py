@@ -52,6 +52,8 @@ SOURCES = {
         # Adds up the lines.
         def total(cart: Cart, limit: int = LIMIT) -> float: ...
 
+        def on_sale(kinds) -> Callable: ...
+
         @click.command()
         def serve(port): ...
     """,
@@ -182,7 +184,8 @@ DRIFTED = [
     ("### send(topic: number, options?: SendOptions, urgent = false)", "topic is string"),
     ("### parseTopic(text: string): number[]", "returns string[], not number[]"),
     ("### queue.drainAll(reason, force[, done])", "there is no parameter force"),
-    ("### relay.sendAll(topics)", "Relay.sendAll is not in the source"),
+    ("## it.add(sku, ...)\n## it.tag(name)\n## it.find(sku)\n## it.fold()", "fold is not in"),
+    ("### relay.sendAll(topics)", "relay.sendAll is not in the source"),
     (python('cart.add("a", amount=2)'), "Cart.add: there is no parameter amount"),
     (python('cart.add("a").empty()'), "Cart.empty is not in the source"),
     (python("cart.add()"), "leaves out the required sku"),
@@ -237,6 +240,8 @@ CORRECT = [
 NOT_OURS = [
     "## print(value, sep)",
     "## JSON.parse(text)",
+    "## on_sale(cart: Cart, price: Price)",
+    "* `add()`\n* `tag()`\n* `average()`\n* `median()`",
     "## Order.save(force)",
     "## The old way (deprecated)\n\n### put_item(sku)",
     "`shop.pay(amount=1)` was removed.\n\n" + fence("python", "import shop"),
@@ -245,6 +250,7 @@ NOT_OURS = [
     fence("python", "from shop.carts import Order, serve", "Order(1).save()", "serve()"),
     fence("python", "import requests", "requests.get(1).add(1, 2, 3, 4)"),
     fence("python", "import shop", "# Before:", "shop.pay()"),
+    go() + "\nAnother y:\n\n" + fence("go", "y.Label()"),
     fence("go", 'import "other.test/depot"', "depot.Open()"),
     fence("java", "import com.other.Vault;", "new Vault().open();"),
     fence("js", 'import { Relay } from "other";', "new Relay().publish();"),
@@ -324,7 +330,7 @@ def test_vendored_generated_linked_and_huge_files_are_not_parsed(tmp_path):
         f"{folder}/a.py": "def theirs(a): ..."
         for folder in ("vendor", "node_modules/x", "generated", "build", ".venv")
     }
-    files["ours/huge.py"] = "def giant(a): ...\n" + "#" * (1 << 20)
+    files["ours/huge.py"] = "def giant(a): ...\n" + "#" * (4 << 20)
     files["ours/broken.py"] = "def fine(a): ...\ndef broken(:\n"
     files["tests/helpers.py"] = "def helper(a): ..."
     (tmp_path / "link.py").symlink_to(tmp_path / "vendor/a.py")

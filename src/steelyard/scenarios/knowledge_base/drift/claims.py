@@ -1,5 +1,6 @@
 """Finds the function that each documented signature means, and compares the two."""
 
+import re
 from collections import Counter
 
 from msgspec import Struct
@@ -24,6 +25,8 @@ from steelyard.scenarios.knowledge_base.drift.results import Ledger
 from steelyard.scenarios.knowledge_base.drift.signatures import Declaration
 from steelyard.scenarios.knowledge_base.drift.standard import FUNCTIONS, UNIVERSAL
 from steelyard.scenarios.knowledge_base.drift.symbols import CONSTRUCTOR, Language, Symbol
+
+FACTORY = re.compile(r"Callable|Decorator")
 
 
 class Match(Struct):
@@ -53,10 +56,15 @@ class Claims:
             for claim, found in pairs
             if claim.form != "named" or claim.labelled
         ]
-        self._known = sum(known)
-        self._ours = not mentions.foreign and (len(known) < 4 or self._known * 3 >= len(known))
+        found_count, unknown = sum(known), known.count(False)
+        self._ours = not mentions.foreign and (len(known) < 4 or found_count * 2 >= unknown)
         """Whether the page is about this source at all."""
-        self._mostly_known = self._known * 2 >= len(known) and self._known > 0
+        self._mostly_known = found_count >= max(unknown, 1)
+        self._well_known = found_count > 1 and unknown <= max(1, found_count // 10)
+        """Nearly all of it is in the source, so what is not stands out."""
+        self._qualifiers = Counter(
+            found[0].declaration.qualifier for _, found in pairs if any(m.symbols for m in found)
+        )
         stated = [m.declaration for c, found in pairs if c.form == "stated" for m in found[:1]]
         self._spelled_out = sum(bool(d.signature.parameters) for d in stated) * 2 > len(stated)
         """Whether `f()` on this page means no parameters, or is only a way to write the name."""
@@ -100,7 +108,11 @@ class Claims:
                 continue
             owners = bounded(index.classes.get((language, word.lower())))
             if found := [s for owner in owners for s in member(index, owner, name)]:
-                if not qualifier:
+                if not qualifier and all(owner.name != word for owner in owners):
+                    # A word of prose is only a hint.
+                    found += [s for s in named(index, language, name) if s.kind == "function"]
+                    owners = []
+                elif not qualifier:
                     found += [s for s in top_level(index, language, name) if s.kind == "function"]
                 sure = not qualifier or word in words or qualifier.islower()
                 return Match(declaration, found, owners, sure)
@@ -211,17 +223,31 @@ class Claims:
         count = len(declaration.signature.parameters)
         if not self._ours or (declaration.spaced and shared < 2):
             return False
+        if not shared and FACTORY.search(symbol.signature.returns if symbol.signature else ""):
+            return False  # A decorator's page may show the function that it is put on.
         if not match.sure:
-            return shared >= (1 if match.owners else 2) and declaration.qualifier.islower()
+            return (
+                shared >= (1 if match.owners or self._familiar(match) else 2)
+                and declaration.qualifier[0].islower()
+            )
         if claim.form == "listed":
             return shared * 2 >= count and shared > 0
         alone = len({s.owner for s in match.symbols}) == 1 and declaration.name not in FUNCTIONS
         alone &= count < 2 or declaration.name in claim.headings or self._votes[symbol.owner] > 0
         return bool(shared or alone or match.owners or self._votes[symbol.owner] > 2)
 
+    def _familiar(self, match: Match) -> bool:
+        """Other signatures of the page, with the same qualifier, are in the source."""
+        return self._well_known and self._qualifiers[match.declaration.qualifier] > 2
+
     def _absent(self, claim: Claim, match: Match) -> bool:
         declaration, name = match.declaration, match.declaration.name
-        if not self._ours or not match.sure or declaration.spaced or UNIVERSAL.fullmatch(name):
+        if not self._ours or declaration.spaced or UNIVERSAL.fullmatch(name):
+            return False
+        nowhere = not self.index.mentions(name) and name not in FUNCTIONS and name.isascii()
+        if nowhere and claim.form == "stated" and self._familiar(match) and not name.istitle():
+            return True
+        if not match.sure:
             return False
         if declaration.qualifier and match.owners:
             exact = any(
@@ -230,10 +256,8 @@ class Claims:
             )
             owners = [owner for owner in match.owners if self._votes[owner]] or match.owners
             certain = all(lacks(self.index, owner, name) for owner in owners)
-            return certain and (exact or not self.index.mentions(name))
-        if self.index.mentions(name) or name in FUNCTIONS or not name.isascii():
-            return False
-        if any(not lineage(self.index, owner)[1] for owner in match.owners):
+            return certain and (exact or nowhere)
+        if not nowhere or any(not lineage(self.index, owner)[1] for owner in match.owners):
             return False
         if claim.form == "stated":
             # "Option(s)" and "Install(Linux)" are prose.
@@ -242,11 +266,7 @@ class Claims:
                 or not name.istitle()
                 or (self._mostly_known and declaration.signature.names != {"s"})
             )
-        return (
-            self._mostly_known
-            and self._known > 1
-            and (claim.form == "listed" or not name.istitle())
-        )
+        return self._well_known and (claim.form == "listed" or not name.istitle())
 
     def _check_rows(
         self, claim: Claim, symbol: Symbol, match: Match, overloads: list[Symbol]

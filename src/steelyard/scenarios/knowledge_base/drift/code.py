@@ -93,7 +93,7 @@ class Code:
             symbol.source = self._evidence(first, node.end_byte, MAX_SOURCE)
             symbol.open = node.has_error
         for parameter in children(field(node, "type_parameters")):
-            symbol.generics += re.findall(r"\w+", self.text(parameter))[:1]
+            symbol.generics += re.findall(r"(?<![@\w])\w+", self.text(parameter))[:1]
         return symbol
 
     def value(self, node: Node, name: str, type: str = "", value: str = "") -> Symbol:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from steelyard.scenarios.knowledge_base.drift.symbols import Language
 
-MAX_PARSED = 1 << 20
+MAX_PARSED = 4 << 20
 MAX_READ = 16 << 20
 LANGUAGES: dict[str, Language] = {
     **dict.fromkeys((".py", ".pyi"), "python"),

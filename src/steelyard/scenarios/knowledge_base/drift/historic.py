@@ -3,7 +3,7 @@
 import re
 
 PAGE = re.compile(
-    r"(?i)change[-_]?log|^changes$|release[-_ ]?notes|^releases?$|what.?s.?new|upgrad"
+    r"(?i)change[-_]?log|^changes$|release[-_ ]?notes|^releases?$|what.?s.?(?:new|different)|upgrad"
     r"|migrat(?:ion|ing|e)(?!s)|(?-i:HISTORY|NEWS)"
 )
 HEADING = re.compile(

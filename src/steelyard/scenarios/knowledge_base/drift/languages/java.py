@@ -5,6 +5,7 @@ import re
 from tree_sitter import Node
 
 from steelyard.scenarios.knowledge_base.drift.code import Code, children, field
+from steelyard.scenarios.knowledge_base.drift.signatures import ANNOTATION
 from steelyard.scenarios.knowledge_base.drift.symbols import (
     CONSTRUCTOR,
     Import,
@@ -49,7 +50,7 @@ def _block(code: Code, block: Node | None, owner: Symbol) -> None:
         if node.type.removesuffix("_declaration") in TYPES:
             _type(code, node, owner)
         elif node.type in ("method_declaration", "constructor_declaration"):
-            returns = code.text(node, "type")
+            returns = ANNOTATION.sub("", code.text(node, "type"))
             method = owner.add(code.function(node, "" if returns else CONSTRUCTOR, returns))
             method.private = "private" in "".join(map(code.text, children(node, "modifiers")))
         elif node.type in ("field_declaration", "constant_declaration"):
