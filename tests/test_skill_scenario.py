@@ -63,6 +63,27 @@ def test_the_template_runs_offline_and_a_broken_skill_is_blocked(project):
     assert broken.json["manifest"]["target"]["hash"] != result.json["manifest"]["target"]["hash"]
 
 
+def test_passing_outputs_are_recommended_and_become_golden(project):
+    project.cli("init", "skill")
+    script = project.folder / "skills/user-registration/1/scripts/register.py"
+    script.write_text(script.read_text().replace("if age < 18:", "if age <= 18:"))
+    assert project.cli("run", "experiment.yaml").code == 1
+    passing = {c["id"]: c["trials"][0]["output"] for c in project.export() if not c["failure"]}
+    assert len(passing) == 7
+
+    project.cli("candidate", "recommend", "users", "--run", "latest", "--scenario", "skill")
+    listed = project.cli("candidate", "list", "--json").json
+    assert [one["status"] for one in listed] == ["pending"] * 7
+    assert project.cli("candidate", "accept", "--batch", 1).code == 0
+    golden = project.cli("dataset", "export", "users").lines
+    assert {case["id"]: case["metadata"]["golden"] for case in golden} == passing
+
+    with (project.folder / "experiment.yaml").open("a") as file:
+        file.write('dataset: users\nevaluators: [{type: equals, value: "{{ metadata.golden }}"}]')
+    again = project.cli("run", "experiment.yaml", "--json")
+    assert (again.code, again.json["evaluators"]["equals"]["scored"]) == (0, 7)
+
+
 def test_an_agent_is_judged_on_assertions_with_and_without_the_skill(project, model):
     one = {
         "id": 1,
