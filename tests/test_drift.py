@@ -89,6 +89,7 @@ SOURCES = {
           public <T> List<T> list(Query query) { return null; }
           public <T> List<T> list(Query query, int limit) { return null; }
         }
+        class Gate implements java.util.concurrent.locks.Lock { public void lock(long time) {} }
         class Safe { public void lock(long seconds) {} }
     """,
     "java/org/bank/Query.java": """
@@ -165,6 +166,7 @@ DRIFTED = [
     ("### Open(address string, opts *Options) *Yard", "returns (*Yard, error), not *Yard"),
     (fence("go", "func (y *Yard) Mark(labels string)"), "labels is ...string in the source"),
     (fence("go", "func (y *Yard) Open(address string)"), "Yard.Open is not in the source"),
+    (fence("", "type Yard struct {", "...", "}", "func (y *Yard) Lift()"), "Yard.Lift is not"),
     ("### getRule(String account, String prefix)", "there is no parameter prefix"),
     ("`public RuleKind getRule(String account)`", "returns String, not RuleKind"),
     ("### setRule(String account, RuleKind rule)", "rule is String in the source, not RuleKind"),
@@ -240,6 +242,8 @@ CORRECT = [
 NOT_OURS = [
     "## print(value, sep)",
     "## JSON.parse(text)",
+    "## server.relay.send(topic, payload, a, b)",
+    java("new Gate().lock();"),
     "## on_sale(cart: Cart, price: Price)",
     "* `add()`\n* `tag()`\n* `average()`\n* `median()`",
     "## Order.save(force)",

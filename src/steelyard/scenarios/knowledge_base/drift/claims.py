@@ -114,7 +114,7 @@ class Claims:
                     owners = []
                 elif not qualifier:
                     found += [s for s in top_level(index, language, name) if s.kind == "function"]
-                sure = not qualifier or word in words or qualifier.islower()
+                sure = not qualifier or any(o.name == word or alike(words[0], o) for o in owners)
                 return Match(declaration, found, owners, sure)
             if word in words or any(owner.name == word for owner in owners):
                 nearest = nearest or owners
@@ -223,6 +223,10 @@ class Claims:
         count = len(declaration.signature.parameters)
         if not self._ours or (declaration.spaced and shared < 2):
             return False
+        if "." in declaration.qualifier and not self._owners(
+            symbol.language, declaration.qualifier
+        ):
+            return False  # A member of a member, whose class we do not know.
         if not shared and FACTORY.search(symbol.signature.returns if symbol.signature else ""):
             return False  # A decorator's page may show the function that it is put on.
         if not match.sure:
@@ -238,7 +242,8 @@ class Claims:
 
     def _familiar(self, match: Match) -> bool:
         """Other signatures of the page, with the same qualifier, are in the source."""
-        return self._well_known and self._qualifiers[match.declaration.qualifier] > 2
+        qualifier = match.declaration.qualifier
+        return self._well_known and "." not in qualifier and self._qualifiers[qualifier] > 2
 
     def _absent(self, claim: Claim, match: Match) -> bool:
         declaration, name = match.declaration, match.declaration.name

@@ -1,11 +1,12 @@
 """A parsed piece of code, and the symbols made from its nodes."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
 from tree_sitter import Language as Grammar
-from tree_sitter import Node, Parser, Query, QueryCursor
+from tree_sitter import Node, Parser
 
 from steelyard.core.values import Evidence
 from steelyard.scenarios.knowledge_base.drift.brackets import split
@@ -14,22 +15,16 @@ from steelyard.scenarios.knowledge_base.drift.symbols import Import, Kind, Langu
 
 MAX_QUOTE = 400
 MAX_SOURCE = 2400
-COMMENTS: dict[Language, str] = {
-    "python": "(comment) @c (expression_statement . (string) @c .)",
-    "java": "[(line_comment) (block_comment)] @c",
-    "go": "(comment) @c",
-    "script": "(comment) @c",
-}
+COMMENT_START = re.compile(rb"//|/\*")
+PYTHON_COMMENT_START = re.compile(rb"#|\"\"\"|'''")
 
 
 @cache
-def _grammar(language: Language, jsx: bool) -> tuple[Grammar, Query]:
+def _grammar(language: Language, jsx: bool) -> Grammar:
     if language == "script":
         module = import_module("tree_sitter_typescript")
-        grammar = Grammar(module.language_tsx() if jsx else module.language_typescript())
-    else:
-        grammar = Grammar(import_module(f"tree_sitter_{language}").language())
-    return grammar, Query(grammar, COMMENTS[language])
+        return Grammar(module.language_tsx() if jsx else module.language_typescript())
+    return Grammar(import_module(f"tree_sitter_{language}").language())
 
 
 def children(node: Node | None, *types: str) -> list[Node]:
@@ -49,13 +44,28 @@ def field(node: Node | None, *names: str) -> Node | None:
 class Code:
     def __init__(self, data: bytes, language: Language, file: str = "") -> None:
         self.data, self.language, self.file = data, language, file
-        grammar, comments = _grammar(language, file.endswith(("x", "js")))
-        self.root = Parser(grammar).parse(data).root_node
+        self.root = Parser(_grammar(language, file.endswith(("x", "js")))).parse(data).root_node
         bare = bytearray(data)
-        for node in QueryCursor(comments).captures(self.root).get("c", []):
+        for node in self._comments():
             bare[node.start_byte : node.end_byte] = b" " * (node.end_byte - node.start_byte)
         self.bare = bytes(bare)
         """The same bytes with comments and docstrings blanked."""
+
+    def _comments(self) -> Iterator[Node]:
+        # A tree query would be shorter, but takes quadratic time on code that does not parse.
+        pattern = PYTHON_COMMENT_START if self.language == "python" else COMMENT_START
+        at = 0
+        while found := pattern.search(self.data, at):
+            at = found.end()
+            node = self.root.descendant_for_byte_range(found.start(), at)
+            if node and node.type == "string_start":
+                node = node.parent and node.parent.parent
+                if not node or node.type != "expression_statement" or node.child_count > 1:
+                    continue
+            elif not node or not node.type.endswith("comment"):
+                continue
+            at = node.end_byte
+            yield node
 
     def text(self, node: Node | None, *fields: str) -> str:
         """A node, or one of its fields, on one line and without comments."""

@@ -285,7 +285,8 @@ class Examples:
             r"[a-z][A-Z_]|^[A-Z]", function.title
         )
         if differences and (
-            (guessed and not distinctive) or overloaded_elsewhere(self.index, function)
+            (guessed and not distinctive)
+            or any(overloaded_elsewhere(self.index, f) for f in functions)
         ):
             self.ledger.unresolved(function.title)
         else:

@@ -6,9 +6,10 @@ PAGE = re.compile(
     r"(?i)change[-_]?log|^changes$|release[-_ ]?notes|^releases?$|what.?s.?(?:new|different)|upgrad"
     r"|migrat(?:ion|ing|e)(?!s)|(?-i:HISTORY|NEWS)"
 )
+FOLDER = re.compile(r"(?i)(?:^|/)(?:versions/|versioned_docs/|archived?/)")
 HEADING = re.compile(
     r"(?i)\b(?:deprecated|removed|legacy|migrat(?:ing|ion)|upgrad(?:e|ing) (?:from|to|guide)"
-    r"|breaking|change ?log|roadmap|proposal|planned|pseudo-?code)\b"
+    r"|breaking|change ?log|roadmap|proposal|planned|pseudo-?code)\b|迁移|废弃|弃用"
 )
 PROSE = re.compile(
     r"(?i)\b(?:no longer|(?:was|were|been) (?:removed|renamed|replaced)|deprecated|pseudo-?code"

@@ -186,9 +186,9 @@ def lacks(index: SourceIndex, owner: Symbol, name: str) -> bool:
 
 
 def overloaded_elsewhere(index: SourceIndex, method: Symbol) -> bool:
-    """A Java method that overrides a foreign one may have overloads that we cannot see."""
-    overrides = method.language == "java" and "@Override" in method.where.quote
-    return overrides and method.owner is not None and not lineage(index, method.owner)[1]
+    """A Java class with a foreign base may inherit overloads that we cannot see."""
+    inherits = method.language == "java" and method.name != CONSTRUCTOR
+    return inherits and method.owner is not None and not lineage(index, method.owner)[1]
 
 
 def callables(index: SourceIndex, symbols: list[Symbol]) -> list[Symbol]:

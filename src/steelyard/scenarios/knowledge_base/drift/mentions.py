@@ -65,7 +65,7 @@ class Mentions:
         self.examples: list[Example] = []
         self._all = languages
         self._stem = PurePosixPath(name).stem
-        self._historic = bool(historic.PAGE.search(self._stem))
+        self._historic = bool(historic.PAGE.search(self._stem) or historic.FOLDER.search(name))
         self._headings: list[Block] = []
         self._subject: Claim | None = None
         self._level = self._section = 0
@@ -186,7 +186,7 @@ class Mentions:
         before, _, after = text.plain.partition(code) if code else ("", "", "")
         labelled = bool(SIGNATURE_LABEL.fullmatch((before or self._label)[:40]))
         apart = not before.strip("*_ ") and re.match(
-            r"[*_]* *(?:$|\n|[-–—:]|[_*\[]+Javadoc)", after
+            r"[*_]* *(?:$|\n|[-–—:]|[_*\[]+Javadoc)", after[:80]
         )
         readings = self._read(code) if labelled or apart else {}
         formal = any(one.formal for one in readings.values())
@@ -236,7 +236,9 @@ class Mentions:
                 readings = self._read(statement, [one])
                 readings[one].qualifier = readings[one].qualifier or owner
                 named = self._names_subject(readings)
-                if not (alone or labelled or (named and not owner)):
+                # With no body, Go's `func` can only be a signature.
+                bare = statement.startswith("func ") and not statement.endswith(("{", "}"))
+                if not (alone or bare or labelled or (named and not owner)):
                     continue
                 # A Python stub is how examples show the reader's own functions too.
                 stub = statement.endswith((":", "...", "pass", "{")) and not labelled
