@@ -10,7 +10,7 @@ from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Plugin, Source
 from steelyard.core.values import Case
 from steelyard.engine.secrets import Secrets
-from steelyard.spec.origin import Origin
+from steelyard.spec.origin import Origin, Steps
 from steelyard.spec.parts import Part
 from steelyard.store.cases import Head, Snapshot, case_body, decode_case
 
@@ -37,6 +37,7 @@ class Inspection:
             (p.plugin.check, p) for p in parts if type(p.plugin).check is not Plugin.check
         ]
         self.slices: set[str] = set()
+        self._complainant: Steps = ("dataset",)
 
     def cases_of(self, source: Part[Source]) -> Iterator[tuple[int, Case]]:
         """A complaint about an option gets the experiment's line; any other has its own place."""
@@ -53,25 +54,38 @@ class Inspection:
                 check(case)
             except BadInput as error:
                 steps = (*part.steps, *error.option)
-                raise self._origin.error(steps, f'in the case "{case.id}", {error}') from None
-        if case.slice is not None:
-            self.slices.update(case.slices)
+                raise self._unfit(steps, f'in the case "{case.id}", {error}') from None
+        if type(case.slice) is str:
+            self.slices.add(case.slice)
+        elif case.slice:
+            self.slices.update(case.slice)
         if self._group_by and self._group_by not in case.metadata:
             near = closest(self._group_by, case.metadata)
             message = f'the case "{case.id}" has no column "{self._group_by}". {near}'
-            raise self._origin.error(("group_by",), message)
+            raise self._unfit(("group_by",), message)
 
     def finish(self) -> list[str]:
         notes: list[str] = []
         for part in self._parts:
-            with self._origin.at(*part.steps):
+            try:
                 notes += part.plugin.ready()
+            except BadInput as error:
+                raise self._unfit((*part.steps, *error.option), str(error)) from None
         return notes
+
+    def complaint(self, message: str) -> BadInput:
+        """Other words for the last refusal, at the part of the experiment that made it."""
+        return self._origin.error(self._complainant, message)
+
+    def _unfit(self, steps: Steps, message: str) -> BadInput:
+        self._complainant = steps
+        return self.complaint(message)
 
 
 def read(
     sources: Sequence[Part[Source]], snapshot: Snapshot, inspection: Inspection, secrets: Secrets
-) -> None:
+) -> Collection[int]:
+    """Returns the line of each case, where there is one source."""
     seen: dict[str, int] = {}  # one number for the source and the line, to keep a million small
     for number, part in enumerate(sources):
         before, source = snapshot.size, part.plugin
@@ -94,6 +108,7 @@ def read(
             snapshot.add(case, body)
         if snapshot.size == before:
             raise BadInput(f"{source.place(1)}: there are no cases, so there is nothing to judge.")
+    return seen.values()
 
 
 def select(

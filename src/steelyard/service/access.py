@@ -2,6 +2,7 @@
 
 import getpass
 from enum import IntEnum
+from os import PathLike
 from typing import Literal
 
 from msgspec import Struct
@@ -35,4 +36,11 @@ class Actor(Struct, frozen=True):
 
     def require(self, role: Role, to: str) -> None:
         if not self.has(role):
-            raise Forbidden(f"{self.name} is a {self.role}, and it takes the role {role} to {to}.")
+            raise self.refusal(role, to)
+
+    def refusal(self, role: Role, to: str) -> Forbidden:
+        return Forbidden(f"{self.name} has the role {self.role}, and it takes {role} to {to}.")
+
+    def require_for_path(self, given: object) -> None:
+        if isinstance(given, str | PathLike):
+            self.require("admin", "use the server's files")

@@ -5,9 +5,14 @@ import threading
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 
+from steelyard.analysis.report import Report
 from steelyard.engine.job import Job, Order, Progress
+from steelyard.service.access import Actor
 from steelyard.service.run import Run
-from steelyard.store.database import Database
+from steelyard.service.sight import Sight
+from steelyard.service.starting import Options, drafting
+from steelyard.spec.experiment import Spec
+from steelyard.store.database import Database, Location
 
 
 class Interrupted(KeyboardInterrupt):
@@ -20,14 +25,26 @@ class Interrupted(KeyboardInterrupt):
 
 class Pending:
     def __init__(
-        self, db: Database, order: Order, held: ExitStack, progress: Progress | None
+        self, db: Database, actor: Actor, order: Order, held: ExitStack, progress: Progress | None
     ) -> None:
         """`held` has the connection and the run's lock, and is closed when the job ends."""
         self._location, self._job, self._held = db.location, Job(db, order, progress), held
+        self.id, baseline = order.run.info.id, order.baseline
+        self._sight = Sight.of_run(
+            db, actor, order.run.info, baseline.info.id if baseline else None
+        )
+
+    @classmethod
+    def start(
+        cls, location: Location, spec: Spec, options: Options, progress: Progress | None
+    ) -> "Pending":
+        with ExitStack() as held, drafting(location, spec, options, held) as (db, start):
+            order = start()
+            return cls(db, options.actor, order, held.pop_all(), progress)
 
     async def execute(self) -> Run:
         with self._held:
-            return Run(self._location, await self._job.execute(), self._job.counted)
+            return self._run(await self._job.execute())
 
     def wait(self) -> Run:
         try:
@@ -41,7 +58,10 @@ class Pending:
         except KeyboardInterrupt:
             if self._job.report is None:
                 raise
-            raise Interrupted(Run(self._location, self._job.report, self._job.counted)) from None
+            raise Interrupted(self._run(self._job.report)) from None
+
+    def _run(self, report: Report) -> Run:
+        return Run(self._location, report, self._job.counted, self._sight)
 
     def _on_a_thread(self) -> Run:
         """The caller's loop is running, as in a notebook, and cannot be entered again."""

@@ -8,11 +8,13 @@ import msgspec
 
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, closest
-from steelyard.store import archive, runs
+from steelyard.store import runs
 from steelyard.store.database import Database, Location
 from steelyard.store.runs import RunInfo
 
 LATEST = "latest"
+SCORING = "(candidates) "
+"""Begins the name of a run that scores candidates. Such a run is never the latest."""
 SHORTEST_PREFIX = 4
 """A shorter one is more likely a mistyped label, which must not land on some other run."""
 
@@ -33,19 +35,23 @@ def require_reachable(location: Location, reference: Reference | None) -> None:
         )
 
 
-def find(db: Database, reference: Reference, *, held_too: bool = False) -> RunInfo:
+def find(
+    db: Database, reference: Reference, *, held_too: bool = False, files: bool = True
+) -> RunInfo:
     """A label that names no run fit to be a baseline still leads to its latest run.
 
     With `held_too` it always does: what is to be approved or gated is the newest run, and
-    skipping it for being held would answer for an older one.
+    skipping it for being held would answer for an older one. Only an admin may name `files`.
     """
     name = os.fspath(reference)
-    return (held_too and next(runs.find(db, label=name), None)) or _resolve(db, name, ())
+    return (held_too and next(runs.find(db, label=name), None)) or _resolve(db, name, (), files)
 
 
-def find_baseline(db: Database, reference: Reference, experiment: str, snapshot: str) -> RunInfo:
+def find_baseline(
+    db: Database, reference: Reference, experiment: str, snapshot: str, *, files: bool = True
+) -> RunInfo:
     name = os.fspath(reference)
-    info = _resolve(db, name, (experiment, snapshot))
+    info = _resolve(db, name, (experiment, snapshot), files)
     require_whole(info, "be a baseline")
     if info.label == name and not _names_it(info):
         raise BadInput(
@@ -75,14 +81,17 @@ def require_whole(info: RunInfo, purpose: str) -> None:
         )
 
 
-def _resolve(db: Database, name: str, kin: tuple[str, ...]) -> RunInfo:
+def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunInfo:
     if name == LATEST:
-        if latest := next((info for info in runs.find(db) if info.folder is not None), None):
+        own = (info for info in runs.find(db) if info.folder is not None)
+        if latest := next((one for one in own if not one.experiment.startswith(SCORING)), None):
             return latest
         raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
     if found := next(runs.find(db, id=name), None) or _labelled(db, name, kin):
         return found
-    if Path(name).is_file():
+    if files and Path(name).is_file():
+        from steelyard.store import archive
+
         return archive.restore(db, Path(name), msgspec.json.Decoder(Report).decode)
     matches = list(islice(runs.find(db, prefix=name), 2)) if len(name) >= SHORTEST_PREFIX else []
     if len(matches) == 1:

@@ -14,7 +14,9 @@ from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
 from steelyard.engine.manifest import changed_rules
 from steelyard.service import references
+from steelyard.service.access import Actor, Forbidden
 from steelyard.service.references import Reference
+from steelyard.service.sight import Sight
 from steelyard.service.starting import lend
 from steelyard.spec import experiment, parts
 from steelyard.spec.experiment import Given, Spec
@@ -32,6 +34,7 @@ def stored_spec(run: StoredRun) -> Spec:
 
 def revisit(
     db: Database,
+    actor: Actor,
     info: RunInfo,
     baseline: Reference | None,
     policy: Given | Policy | None,
@@ -42,6 +45,8 @@ def revisit(
     """`given` is the experiment that has the run's evaluators, should the baseline need them."""
     references.require_ended(info, "be decided again")
     run = runs.load(db, info)
+    sight = Sight.of_run(db, actor, info, None)
+    sight.require_whole(run.smoke)
     report = msgspec.json.decode(runs.ending(db, info)[0], type=Report)
     run = msgspec.structs.replace(run, manifest=report.manifest)
     spec = stored_spec(run)
@@ -58,16 +63,21 @@ def revisit(
     reference = info.baseline if baseline is None else baseline
     against, kit = None, None
     if reference is not None:
-        found = references.find_baseline(db, reference, info.experiment, info.snapshot)
+        found = references.find_baseline(
+            db, reference, info.experiment, info.snapshot, files=actor.has("admin")
+        )
+        Sight.of_run(db, actor, found, None).require_like(sight)
         against = runs.load(db, found)
-        kit = _evaluators(db, run, against, given) if calls else None
+        kit = _evaluators(db, actor, run, against, given) if calls else None
+    both = Sight.of_run(db, actor, info, against.info.id if against else None)
+    both.count(db, "totals", f"the run {info.id}, decided again")
     # Early stopping is replayed only where it left cases out; otherwise all are there to use.
     settings = msgspec.structs.replace(spec.experiment, early_stop=bool(report.not_run))
     return Order(run=run, baseline=against, experiment=settings, policy=chosen, kit=kit, own=False)
 
 
 def _evaluators(
-    db: Database, run: StoredRun, baseline: StoredRun, given: Given | None
+    db: Database, actor: Actor, run: StoredRun, baseline: StoredRun, given: Given | None
 ) -> Kit | None:
     """The run's evaluators, if the baseline may have to be judged by them."""
     rules = run.manifest.evaluators
@@ -79,10 +89,12 @@ def _evaluators(
         if given is None and run.info.folder is None:
             raise BadInput("A run from a file brings no code with it.")
         spec = stored_spec(run) if given is None else experiment.load(given, {})
-        with lend(spec, db.location) as host:
+        with lend(spec, db.location, None if given is None else actor) as host:
             kit = Kit.build(spec, host, targets=False)
         if changed := changed_rules(rules, kit.rules):
             raise BadInput(f"These have changed since the run {run.info.id}: {listed(changed)}.")
+    except Forbidden:
+        raise
     except BadInput as error:
         if given is None and not _lacks(db, baseline, run, bool(unknown)):
             return None

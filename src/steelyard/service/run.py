@@ -1,6 +1,7 @@
 """A decided run, as the Python API hands it out."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from importlib import import_module
 from typing import Literal, TextIO
 
@@ -14,6 +15,7 @@ from steelyard.core.views import CaseView
 from steelyard.engine import sides
 from steelyard.engine.attachments import RunIssue
 from steelyard.engine.views import Beside, Viewer
+from steelyard.service.sight import Sight
 from steelyard.store import attachments, runs
 from steelyard.store.cases import all_heads
 from steelyard.store.database import Database, Location
@@ -55,17 +57,26 @@ class Event(Struct, frozen=True):
 class Run:
     """`report` has the figures. The cases stay in the workspace until they are asked for."""
 
-    def __init__(self, location: Location, report: Report, positions: Sequence[int] | None) -> None:
-        self._location, self._positions = location, positions
-        self.report = report
+    def __init__(
+        self, location: Location, report: Report, positions: Sequence[int] | None, sight: Sight
+    ) -> None:
+        self._location, self._positions, self._sight = location, positions, sight
+        self._report = sight.report(report)
+
+    @cached_property
+    def report(self) -> Report:
+        """For a release set that is closed to the actor, only totals, slices and the decision."""
+        if not self._sight.closed and (named := [one.id for one in self._report.highlights]):
+            self._show("the report", named)
+        return self._report
 
     @property
     def id(self) -> str:
-        return self.report.run
+        return self._report.run
 
     @property
     def decision(self) -> Decision:
-        return self.report.decision
+        return self._report.decision
 
     @property
     def reasons(self) -> list[str]:
@@ -92,26 +103,30 @@ class Run:
 
         With `most_of_a_kind`, the most pressing come first, and only so many of each kind.
         """
-        with self._location.connect() as db:
-            viewer = self._viewer(db)
-            chosen = viewer.pressing_first(most_of_a_kind) if most_of_a_kind else viewer.results
-            yield from viewer.views(chosen)
+        self._sight.require("see its cases")  # at once, and not at the first case
+        return self._cases(most_of_a_kind)
 
     def issues(self) -> list[RunIssue]:
         """What the evaluators found to fix, worst first."""
-        return [msgspec.json.decode(body, type=RunIssue) for _, body in self._attached("issue")]
+        self._sight.require("see its issues")
+        issues = [msgspec.json.decode(body, type=RunIssue) for _, body in self._attached("issue")]
+        self._show("the issues", sorted({issue.case for issue in issues}))
+        return issues
 
     def files(self) -> Iterator[tuple[str, str]]:
         """The name and text of each report that the scenario or an evaluator wrote."""
+        self._show("the files", None if self._report.files else ())
         return ((name, body.decode()) for name, body in self._attached("file"))
 
     def case(self, id: str) -> CaseView:
+        self._sight.require("see its cases")
         with self._location.connect() as db:
             run = runs.load(db, runs.get(db, self.id))
             positions = self._positions or run.positions
             ids = [head.id for head in all_heads(db, [run.members[at] for at in positions])]
             if id not in ids:
                 raise BadInput(f'The run has no case "{id}". {closest(id, ids[:10_000])}')
+            self._show("a case", [id])
             viewer = self._viewer(db, [positions[ids.index(id)]])
             return next(viewer.views(viewer.results))
 
@@ -121,7 +136,21 @@ class Run:
         else:
             writer = import_module(f"steelyard.reports.{format}")
             most = writer.GROUP_CASES if format == "html" else None
-            writer.write(self.report, self.cases(most_of_a_kind=most), file)
+            writer.write(self.report, () if self._sight.closed else self._cases(most), file)
+
+    def _show(self, what: str, ids: Sequence[str] | None) -> None:
+        if self._sight.counts:
+            with self._location.connect() as db:
+                self._sight.show(db, f"{what} of the run {self.id}", ids)
+
+    def _cases(self, most_of_a_kind: int | None) -> Iterator[CaseView]:
+        with self._location.connect() as db:
+            viewer = self._viewer(db)
+            chosen = viewer.pressing_first(most_of_a_kind) if most_of_a_kind else viewer.results
+            if self._sight.counts:
+                some = len(chosen) < self._report.manifest.dataset.cases
+                self._show("the cases", [one.id for one in chosen] if some else None)
+            yield from viewer.views(chosen)
 
     def _attached(self, kind: attachments.Kind) -> Iterator[tuple[str, bytes]]:
         with self._location.connect() as db:
@@ -130,7 +159,7 @@ class Run:
     def _viewer(self, db: Database, positions: Sequence[int] | None = None) -> Viewer:
         run = runs.load(db, runs.get(db, self.id))
         results = sides.results(db, run, positions or self._positions or run.positions)
-        if not (comparison := self.report.comparison):
+        if not (comparison := self._report.comparison):
             return Viewer(db, run, results, None)
         baseline = runs.load(db, runs.get(db, comparison.baseline))
         drifted = comparison.attribution and comparison.attribution.silent_drift

@@ -1,8 +1,10 @@
 """Everything that happens before the first call: bad input ends here, with nothing stored."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
 
 import msgspec
 from msgspec import Struct, structs
@@ -17,21 +19,50 @@ from steelyard.engine.intake import Inspection, Selection
 from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
 from steelyard.service import references
+from steelyard.service.access import Actor
+from steelyard.service.datasets.binding import FACTS, Binding, Stored
 from steelyard.service.references import Reference
+from steelyard.service.sight import Sight
 from steelyard.spec import parts
 from steelyard.spec.experiment import Spec
 from steelyard.spec.parts import Part
-from steelyard.store import evidence, runs
+from steelyard.store import evidence, holdouts, runs
 from steelyard.store.cases import Snapshot, all_cases, encode
 from steelyard.store.database import Busy, Database, Location
+from steelyard.store.datasets import Dataset
 from steelyard.store.runs import RunInfo
 
 
+class Changed(BadInput):
+    """The run that would be resumed was made with something else."""
+
+
 class Options(Struct, frozen=True, kw_only=True):
+    actor: Actor
+    vetted: bool = False
+    """The spec is that of a stored run, so whoever wrote it was allowed to."""
     label: str | None = None
     baseline: Reference | None = None
     resume: bool = False
     selection: Selection = Selection()
+
+    @property
+    def author(self) -> Actor | None:
+        return None if self.vetted else self.actor
+
+
+class _Bound(Kit, frozen=True):
+    """A kit that also puts on record which stored datasets the run has bound."""
+
+    bound: dict[str, dict[str, Any]] = {}
+
+    @classmethod
+    def of(cls, kit: Kit, facts: dict[str, dict[str, Any]]) -> Kit:
+        return cls(**structs.asdict(kit), bound=facts)
+
+    def on_record(self) -> dict[str, Any]:
+        found = super().on_record()
+        return {**found, "facts": self.bound | found["facts"]}
 
 
 class Draft(Struct, frozen=True):
@@ -41,45 +72,89 @@ class Draft(Struct, frozen=True):
     manifest: Manifest
     positions: Sequence[int] | None
     notes: list[str]
+    sight: Sight
+    datasets: Sequence[Dataset] = ()
 
 
 @contextmanager
-def lend(spec: Spec, location: Location) -> Iterator[RunHost]:
-    """A host for the plugins. No complaint about the input may repeat a secret."""
-    host = RunHost(spec, location.home / "cache")
+def lend(spec: Spec, location: Location, author: Actor | None = None) -> Iterator[RunHost]:
+    """A host for the plugins. No complaint about the input may repeat a secret.
+
+    An `author` who is no admin is lent neither files nor secrets.
+    """
+    fenced = None
+    if author and not author.has("admin"):
+        from steelyard.service.fence import FencedHost
+
+        fenced = FencedHost(spec, location.home / "cache", author)
+    host = fenced or RunHost(spec, location.home / "cache")
     try:
         yield host
     except BadInput as error:
-        raise BadInput(host.secrets.scrub(str(error))) from None
+        if not (fenced and fenced.refusal):
+            raise type(error)(host.secrets.scrub(str(error))) from None
+    if fenced and fenced.refusal:
+        raise fenced.refusal
 
 
-def draft(location: Location, spec: Spec, options: Options, snapshot: Snapshot) -> Draft:
-    """Read the cases into `snapshot`. This does not touch the workspace."""
+@contextmanager
+def drafting(
+    location: Location, spec: Spec, options: Options, held: ExitStack
+) -> Iterator[tuple[Database, Callable[[], Order]]]:
+    """The workspace, opened once all is checked, and what stores the run. `held` closes it."""
+    connect = cache(lambda: held.enter_context(location.connect()))
+    with Snapshot() as snapshot:
+        new = _draft(location, connect, spec, options, snapshot)
+        references.require_reachable(location, options.baseline)
+        yield connect(), lambda: _start(connect(), new, options, snapshot, held)
+
+
+def _draft(
+    location: Location,
+    connect: Callable[[], Database],
+    spec: Spec,
+    options: Options,
+    snapshot: Snapshot,
+) -> Draft:
+    """Read the cases into `snapshot`. This makes no workspace, and stores no case or run."""
     references.check_label(options.label)
-    with lend(spec, location) as host:
+    actor = options.actor
+    with lend(spec, location, options.author) as host:
         kit = Kit.build(spec, host, targets=True)
         spec = kit.spec
         assert kit.target
-        sources = parts.sources(spec, host)
+        binding = Binding(connect if location.exists() else None, actor, spec.origin.folder)
+        sources = parts.sources(spec, host, binding)
+        if any(part.type not in ("inline", "stored") for part in sources):
+            actor.require("admin", "read cases from the server's files or another system")
+        sight = Sight(actor, [(one, version.hash) for one, version in binding.bound])
+        sight.require_whole(options.selection != Selection())
         inspection = Inspection(spec.origin, [*sources, *kit.parts], spec.experiment.group_by)
-        intake.read(sources, snapshot, inspection, host.secrets)
-        notes = _finish(spec, kit, inspection)
+        with sight.discreet(connect, inspection.complaint):
+            intake.read(sources, snapshot, inspection, host.secrets)
+            notes = inspection.finish()
+        _check_policy(spec, kit, inspection)
+        notes += binding.notes(spec.experiment, options.baseline is not None)
         trials = _trials(spec.experiment.trials, kit.target.plugin, notes)
-        git = manifest.git_state(host.folder)
+        git = manifest.git_state(spec.origin.folder)
         dataset = DatasetVersion(_dataset_name(sources), snapshot.hash, snapshot.size)
         target = manifest.target_version(kit.target, git)
+        kit = _Bound.of(kit, binding.facts())
         written = _scrubbed(kit, manifest.write(spec, dataset, target, kit.rules, trials), git=git)
         heads, slices = snapshot.heads(), inspection.slices
         positions = intake.select(options.selection, heads, slices, snapshot.size, written.seed)
-    return Draft(kit, written, positions, notes)
+    return Draft(kit, written, positions, notes, sight, [one for one, _ in binding.bound])
 
 
-def start(db: Database, new: Draft, options: Options, snapshot: Snapshot, held: ExitStack) -> Order:
+def _start(
+    db: Database, new: Draft, options: Options, snapshot: Snapshot, held: ExitStack
+) -> Order:
     """Store the run, or find the one to resume. `held` keeps its lock."""
     with db.transaction():
         old = _to_resume(db, new) if options.resume else None
         given = options.baseline
-        baseline = _baseline(db, new, old.baseline if old and given is None else given)
+        reference = old.baseline if old and given is None else given
+        baseline = _baseline(db, options.actor, new, reference)
         if old:
             _lock(db, old.id, held)
             info = runs.relabel(
@@ -88,7 +163,8 @@ def start(db: Database, new: Draft, options: Options, snapshot: Snapshot, held: 
         else:
             snapshot.save(db)
             info = _create(db, new, options.label, baseline, held)
-    return _order(db, new, info, baseline)
+        holdouts.draw_on(db, info.snapshot, new.datasets)
+        return _order(db, options.actor, new, info, baseline)
 
 
 def regrade(
@@ -98,28 +174,34 @@ def regrade(
     references.check_label(options.label)
     was = runs.load(db, source)
     positions = runs.ending(db, source)[1] or was.positions
-    with lend(spec, db.location) as host:
+    sight = Sight.of_run(db, options.actor, source, None)
+    sight.require_whole(was.smoke)
+    with lend(spec, db.location, options.author) as host:
         kit = Kit.build(spec, host, targets=False)
         spec = kit.spec
         inspection = Inspection(spec.origin, kit.parts, spec.experiment.group_by)
-        for case in all_cases(db, was.members):
-            inspection.see(case)
-        notes = _finish(spec, kit, inspection)
+        with sight.discreet(lambda: db, inspection.complaint):
+            for case in all_cases(db, was.members):
+                inspection.see(case)
+            notes = inspection.finish()
+        _check_policy(spec, kit, inspection)
     old = was.manifest
+    kit = _Bound.of(kit, {name: facts for name, facts in old.facts.items() if name == FACTS})
     written = manifest.write(spec, old.dataset, old.target, kit.rules, old.trials)
     written = _scrubbed(kit, written, git=old.git, regraded_from=source.id)
     notes.append(f"The cases and outputs are those of the run {source.id}.")
-    new = Draft(kit, written, positions if len(positions) < len(was.members) else None, notes)
+    some = positions if len(positions) < len(was.members) else None
+    new = Draft(kit, written, some, notes, sight)
     with db.transaction():
         given = options.baseline
-        baseline = _baseline(db, new, source.baseline if given is None else given)
+        baseline = _baseline(db, options.actor, new, source.baseline if given is None else given)
         info = _create(db, new, options.label, baseline, held)
         evidence.copy(db, source, info, judgments=not fresh)
-    return _order(db, new, info, baseline)
+        return _order(db, options.actor, new, info, baseline)
 
 
-def _finish(spec: Spec, kit: Kit, inspection: Inspection) -> list[str]:
-    notes, experiment = inspection.finish(), spec.experiment
+def _check_policy(spec: Spec, kit: Kit, inspection: Inspection) -> None:
+    experiment = spec.experiment
     parts.check_policy(
         experiment.policy,
         spec.origin,
@@ -130,7 +212,6 @@ def _finish(spec: Spec, kit: Kit, inspection: Inspection) -> list[str]:
     )
     if experiment.early_stop and not experiment.policy.tolerance:
         raise spec.origin.error(("early_stop",), "early stopping needs a policy.tolerance above 0.")
-    return notes
 
 
 def _trials(asked: int | None, target: Target | Recording, notes: list[str]) -> int:
@@ -152,7 +233,14 @@ def _trials(asked: int | None, target: Target | Recording, notes: list[str]) -> 
 
 
 def _dataset_name(sources: Sequence[Part[Source]]) -> str:
-    return ", ".join(str(getattr(part.plugin, "path", part.type)) for part in sources)
+    return ", ".join(
+        str(
+            one.version
+            if isinstance(one := part.plugin, Stored)
+            else getattr(one, "path", part.type)
+        )
+        for part in sources
+    )
 
 
 def _scrubbed(kit: Kit, written: Manifest, **changes: object) -> Manifest:
@@ -170,18 +258,25 @@ def _to_resume(db: Database, new: Draft) -> RunInfo | None:
     if (list(old.positions) if old.smoke else None) != new.positions:
         changes.append("the selection of cases")
     if changes:
-        raise BadInput(
+        was = old.manifest.dataset.name
+        moved = FACTS in old.manifest.facts and was != new.manifest.dataset.name
+        cure = f"Bind {was} as it did" if moved else "Undo that"
+        raise Changed(
             f"The run {latest.id} cannot be resumed, since {listed(changes)} changed."
-            " Undo that, or run without --resume to start afresh."
+            f" {cure}, or run without --resume to start afresh."
         )
     return latest
 
 
-def _baseline(db: Database, new: Draft, reference: Reference | None) -> RunInfo | None:
+def _baseline(
+    db: Database, actor: Actor, new: Draft, reference: Reference | None
+) -> RunInfo | None:
     if reference is None:
         return None
     name, snapshot = new.kit.spec.experiment.name, new.manifest.dataset.hash
-    return references.find_baseline(db, reference, name, snapshot)
+    found = references.find_baseline(db, reference, name, snapshot, files=actor.has("admin"))
+    Sight.of_run(db, actor, found, None).require_like(new.sight)
+    return found
 
 
 def _create(
@@ -208,7 +303,10 @@ def _lock(db: Database, id: str, held: ExitStack) -> None:
         raise BadInput(f"The run {id} is still going in another process. Wait for it.") from None
 
 
-def _order(db: Database, new: Draft, info: RunInfo, baseline: RunInfo | None) -> Order:
+def _order(
+    db: Database, actor: Actor, new: Draft, info: RunInfo, baseline: RunInfo | None
+) -> Order:
+    Sight.of_run(db, actor, info, None).count(db, "run", f"the run {info.id}")
     return Order(
         run=runs.load(db, info),
         baseline=runs.load(db, baseline) if baseline else None,

@@ -24,15 +24,20 @@ from steelyard.service.files import replacing
 from steelyard.service.pending import Pending
 from steelyard.service.references import Reference
 from steelyard.service.run import Event, Listed, Run
+from steelyard.service.sight import Sight
 from steelyard.service.starting import Options
 from steelyard.spec import experiment as specs
 from steelyard.spec.experiment import Given
-from steelyard.store import archive, runs
-from steelyard.store.cases import Snapshot
+from steelyard.store import runs
 from steelyard.store.database import Database, Location
-from steelyard.store.runs import Approval, Brief
+from steelyard.store.runs import Approval, Brief, RunInfo
 
 if TYPE_CHECKING:
+    from steelyard.service.datasets.candidates import Candidates
+    from steelyard.service.datasets.catalog import Datasets
+    from steelyard.service.datasets.golden import Golden
+    from steelyard.service.datasets.groups import Groups
+    from steelyard.service.datasets.holdouts import Holdouts
     from steelyard.service.judges import Judges
 
 
@@ -76,6 +81,7 @@ class Workspace:
 
     It holds no connection between calls, so it needs no closing and threads may share it.
     A run is named by a `Run`, an id, a unique prefix, a label, "latest", or a saved run's file.
+    Every use case is that of `actor`, by default the local user, who is an admin.
     """
 
     def __init__(
@@ -95,6 +101,41 @@ class Workspace:
 
         return Judges(self)
 
+    @property
+    def datasets(self) -> "Datasets":
+        """Stored datasets and their versions."""
+        from steelyard.service.datasets.catalog import Datasets
+
+        return Datasets(self)
+
+    @property
+    def groups(self) -> "Groups":
+        """Datasets by dimension, with a pointer to the current one."""
+        from steelyard.service.datasets.groups import Groups
+
+        return Groups(self)
+
+    @property
+    def golden(self) -> "Golden":
+        """Golden sets, and promotion into them."""
+        from steelyard.service.datasets.golden import Golden
+
+        return Golden(self)
+
+    @property
+    def candidates(self) -> "Candidates":
+        """Cases that are recommended for a golden set."""
+        from steelyard.service.datasets.candidates import Candidates
+
+        return Candidates(self)
+
+    @property
+    def holdouts(self) -> "Holdouts":
+        """How exposed the release sets are, and rotation."""
+        from steelyard.service.datasets.holdouts import Holdouts
+
+        return Holdouts(self)
+
     def evaluate(
         self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
     ) -> Run:
@@ -111,16 +152,17 @@ class Workspace:
         self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
     ) -> Forecast:
         """Check everything, and count the paid calls that `evaluate` would make. Stores nothing."""
-        options, _, overrides = _split(arguments)
+        options, _, overrides = self._split(experiment, arguments)
         spec = specs.load(experiment, overrides)
-        with Snapshot() as snapshot:
-            draft = starting.draft(self.location, spec, options, snapshot)
-            with (
-                self._open(options.baseline) as db,
-                ExitStack() as held,
-                db.transaction(keep=False),
-            ):
-                return forecast(db, starting.start(db, draft, options, snapshot, held))
+        with (
+            ExitStack() as held,
+            starting.drafting(self.location, spec, options, held) as (db, start),
+        ):
+            with db.transaction(keep=False):
+                order = start()
+                sight, calls = self._sight(db, order.run.info), forecast(db, order)
+            sight.count(db, "totals", "a dry run")
+            return calls
 
     def regrade(
         self,
@@ -135,9 +177,10 @@ class Workspace:
 
         An unchanged evaluator's judgments are kept, unless `fresh` is set.
         """
+        options, progress, overrides = self._split(experiment, arguments)
         with ExitStack() as held:
             db = held.enter_context(self._open(run))
-            source = references.find(db, _named(run))
+            source = self._find(db, run)
             references.require_ended(source, "be re-graded")
             origin = None
             if experiment is None:
@@ -145,10 +188,10 @@ class Workspace:
                     raise BadInput("A run from a file brings no code with it. Name an experiment.")
                 stored = revisiting.stored_spec(runs.load(db, source))
                 experiment, origin = stored.given, stored.origin
-            options, progress, overrides = _split(arguments)
+                options = msgspec.structs.replace(options, vetted=not overrides)
             spec = specs.load(experiment, overrides, origin)
             order = starting.regrade(db, spec, source, options, fresh, held)
-            pending = Pending(db, order, held.pop_all(), progress)
+            pending = Pending(db, self.actor, order, held.pop_all(), progress)
         return pending.wait()
 
     def compare(
@@ -172,10 +215,13 @@ class Workspace:
 
     def get(self, run: Reference | Run) -> Run:
         with self._open(run) as db:
-            info = references.find(db, _named(run))
+            info = self._find(db, run)
             references.require_ended(info, "be shown")
+            sight = self._sight(db, info)
+            sight.require_whole(self._is_hidden(db, info))
+            sight.count(db, "totals", f"the run {info.id}")
             report, positions = runs.ending(db, info)
-        return Run(self.location, msgspec.json.decode(report, type=Report), positions)
+        return Run(self.location, msgspec.json.decode(report, type=Report), positions, sight)
 
     def runs(
         self, *, experiment: str | None = None, label: str | None = None, limit: int | None = 50
@@ -184,28 +230,36 @@ class Workspace:
         if not self.location.exists():
             return []
         with self.location.connect() as db:
-            found = islice(runs.find(db, experiment=experiment, label=label), limit)
-            return [Listed.of(info) for info in found]
+            found = runs.find(db, experiment=experiment, label=label)
+            shown = (info for info in found if not self._is_hidden(db, info))
+            return [Listed.of(info) for info in islice(shown, limit)]
 
     def history(self, run: Reference | Run) -> list[Event]:
         """Every decision and approval on a run, oldest first."""
         with self._open(run) as db:
-            info = references.find(db, _named(run))
+            info = self._find(db, run)
+            sight = self._sight(db, info)
+            sight.require_whole(self._is_hidden(db, info))
             events = [
                 Event(when, "ended" if own else "decided again", brief.decision, _against(brief))
                 for when, own, brief in runs.decisions(db, info)
             ]
             for one in runs.approvals(db, info):
-                events.append(Event(one.created, "approved", None, f"by {one.by}: {one.reason}"))
+                note = f"by {one.by}: {sight.words(one.reason)}"
+                events.append(Event(one.created, "approved", None, note))
         return sorted(events, key=lambda event: event.created)
 
     def approve(self, run: Reference | Run, reason: str, *, by: str | None = None) -> Listed:
         """Accept a run as a baseline, with its known failures, flaky cases and dataset changes."""
+        self.actor.require("reviewer", "approve a run")
+        if by not in (None, self.actor.name):
+            self.actor.require("admin", "approve in another's name")
         if not reason.strip():
             raise BadInput("An approval needs a reason.")
         with self._open(run) as db:
-            info = references.find(db, _named(run), held_too=True)
+            info = self._find(db, run, held_too=True)
             references.require_whole(info, "be approved")
+            self._sight(db, info).require("approve failures that are withheld")
             stored = runs.load(db, info)
             results = sides.results(db, stored, stored.positions)
             known = critical.approve(results, sides.fresh_trials(db, stored, info.baseline))
@@ -217,10 +271,14 @@ class Workspace:
 
     def save(self, run: Reference | Run, path: str | os.PathLike[str]) -> Listed:
         """Write a run, with its evidence and approvals, to one file that can be a baseline."""
+        from steelyard.store import archive
+
+        self.actor.require_for_path(path)
         with self._open(run) as db:
-            info = references.find(db, _named(run))
+            info = self._find(db, run)
             references.require_whole(info, "be saved as a baseline")
             with replacing(Path(path)) as file:
+                self._sight(db, info).show(db, f"the run {info.id}, saved to a file")
                 archive.save(db, runs.load(db, info), file)
             return Listed.of(info)
 
@@ -228,14 +286,28 @@ class Workspace:
         references.require_reachable(self.location, None if named is None else _named(named))
         return self.location.connect()
 
+    def _find(self, db: Database, run: Reference | Run, *, held_too: bool = False) -> RunInfo:
+        return references.find(db, _named(run), held_too=held_too, files=self.actor.has("admin"))
+
+    def _sight(self, db: Database, info: RunInfo) -> Sight:
+        return Sight.of_run(db, self.actor, info, (info.brief or info).baseline)
+
+    def _is_hidden(self, db: Database, info: RunInfo) -> bool:
+        """Whether it ran a part of a release set that is closed to the actor."""
+        if self.actor.has("admin") or (info.brief and info.brief.scope == "full"):
+            return False
+        return bool(self._sight(db, info).closed) and runs.load(db, info).smoke
+
+    def _split(
+        self, experiment: Given | None, arguments: RunArguments
+    ) -> tuple[Options, Progress | None, dict[str, Any]]:
+        self.actor.require("editor", "run an experiment")
+        self.actor.require_for_path(experiment)
+        return _split(self.actor, arguments)
+
     def _start(self, experiment: Given | None, arguments: RunArguments) -> Pending:
-        options, progress, overrides = _split(arguments)
-        spec = specs.load(experiment, overrides)
-        with ExitStack() as held, Snapshot() as snapshot:
-            draft = starting.draft(self.location, spec, options, snapshot)
-            db = held.enter_context(self._open(options.baseline))
-            order = starting.start(db, draft, options, snapshot, held)
-            return Pending(db, order, held.pop_all(), progress)
+        options, progress, overrides = self._split(experiment, arguments)
+        return Pending.start(self.location, specs.load(experiment, overrides), options, progress)
 
     def _revisit(
         self,
@@ -247,13 +319,19 @@ class Workspace:
         *,
         calls: bool,
     ) -> Run:
+        actor = self.actor
+        actor.require("editor", "decide a run again")
+        actor.require_for_path(policy)
+        actor.require_for_path(experiment)
         with ExitStack() as held:
             db = held.enter_context(self._open(run))
             with db.transaction():
-                info = references.find(db, _named(run), held_too=True)
+                info = self._find(db, run, held_too=True)
                 against = None if baseline is None else _named(baseline)
-                order = revisiting.revisit(db, info, against, policy, experiment, calls=calls)
-            pending = Pending(db, order, held.pop_all(), progress)
+                order = revisiting.revisit(
+                    db, actor, info, against, policy, experiment, calls=calls
+                )
+            pending = Pending(db, actor, order, held.pop_all(), progress)
         return pending.wait()
 
 
@@ -265,7 +343,9 @@ def _against(brief: Brief) -> str:
     return f"against {brief.baseline}" if brief.baseline else "with no baseline"
 
 
-def _split(arguments: RunArguments) -> tuple[Options, Progress | None, dict[str, Any]]:
+def _split(
+    actor: Actor, arguments: RunArguments
+) -> tuple[Options, Progress | None, dict[str, Any]]:
     rest: dict[str, Any] = dict(arguments)
     baseline, progress = rest.pop("baseline", None), rest.pop("progress", None)
     subset = {key: rest.pop(key) for key in Selection.__struct_fields__ if key in rest}
@@ -274,6 +354,7 @@ def _split(arguments: RunArguments) -> tuple[Options, Progress | None, dict[str,
     except msgspec.ValidationError as error:
         raise BadInput(f"The selection of cases is not valid: {error}.") from None
     options = Options(
+        actor=actor,
         label=rest.pop("label", None),
         baseline=None if baseline is None else _named(baseline),
         resume=rest.pop("resume", False),

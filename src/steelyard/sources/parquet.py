@@ -1,17 +1,14 @@
 """Rows from Parquet, which needs the `parquet` extra."""
 
-import datetime
 from collections.abc import Iterator
-from decimal import Decimal
 from importlib import import_module
-from typing import Any
-from uuid import UUID
 
 import msgspec
 
 from steelyard.core.errors import BadInput
 from steelyard.core.values import excerpt
 from steelyard.sources.datafile import MAX_ROW, ROW_TOO_LONG, DataFile
+from steelyard.sources.typed import textual
 from steelyard.sources.values import Row, plain
 
 _BATCH = 64
@@ -41,7 +38,7 @@ def read_parquet(file: DataFile) -> Iterator[tuple[int, Row]]:
                     line += 1
                     try:
                         for name in others:
-                            row[name] = plain(_as_json(row[name]), name, 1)
+                            row[name] = plain(textual(row[name]), name, 1)
                     except BadInput as error:
                         raise file.refuse(error, line) from None
                     if weight > MAX_ROW and len(msgspec.json.encode(row)) > MAX_ROW:
@@ -51,14 +48,3 @@ def read_parquet(file: DataFile) -> Iterator[tuple[int, Row]]:
         raise
     except (arrow.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
         raise file.refuse(f"not readable as Parquet ({error}).", line) from None
-
-
-def _as_json(value: Any) -> Any:
-    """Times, exact decimals and a map's keys become text."""
-    if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_json(item) for item in value]
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return str(value) if isinstance(value, Decimal | UUID | datetime.timedelta) else value

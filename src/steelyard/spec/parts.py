@@ -1,14 +1,14 @@
 """An experiment's sources, targets and evaluators, built from their specs and given versions."""
 
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import isfinite
 from os import PathLike, fspath
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from steelyard.core.errors import closest
+from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Evaluator, Host, Plugin, Recording, Scenario, Source, Target
 from steelyard.core.policy import Policy
 from steelyard.core.records import PASS_MARK, Rule
@@ -57,13 +57,24 @@ def scenario(spec: Spec, host: Host) -> tuple[Spec, Part[Scenario] | None]:
     return supplied(spec, keys), part
 
 
-def sources(spec: Spec, host: Host) -> list[Part[Source]]:
+def sources(
+    spec: Spec, host: Host, stored: Callable[[str, bool], Sequence[Source]] = lambda *_: ()
+) -> list[Part[Source]]:
+    """`stored` is given a text and whether it stands alone. It returns nothing for a file."""
     dataset = spec.experiment.dataset
+    named: list[tuple[Steps, Any]]
     if not isinstance(dataset, list | tuple):
-        return [_source(dataset, spec.origin, ("dataset",), host)]
-    if not dataset or any(map(_is_case, dataset)):
-        return [_source({"rows": list(dataset)}, spec.origin, ("dataset",), host)]
-    return [_source(one, spec.origin, ("dataset", n), host) for n, one in enumerate(dataset)]
+        named = [(("dataset",), dataset)]
+    elif not dataset or any(map(_is_case, dataset)):
+        named = [(("dataset",), {"rows": list(dataset)})]
+    else:
+        named = [(("dataset", n), one) for n, one in enumerate(dataset)]
+    found: list[Part[Source]] = []
+    for steps, given in named:
+        with spec.origin.at(*steps):
+            bound = stored(given, len(named) == 1) if isinstance(given, str) else ()
+        found += [source(one, spec.origin, steps, host) for one in bound or [given]]
+    return found
 
 
 def _is_case(item: Any) -> bool:
@@ -72,16 +83,22 @@ def _is_case(item: Any) -> bool:
     return isinstance(item, Case)
 
 
-def _source(given: Any, origin: Origin, steps: Steps, host: Host) -> Part[Source]:
-    if isinstance(given, Source):
-        return Part(*build("source", given, origin, steps, host), steps)
+def source(given: Any, origin: Origin, steps: Steps, host: Host) -> Part[Source]:
+    if not isinstance(given, Source):
+        with origin.at(*steps):
+            given = source_options(given)
+    return Part(*build("source", given, origin, steps, host), steps)
+
+
+def source_options(given: Any) -> dict[str, Any]:
+    """A source's spec with its type, from any of its short forms."""
     options = {"path": given} if isinstance(given, str | PathLike) else given
     if not isinstance(options, Mapping):
-        raise origin.error(steps, "dataset must name a file, or be a list of files or of cases.")
+        raise BadInput("dataset must name a file, or be a list of files or of cases.")
     options = {"type": "inline" if "rows" in options else "file", **options}
     if isinstance(options.get("path"), PathLike):
         options["path"] = fspath(options["path"])
-    return Part(*build("source", options, origin, steps, host), steps)
+    return options
 
 
 def target(spec: Spec, host: Host) -> Part[Target | Recording]:

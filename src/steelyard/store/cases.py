@@ -7,16 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
 from itertools import accumulate, chain
-from operator import sub
+from operator import attrgetter, sub
+from os import SEEK_END
 from typing import Self
 
 import msgspec
 from msgspec import Struct
 
 from steelyard.core.values import Case, canonical
-from steelyard.store.database import MOST_ROWS, Database, Row, marks
+from steelyard.store.database import MOST_ROWS, Database, marks
 
 BATCH_BYTES = 4 << 20
+_BATCH_ROWS = 512
+_CONTENT, _SLICE = attrgetter("input", "context", "expected", "critical"), attrgetter("slice")
 
 encode = msgspec.json.Encoder().encode
 decode_case = msgspec.json.Decoder(Case).decode
@@ -31,6 +34,17 @@ class Head(Struct, frozen=True, gc=False):
     slices: tuple[str, ...]
 
 
+class _Batch(Struct, array_like=True):
+    """Cases by column. SQLite's driver binds a bytearray several times faster than bytes."""
+
+    hashes: list[bytearray]
+    ids: list[str]
+    contents: list[int]
+    critical: list[int]
+    slices: list[str | None]
+    bodies: list[bytearray]
+
+
 class Snapshot:
     """Cases on their way into the store.
 
@@ -41,7 +55,8 @@ class Snapshot:
         self.size = 0
         self._file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
         self._lengths: list[int] = []
-        self._rows: list[Row] = []
+        self._cases: list[Case] = []
+        self._bodies: list[bytes] = []
         self._bytes = 0
         self._hash = sha256()
 
@@ -53,46 +68,78 @@ class Snapshot:
 
     @property
     def hash(self) -> str:
+        self._spool()
         return self._hash.hexdigest()[:32]
 
     def add(self, case: Case, body: bytes) -> None:
-        hash = sha256(body).digest()[:16]
-        content = sha256(canonical((case.input, case.context, case.expected, case.critical)))
-        slices = None if case.slice is None else encode(case.slices).decode()
-        self._rows.append(
-            (hash, case.id, int.from_bytes(content.digest()[:7]), int(case.critical), slices, body)
-        )
-        self._hash.update(hash)
+        self._cases.append(case)
+        self._bodies.append(body)
         self.size += 1
         self._bytes += len(body)
-        if self._bytes > BATCH_BYTES or len(self._rows) == MOST_ROWS:
-            self._lengths.append(self._file.write(msgspec.msgpack.encode(self._rows)))
-            self._rows, self._bytes = [], 0
+        if self._bytes > BATCH_BYTES or not self.size % _BATCH_ROWS:
+            self._spool()
 
     def heads(self) -> Iterator[Head]:
-        return (_head(*row[1:5]) for rows in self._batches() for row in rows)
+        for batch in self._batches():
+            yield from map(_head, batch.ids, batch.contents, batch.critical, batch.slices)
 
-    def save(self, db: Database) -> None:
+    def save(self, db: Database, keys: Sequence[int] | None = None) -> None:
+        """`keys` are those that `save_cases` gave, if it has been called."""
         with db.transaction():
-            if db.query("SELECT 1 FROM snapshots WHERE hash = ?", [self.hash]):
-                return
-            keys = array("q")
-            for rows in self._batches():
-                into = "cases (hash, id, content, critical, slices, body)"
-                found: dict[bytes, int] = dict(
-                    db.insert(into, rows, "ON CONFLICT DO NOTHING RETURNING hash, key")
-                )
-                if old := [row[0] for row in rows if row[0] not in found]:
-                    sql = f"SELECT hash, key FROM cases WHERE hash IN ({marks(old)})"
-                    found.update(db.query(sql, old))
-                keys.extend([found[row[0]] for row in rows])
-            db.insert("snapshots", [(self.hash, pack(keys))], "ON CONFLICT DO NOTHING")
+            if not db.query("SELECT 1 FROM snapshots WHERE hash = ?", [self.hash]):
+                row = (self.hash, pack(keys or self.save_cases(db)))
+                db.insert("snapshots", [row], "ON CONFLICT DO NOTHING")
 
-    def _batches(self) -> Iterator[list[Row]]:
+    def save_cases(self, db: Database) -> Sequence[int]:
+        """The key of each case, which is stored unless it was before. Call it in a transaction."""
+        keys, top = array("q"), _top_key(db)
+        for batch in self._batches():
+            rows = list(zip(*msgspec.structs.astuple(batch), strict=True))
+            into = "cases (hash, id, content, critical, slices, body)"
+            db.insert(into, rows, "ON CONFLICT DO NOTHING")
+            before, top = top, _top_key(db)
+            # SQLite has one writer and leaves no gaps, so this means that every row was new.
+            if top - before == len(rows) and not db.location.url:
+                keys.extend(range(before + 1, top + 1))
+            else:
+                sql = f"SELECT hash, key FROM cases WHERE hash IN ({marks(rows)})"
+                found: dict[bytes, int] = dict(db.query(sql, batch.hashes))
+                keys.extend([found[bytes(hash)] for hash in batch.hashes])
+        return keys
+
+    def _spool(self) -> None:
+        """A column at a time, which is far quicker than a case at a time."""
+        if not (cases := self._cases):
+            return
+        hashes = [sha256(body).digest()[:16] for body in self._bodies]
+        contents = map(sha256, map(canonical, map(_CONTENT, cases)))
+        columns = (
+            hashes,
+            [case.id for case in cases],
+            [int.from_bytes(content.digest()[:7]) for content in contents],
+            [+case.critical for case in cases],
+            [_slices(s if type(s) is not list else tuple(s)) for s in map(_SLICE, cases)],
+            self._bodies,
+        )
+        self._hash.update(b"".join(hashes))
+        self._file.seek(0, SEEK_END)
+        self._lengths.append(self._file.write(msgspec.msgpack.encode(columns)))
+        self._cases, self._bodies, self._bytes = [], [], 0
+
+    def _batches(self) -> Iterator[_Batch]:
+        self._spool()
         self._file.seek(0)
         for length in self._lengths:
-            yield msgspec.msgpack.decode(self._file.read(length))
-        yield self._rows
+            yield msgspec.msgpack.decode(self._file.read(length), type=_Batch)
+
+
+def _top_key(db: Database) -> int:
+    return db.query("SELECT max(key) FROM cases")[0][0] or 0
+
+
+@lru_cache(maxsize=4096)
+def _slices(names: str | tuple[str, ...] | None) -> str | None:
+    return None if names is None else encode([names] if type(names) is str else names).decode()
 
 
 def case_body(case: Case) -> bytes:

@@ -1,0 +1,154 @@
+"""What the dataset commands share: the options that describe a source, and their results."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from steelyard.analysis.wording import counted
+from steelyard.cli import output
+from steelyard.core.errors import BadInput
+from steelyard.core.values import Case, as_text
+from steelyard.service.datasets.reading import Cases, SourceFile
+from steelyard.service.datasets.versions import Stored
+from steelyard.spec.origin import Origin
+from steelyard.store.datasets import Amendment
+
+T = TypeVar("T")
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: reduce(lambda made, option: option(made), reversed(options), command)
+
+
+source_options = together(
+    click.option("--source", type=FILE, help="A YAML file that describes the source."),
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="FIELD=COLUMN",
+        help="Where a field is. Repeat a field to join columns; FIELD= reads it from none.",
+    ),
+    click.option("--sheet", help="A workbook's sheet, by name or number."),
+    click.option("--format", help="If the file's name does not show it."),
+    click.option("--encoding"),
+    click.option("--delimiter"),
+    click.option("--header", type=int, help="The header's row. 0 means none."),
+    click.option("--quotes/--no-quotes", default=None, help='Whether " quotes a cell.'),
+    click.option("--table", help="For a database URL."),
+    click.option("--query", help="For a database URL."),
+)
+note_option = click.option("--note", default="", help="Why. It is kept with the version.")
+offer_options = together(
+    click.option("--dataset", help="Take the cases of this stored dataset."),
+    click.option("--run", help="Take this run's passing cases, with their outputs."),
+    click.option("--case", "cases", multiple=True, metavar="ID", help="Only this. Repeatable."),
+    click.option("--scenario", help="Makes the golden set, if it is new."),
+)
+
+
+def source_of(
+    file: str | None, source: Path | None, columns: Sequence[str], **given: Any
+) -> Cases | None:
+    options = {name: value for name, value in given.items() if value is not None}
+    if columns:
+        options["columns"] = _mapping(columns)
+    if file is None:
+        if options:
+            raise click.UsageError(f"--{next(iter(options)).removesuffix('s')} needs a FILE.")
+        return None if source is None else SourceFile(source)
+    if source is not None:
+        raise click.UsageError("Give FILE or --source, not both.")
+    if "://" in file:
+        return {"type": "http" if file.startswith("http") else "sql", "url": file, **options}
+    if (sheet := options.get("sheet", "")).isdecimal() and not sheet.startswith("0"):
+        options["sheet"] = int(sheet)
+    return {"path": file, **options}
+
+
+def _mapping(columns: Sequence[str]) -> dict[str, Any]:
+    found: dict[str, list[str]] = {}
+    for pair in columns:
+        field, equals, column = pair.partition("=")
+        if not equals:
+            raise click.UsageError(f'Write --column FIELD=COLUMN, as in --column "input={pair}".')
+        found.setdefault(field.strip(), []).extend(filter(None, [column]))
+    return {field: names[0] if len(names) == 1 else names or None for field, names in found.items()}
+
+
+@contextmanager
+def in_command_words() -> Iterator[None]:
+    """A reader's cure is written as YAML, so say how it is typed here."""
+    try:
+        yield
+    except BadInput as error:
+        if "columns: {" in str(error):
+            raise BadInput(f'{error} Here, that is --column "FIELD=COLUMN".') from None
+        raise
+
+
+def read_schema(path: Path | None) -> dict[str, Any] | None:
+    return Origin.read(path)[0] if path else None
+
+
+def show(value: T, as_json: bool, printer: Callable[[T], None]) -> None:
+    output.print_json(value) if as_json else printer(value)
+
+
+def print_rows(headers: Sequence[str], rows: Iterable[Sequence[Any]], if_none: str = "") -> None:
+    cells = [[_cell(value) for value in row] for row in rows]
+    output.print_table(headers, cells) if cells else click.echo(if_none, err=True)
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
+
+
+def when(created: str) -> str:
+    return created[:16].replace("T", " ")
+
+
+def glance(value: Any) -> str:
+    text = "" if value is None else as_text(value)
+    return text if len(text) <= 60 else f"{text[:60]}…"
+
+
+def print_cases(cases: Iterable[Case]) -> None:
+    rows = (
+        (
+            one.id,
+            glance(one.input),
+            glance(one.expected),
+            ", ".join(one.slices),
+            "yes" * one.critical,
+        )
+        for one in cases
+    )
+    print_rows(("Id", "Input", "Expected", "Slice", "Critical"), rows)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
+
+
+def print_stored(stored: Stored) -> None:
+    version = stored.version
+    size = f"{counted(version.cases, 'case')}, hash {version.hash}"
+    moves = {"added": stored.added, "changed": stored.changed, "removed": stored.removed}
+    said = ", ".join(f"{count:,} {move}" for move, count in moves.items() if count)
+    if stored.new:
+        output.print_text(f"Stored {version}: {size} ({said or 'reordered'}).")
+    else:
+        output.print_text(f"Unchanged, so it is still {version}: {size}.")
+    print_notes(stored.notes)
+
+
+def print_amendments(amendments: Iterable[Amendment]) -> None:
+    rows = ((when(one.created), one.by, one.what) for one in amendments)
+    print_rows(("When (UTC)", "By", "Change"), rows)

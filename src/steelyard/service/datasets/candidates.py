@@ -1,0 +1,204 @@
+"""Recommendation and acceptance: candidates arrive in batches, and people decide on them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from itertools import islice
+from typing import get_args
+
+from msgspec import Struct
+
+from steelyard.analysis.duplicates import SIMILARITY
+from steelyard.core.errors import BadInput, closest
+from steelyard.engine.job import Progress
+from steelyard.service.datasets import holdouts, scoring, versions
+from steelyard.service.datasets.cleansing import cleanse
+from steelyard.service.datasets.golden import GoldenDesk, Offer
+from steelyard.service.datasets.reading import Cases, reading
+from steelyard.service.datasets.scoring import Evaluators, Scorer
+from steelyard.service.datasets.versions import Incoming, Stored
+from steelyard.service.references import Reference
+from steelyard.service.run import Run
+from steelyard.store import candidates, runs
+from steelyard.store.candidates import Batch, Candidate, Day, Origin, Review, Status
+from steelyard.store.database import Database
+from steelyard.store.datasets import Arrival
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+class Scoring(Struct, frozen=True):
+    batch: int
+    golden: str
+    scored: int
+    unscored: int
+    problem: str = ""
+    """Why some are unscored. An evaluator's fault is never a score."""
+
+
+class Received(Struct, frozen=True):
+    batch: int
+    golden: str
+    pending: int
+    duplicate: int
+    invalid: int
+    scoring: Scoring | None
+    notes: list[str]
+
+
+class Candidates(GoldenDesk):
+    def recommend(
+        self,
+        golden: str,
+        source: Cases | None = None,
+        *,
+        dataset: str | None = None,
+        run: Reference | Run | None = None,
+        cases: Sequence[str] = (),
+        scenario: str | None = None,
+        evaluators: Evaluators | None = None,
+        similarity: float = SIMILARITY,
+        progress: Progress | None = None,
+    ) -> Received:
+        """Take a batch from a source, a dataset or a run's passing outputs, and cleanse it.
+
+        With `evaluators` it is scored at once; otherwise by the next `catch_up`.
+        """
+        actor = self._actor
+        actor.require("editor", "recommend candidates")
+        if not 0.5 <= similarity <= 1:
+            raise BadInput(f"similarity must be from 0.5 to 1, not {similarity}.")
+        if sum(given is not None for given in (source, dataset, run)) != 1:
+            raise BadInput("take the candidates from one place: a source, a dataset or a run.")
+        scorer = None if evaluators is None else Scorer.given(self._workspace, evaluators)
+        offer = self._offer(dataset, run, cases) if source is None else self._read(source, cases)
+        with self._changing(first=scenario is not None) as db:
+            rows = cleanse(db, self._golden(db, golden, scenario), offer.cases, similarity)
+            origin = Origin(actor.name, runs.now(), offer.source)
+            batch = candidates.add_batch(db, golden, origin, rows)
+        counts = Counter(status for _, status, _, _ in rows)
+        pending = counts["pending"]
+        scored = self._score(batch, pending, scorer, progress) if scorer and pending else None
+        return Received(
+            batch.id, golden, pending, counts["duplicate"], counts["invalid"], scored, offer.notes
+        )
+
+    def catch_up(
+        self,
+        golden: str | None = None,
+        *,
+        evaluators: Evaluators | None = None,
+        progress: Progress | None = None,
+    ) -> list[Scoring]:
+        """Score the pending candidates that have no score, by default as their set's last were."""
+        self._actor.require("editor", "score candidates")
+        given = None if evaluators is None else Scorer.given(self._workspace, evaluators)
+        with self._open() as db:
+            self._check(db, golden)
+            counts = candidates.unscored(db)
+            sets = [golden] if golden else sorted({name for name, _ in counts.values()})
+            batches = [one for name in sets for one in candidates.batches(db, name)]
+            work = [(one, given or Scorer.last(db, one)) for one in batches if one.id in counts]
+        return [self._score(one, counts[one.id][1], scorer, progress) for one, scorer in work]
+
+    def days(self, golden: str | None = None) -> list[Day]:
+        """Counts by the day of arrival, in UTC, newest first."""
+        with self._open() as db:
+            self._check(db, golden)
+            return candidates.days(db, golden)
+
+    def find(
+        self,
+        golden: str | None = None,
+        *,
+        day: date | None = None,
+        batch: int | None = None,
+        status: Status | None = None,
+        min_score: float | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> list[Candidate]:
+        """In the order of their arrival."""
+        if status is not None and status not in STATUSES:
+            raise BadInput(f'"{status}" is no status. {closest(status, STATUSES)}')
+        with self._open() as db:
+            self._check(db, golden)
+            when = None if day is None else str(day)[:10]
+            found = candidates.find(db, golden=golden, day=when, batch=batch, status=status)
+            if min_score is not None:
+                found = (one for one in found if one.score is not None and one.score >= min_score)
+            return list(islice(islice(found, offset, None), limit))
+
+    def accept(self, ids: Sequence[int], *, note: str = "") -> Stored:
+        """Write them to their golden set, as one version. A duplicate may be accepted anyway."""
+        actor = self._actor
+        actor.require("reviewer", "accept a candidate")
+        with self._changing() as db:
+            chosen = self._decide(db, ids, "accepted", note)
+            name, *others = dict.fromkeys(one.golden for one in chosen)
+            if others:
+                raise BadInput(f'these are for "{name}" and "{others[0]}". Accept each set apart.')
+            sources = {one.id: one.origin.source for one in candidates.batches(db, name)}
+            now = runs.now()
+            incoming = [
+                Incoming(
+                    one.case,
+                    Arrival(
+                        "accepted", actor.name, now, f"batch {one.batch}, {sources[one.batch]}"
+                    ),
+                    one.line,
+                )
+                for one in chosen
+            ]
+            golden = self._golden(db, name, None)
+            stored = versions.merge(db, actor, golden, incoming, note or "Accepted candidates.")
+        return holdouts.warned(self._location, actor, stored)
+
+    def reject(self, ids: Sequence[int], reason: str) -> int:
+        """Returns how many."""
+        self._actor.require("reviewer", "reject a candidate")
+        if not reason.strip():
+            raise BadInput("A rejection needs a reason.")
+        with self._changing() as db:
+            return len(self._decide(db, ids, "rejected", reason))
+
+    def _read(self, source: Cases, ids: Sequence[str]) -> Offer:
+        if ids:
+            raise BadInput("cases can be chosen from a dataset or a run, but not from a source.")
+        with reading(self._location, self._actor, source) as found:
+            if not (cases := found.cases()):
+                raise BadInput(f"{found.label}: there are no cases.")
+            return Offer(found.label, cases, found.notes())
+
+    def _check(self, db: Database, golden: str | None) -> None:
+        if golden is not None:
+            self._golden(db, golden, None)
+
+    def _score(
+        self, batch: Batch, waiting: int, scorer: Scorer | None, progress: Progress | None
+    ) -> Scoring:
+        if scorer is None:
+            problem = f'"{batch.golden}" has never been scored. Name the evaluators.'
+            return Scoring(batch.id, batch.golden, 0, waiting, problem)
+        problem = scoring.score(self._workspace, batch, scorer, progress)
+        with self._open() as db:
+            _, left = candidates.unscored(db).get(batch.id, ("", 0))
+        return Scoring(batch.id, batch.golden, waiting - left, left, problem if left else "")
+
+    def _decide(
+        self, db: Database, ids: Sequence[int], status: Status, why: str
+    ) -> list[Candidate]:
+        if not ids:
+            raise BadInput("no candidate is chosen.")
+        review, chosen = Review(self._actor.name, runs.now(), why), []
+        for id in dict.fromkeys(ids):
+            one = next(candidates.find(db, key=id), None) if 0 < id < 2**63 else None
+            if one is None:
+                raise BadInput(f"there is no candidate {id}. `steelyard candidate list` has them.")
+            if one.review:
+                raise BadInput(f"candidate {id} was already {one.status} by {one.review.by}.")
+            if one.status == "invalid":
+                raise BadInput(f"candidate {id} is invalid: {one.reason}. Mend and recommend it.")
+            candidates.decide(db, one, status, review)
+            chosen.append(one)
+        return chosen

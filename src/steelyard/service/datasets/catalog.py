@@ -1,0 +1,293 @@
+"""Stored datasets: import, sync, edit, export, and reading about them."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any, Unpack
+
+from msgspec import Struct, structs
+
+from steelyard.analysis.coverage import Coverage, cover
+from steelyard.core.errors import BadInput, closest
+from steelyard.core.plugins import Plugin
+from steelyard.core.values import Case
+from steelyard.service.datasets import holdouts, names, settings, versions
+from steelyard.service.datasets.desk import Desk
+from steelyard.service.datasets.reading import Cases, reading, scratch, write
+from steelyard.service.datasets.settings import Changes
+from steelyard.service.datasets.versions import Diff, Incoming, Stored, pick
+from steelyard.service.sight import Sight
+from steelyard.store import datasets, runs
+from steelyard.store.cases import Snapshot, all_cases, all_heads, members
+from steelyard.store.database import Database
+from steelyard.store.datasets import Amendment, Arrival, Dataset, Settings, Version
+
+
+class About(Struct, frozen=True):
+    name: str
+    settings: Settings
+    version: Version | None
+    """None for a golden set that has no cases yet."""
+    source: dict[str, Any] | None
+    """What a sync reads. Only an admin sees it."""
+
+
+class History(Struct, frozen=True):
+    versions: list[Version]
+    amendments: list[Amendment]
+
+
+class Provenance(Struct, frozen=True):
+    """How a case, as it now stands, came into its dataset."""
+
+    id: str
+    how: str
+    by: str
+    created: str
+    source: str
+    line: int
+
+
+class Preview(Struct, frozen=True):
+    cases: int
+    hash: str
+    fields: dict[str, int]
+    """How many cases have each field, and each other column, as `metadata.NAME`."""
+    slices: dict[str, int]
+    first: list[Case]
+    notes: list[str]
+
+
+class _Survey(Plugin):
+    limit: int
+    first: list[Case]
+    fields: Counter[str]
+    slices: Counter[str]
+
+    def check(self, case: Case) -> None:
+        self.first += [case] * (len(self.first) < self.limit)
+        given = (
+            name for name in ("context", "expected", "slice") if getattr(case, name) is not None
+        )
+        columns = (f"metadata.{key}" for key in case.metadata)
+        self.fields.update(["input", *given, *["critical"] * case.critical, *columns])
+        self.slices.update(case.slices)
+
+
+class Datasets(Desk):
+    """A `reference` is NAME, for the latest version, or NAME@3."""
+
+    def import_(
+        self, source: Cases, name: str, *, note: str = "", **changes: Unpack[Changes]
+    ) -> Stored:
+        """Store the source's cases as the next version, unless they are those of the latest."""
+        self._actor.require("editor", "import a dataset")
+        names.check(name)
+        settings.applied(self._location, Settings(owner=self._actor.name), changes)
+        return self._import(source, name, note, changes, in_any_order=False)
+
+    def sync(self, name: str, *, note: str = "") -> Stored:
+        """Import again from the last import's source. Rows in another order are no change."""
+        self._actor.require("admin", "read a saved source")
+        with self._open() as db:
+            saved = datasets.source(db, names.dataset(db, name))
+        if saved is None:
+            raise BadInput(f'"{name}" has no saved source. Import it from a file, SQL or HTTP.')
+        return self._import(saved, name, note, {}, in_any_order=True)
+
+    def preview(self, source: Cases, *, limit: int = 5) -> Preview:
+        """Read and check every case as an import would, and store nothing."""
+        self._actor.require("editor", "import a dataset")
+        survey = _Survey(limit=limit, first=[], fields=Counter(), slices=Counter())
+        with reading(self._location, self._actor, source) as found, Snapshot() as snapshot:
+            found.into(snapshot, survey)
+            counts = dict(survey.fields), dict(survey.slices)
+            return Preview(snapshot.size, snapshot.hash, *counts, survey.first, found.notes())
+
+    def edit(
+        self,
+        reference: str,
+        *,
+        put: Cases | None = None,
+        update: Mapping[str, Mapping[str, Any]] = {},
+        remove: Sequence[str] = (),
+        note: str = "",
+    ) -> Stored:
+        """Make a new version. Given NAME@3, it is refused unless that is still the latest.
+
+        `put` adds cases or replaces them by id. `update` gives, by id, new values of fields or
+        columns, where None removes one.
+        """
+        self._actor.require("editor", "edit a dataset")
+        arrival = partial(Arrival, "edited", self._actor.name, runs.now())
+        incoming = []
+        if put is not None:
+            with reading(self._location, self._actor, put) as source:
+                incoming = [Incoming(case, arrival(source.label), n) for n, case in source.cases()]
+        named = Counter([*(one.case.id for one in incoming), *update, *set(remove)])
+        if not named:
+            raise BadInput("there is nothing to change. Put, update or remove some cases.")
+        for id in (id for id, times in named.items() if times > 1):
+            raise BadInput(f'the case "{id}" is changed twice. Name it once.')
+        with self._changing() as db:
+            dataset, version, sight = self._find(db, reference)
+            sight.require("change it")
+            if version != (latest := datasets.version(db, dataset)):
+                raise BadInput(f"{version} is no longer the latest version. Edit {latest}.")
+            old = {case.id: case for case in pick(db, version, [*update, *remove])}
+            if update:
+                rows = [_updated(old[id], values) for id, values in update.items()]
+                with reading(self._location, self._actor, rows) as source:
+                    incoming += [
+                        Incoming(case, arrival(str(version)), 0) for _, case in source.cases()
+                    ]
+            stored = versions.revise(db, self._actor, dataset, incoming, set(remove), note)
+        return holdouts.warned(self._location, self._actor, stored)
+
+    def configure(self, name: str, **changes: Unpack[Changes]) -> About:
+        """Only the owner or an admin may change the owner, use, readers or scenario."""
+        self._actor.require("editor", "change a dataset's settings")
+        with self._changing() as db:
+            names.dataset(db, name)
+            dataset = settings.settle(db, self._actor, name, changes)
+            return self._about(db, dataset, datasets.version(db, dataset))
+
+    def all(self) -> list[About]:
+        if not self._location.exists():
+            return []
+        with self._open() as db:
+            return [self._about(db, one, datasets.version(db, one)) for one in datasets.every(db)]
+
+    def get(self, reference: str) -> About:
+        with self._open() as db:
+            if "@" in reference:
+                return self._about(db, *names.version(db, reference))
+            dataset = names.dataset(db, reference)
+            return self._about(db, dataset, datasets.version(db, dataset))
+
+    def history(self, name: str) -> History:
+        with self._open() as db:
+            dataset = names.dataset(db, name)
+            every = [self._shown(dataset, one) for one in datasets.versions(db, dataset)]
+            return History(every, datasets.amendments(db, name))
+
+    def cases(self, reference: str, *, offset: int = 0, limit: int | None = None) -> Iterator[Case]:
+        """Streamed, in order."""
+        with self._open() as db:
+            _, version, sight = self._find(db, reference)
+            keys = members(db, version.hash)[offset:][:limit]
+            some = sight.counts and len(keys) < version.cases
+            sight.show(db, f"the cases of {version}", _ids(db, keys) if some else None)
+        return self._stream(keys)
+
+    def case(self, reference: str, id: str) -> Case:
+        with self._open() as db:
+            _, version, sight = self._find(db, reference)
+            sight.require("see its cases")
+            (case,) = pick(db, version, [id])
+            sight.show(db, f"a case of {version}", [id])
+            return case
+
+    def provenance(self, reference: str) -> list[Provenance]:
+        with self._open() as db:
+            dataset, version, sight = self._find(db, reference)
+            sight.show(db, f"the provenance of {version}", ())
+            arrival = cache(lambda key: structs.asdict(datasets.arrival(db, key)))
+            ids = _ids(db, members(db, version.hash))
+            rows = zip(ids, *datasets.provenance(db, dataset, version), strict=True)
+            return [Provenance(id=id, **arrival(key), line=line) for id, key, line in rows]
+
+    def diff(self, old: str, new: str | None = None) -> Diff:
+        """With one reference: that version against the one before it."""
+        with self._open() as db:
+            if new is None:
+                _, version = names.version(db, old)
+                if version.number == 1:
+                    raise BadInput(f"{version} is the first version. Name another to compare with.")
+                old, new = f"{version.name}@{version.number - 1}", str(version)
+            (before, was), (after, now) = names.version(db, old), names.version(db, new)
+            sight = Sight(self._actor, [(before, was.hash), (after, now.hash)])
+            sight.require("see its cases")
+            found = versions.diff(db, was, now)
+            ids = [one.id for one in found.added + found.removed] + [c.id for c in found.changed]
+            sight.show(db, f"the difference of {was} and {now}", ids)
+            return found
+
+    def coverage(self, reference: str, *, trials: int = 1, scaled: bool = False) -> Coverage:
+        """`trials`, and whether an evaluator is `scaled`, are those of the intended experiment."""
+        if not 1 <= trials <= 1000:
+            raise BadInput(f"trials must be from 1 to 1000, not {trials}.")
+        with self._open() as db:
+            _, version, sight = self._find(db, reference)
+            sight.count(db, "totals", f"the coverage of {version}")
+            return cover(all_cases(db, members(db, version.hash)), trials, scaled)
+
+    def export(self, reference: str, path: str | PathLike[str], format: str | None = None) -> None:
+        """Write JSON Lines, CSV or xlsx, by the file's name. Importing it gives the same hash."""
+        self._actor.require_for_path(path)
+        write(self._location, self.cases(reference), Path(path), format)
+
+    def download(self, reference: str, filename: str, into: IO[bytes]) -> None:
+        """`export`, for someone who has no access to the workspace's machine."""
+        with scratch(filename) as path:
+            write(self._location, self.cases(reference), path, None)
+            with path.open("rb") as file:
+                shutil.copyfileobj(file, into)
+
+    def _import(
+        self, source: Cases, name: str, note: str, changes: Mapping[str, Any], in_any_order: bool
+    ) -> Stored:
+        actor = self._actor
+        with Snapshot() as snapshot:
+            with reading(self._location, actor, source) as found:
+                lines, notes = found.into(snapshot), found.notes()
+            with self._changing(first=True) as db:
+                dataset = settings.settle(db, actor, name, changes)
+                arrival = Arrival("imported", actor.name, runs.now(), found.label)
+                stored = versions.commit(
+                    db, actor, dataset, snapshot, arrival, lines, note, in_any_order=in_any_order
+                )
+                if found.saved:
+                    datasets.save_source(db, dataset, found.saved)
+        if stored.new or "use" in changes:
+            notes += self._workspace.holdouts.warnings(name)
+        return structs.replace(stored, notes=notes)
+
+    def _stream(self, keys: Sequence[int]) -> Iterator[Case]:
+        with self._open() as db:
+            yield from all_cases(db, keys)
+
+    def _about(self, db: Database, dataset: Dataset, version: Version | None) -> About:
+        saved = datasets.source(db, dataset) if self._actor.has("admin") else None
+        shown = self._shown(dataset, version) if version else None
+        return About(dataset.name, dataset.settings, shown, saved.spec if saved else None)
+
+    def _shown(self, dataset: Dataset, version: Version) -> Version:
+        sight = Sight.of_version(self._actor, dataset, version)
+        return structs.replace(version, note=sight.words(version.note))
+
+
+def _ids(db: Database, keys: Sequence[int]) -> list[str]:
+    return [head.id for head in all_heads(db, keys)]
+
+
+def _updated(case: Case, values: Mapping[str, Any]) -> Case:
+    fields, columns = {}, dict(case.metadata)
+    for name, value in values.items():
+        if name in ("id", "metadata"):
+            cure = "Put the case anew" if name == "id" else "Name one column, as metadata.NAME"
+            raise BadInput(f"{name} cannot be updated. {cure}.")
+        if name in Case.__struct_fields__:
+            fields[name] = value
+            continue
+        column = name.removeprefix("metadata.")
+        if column == name and name not in columns:  # most likely a slip for a field
+            near = closest(name, [*Case.__struct_fields__[1:-1], *columns])
+            raise BadInput(f'"{case.id}" has no "{name}". {near} A new column is metadata.{name}.')
+        columns[column] = value
+        if value is None:
+            del columns[column]
+    return structs.replace(case, **fields, metadata=columns)

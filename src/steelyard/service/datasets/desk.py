@@ -1,0 +1,56 @@
+"""What the dataset use cases share: an actor, and a workspace to read or to change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from steelyard.core.errors import BadInput
+from steelyard.service.datasets import names
+from steelyard.service.sight import Sight
+from steelyard.spec.origin import Origin
+from steelyard.store import runs
+from steelyard.store.database import Database
+from steelyard.store.datasets import Amendment, Dataset, Version
+
+if TYPE_CHECKING:
+    from steelyard.service.workspace import Workspace
+
+T = TypeVar("T")
+
+
+class Desk:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace, self._location = workspace, workspace.location
+        self._actor = workspace.actor
+
+    def _open(self) -> Database:
+        """A workspace is not made just to find nothing in it."""
+        if not self._location.exists():
+            raise BadInput(
+                f"{self._location.home} has no datasets yet. Store one with"
+                " `steelyard dataset import FILE --name NAME`."
+            )
+        return self._location.connect()
+
+    @contextmanager
+    def _changing(self, *, first: bool = False) -> Iterator[Database]:
+        """One change at a time, whole or not at all. The `first` may make the workspace."""
+        with (
+            self._location.connect() if first else self._open() as db,
+            db.lock("datasets", wait=True),
+            db.transaction(),
+        ):
+            yield db
+
+    def _find(self, db: Database, reference: str) -> tuple[Dataset, Version, Sight]:
+        dataset, version = names.version(db, reference)
+        return dataset, version, Sight.of_version(self._actor, dataset, version)
+
+    def _amendment(self, what: str) -> Amendment:
+        return Amendment(runs.now(), self._actor.name, what)
+
+
+def checked(value: Any, type: type[T]) -> T:
+    """An argument from Python, checked as an experiment's key would be."""
+    return Origin(Path()).convert(value, type)

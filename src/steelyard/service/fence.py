@@ -1,0 +1,54 @@
+"""An experiment from someone who is no admin runs no code, reads no file and names no secret."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from steelyard.core.values import as_text
+from steelyard.engine.host import RunHost
+from steelyard.service.access import Actor, Forbidden
+from steelyard.spec.experiment import Spec, plain
+
+_CODE = ("python", "command")
+
+
+class FencedHost(RunHost):
+    """Plugins find files and secrets through their host, so this holds for outside ones too."""
+
+    def __init__(self, spec: Spec, cache: Path, actor: Actor) -> None:
+        self._actor = actor
+        self.refusal: Forbidden | None = None
+        """Kept, since a plugin may put its own words around it."""
+        self._written = as_text(plain({**spec.given, "dataset": None}))
+        experiment = spec.experiment
+        if experiment.scenario is not None:
+            self.refuse("run a scenario")
+        if experiment.secrets:
+            self.refuse("name a secret")
+        for part in (experiment.target, experiment.baseline_target, *experiment.evaluators):
+            if (part.get("type") if isinstance(part, Mapping) else part) in _CODE:
+                self.refuse("run code on the server")
+        super().__init__(spec, cache)
+        self.folder = self.cache = cast(Path, _NoFolder(self))
+
+    def secret(self, variable: str) -> str:
+        """A provider's usual key is not named in the spec, and goes only to that provider."""
+        if as_text([variable])[2:-2] in self._written:
+            self.refuse("name a secret")
+        return super().secret(variable)
+
+    def refuse(self, to: str) -> NoReturn:
+        self.refusal = self._actor.refusal("admin", to)
+        raise self.refusal
+
+
+class _NoFolder:
+    """A plugin may hold it, and is refused as soon as it uses it."""
+
+    def __init__(self, host: FencedHost) -> None:
+        self._host = host
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        self._host.refuse("use the server's files")
+
+    __getattr__ = __truediv__ = __fspath__ = __str__ = _refuse

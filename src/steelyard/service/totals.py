@@ -1,0 +1,86 @@
+"""A report with only its totals, slices and decision.
+
+It names what is kept, so a field or a rule that is added later is withheld until it is listed.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from steelyard.analysis.report import Report
+from steelyard.analysis.wording import listed
+from steelyard.core.views import Check
+from steelyard.service.datasets.binding import FACTS
+from steelyard.service.sight import WITHHELD
+
+S = TypeVar("S", bound=Struct)
+
+_REPORT = """
+    run experiment label decision scope not_run cases flaky pass_rate score rated scored total
+    confidence consistency intervals_by pass_at_k pass_all_k slices failures replays spending policy
+"""
+_EVALUATOR = """
+    confidence consistency variance judge_deviation unknown includes_judge_noise advice score
+    pass_rate plain_mean scored total errors pending scaled
+"""
+_COMPARISON = """
+    baseline baseline_label shared improved regressed unchanged_pass unchanged_fail undecided
+    pass_rate score slices attribution
+"""
+_MANIFEST = """
+    created experiment dataset target evaluators taxonomy policy trials seed git environment
+    regraded_from
+"""
+_ID_LISTS = ("critical_regressions", "new", "gone", "changed")
+
+# The reasons of these rules hold only figures, and the names of slices and evaluators.
+_FIGURES = """
+    no_regression policy overall_regression slice_regression nothing_compared policy.pass_rate
+    policy.score policy.slices policy.evaluators policy.confidence policy.consistency policy.scope
+    policy.require
+"""
+_REWORDED = {
+    "every_case": "Cases failed, and with no baseline every case must pass.",
+    "critical_failure": "Critical cases fail.",
+    "critical_regression": "Critical cases regressed.",
+    "new_critical_failure": "New or changed critical cases fail.",
+    "standing_critical_failure": "Critical cases fail here and did not pass in the baseline.",
+    "new_failure_class": "Critical cases fail in a way that the baseline never showed.",
+    "dataset_changed": "Cases of the baseline are gone or have changed.",
+    "unsettled": "An evaluator abstained or was split, which a person must settle.",
+    "missing_results": "Some cases have no complete result.",
+    "evaluator_errors": "An evaluator could not judge some outputs.",
+    "policy.forbid": "A failure class that the policy forbids was found.",
+    "stopped": "The run stopped before its end. --resume goes on from there.",
+}
+
+
+def totals_only(report: Report, names: Sequence[str]) -> Report:
+    checks = list(dict.fromkeys(map(_check, report.checks)))
+    if comparison := report.comparison:
+        blanks = {name: [WITHHELD] * len(getattr(comparison, name)) for name in _ID_LISTS}
+        comparison = _only(comparison, _COMPARISON, **blanks)
+    facts = {name: found for name, found in report.manifest.facts.items() if name == FACTS}
+    return _only(
+        report,
+        _REPORT,
+        checks=checks,
+        reasons=[check.reason for check in checks],
+        notes=[f"Cases of the release set {listed(names)} are withheld, as are notes and issues."],
+        evaluators={name: _only(one, _EVALUATOR) for name, one in report.evaluators.items()},
+        comparison=comparison,
+        highlights=[],
+        manifest=_only(report.manifest, _MANIFEST, facts=facts),
+    )
+
+
+def _only(whole: S, kept: str, **others: Any) -> S:
+    return type(whole)(**{name: getattr(whole, name) for name in kept.split()}, **others)
+
+
+def _check(check: Check) -> Check:
+    if check.rule in _FIGURES.split() or (check.rule, check.decision) == ("every_case", "PASS"):
+        return check
+    rule = "scenario" if check.rule.startswith("scenario.") else check.rule
+    return Check(rule, check.decision, _REWORDED.get(rule, "The reason is withheld."))
