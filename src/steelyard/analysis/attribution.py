@@ -6,14 +6,18 @@ left of the change between the runs belongs to the dataset.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import fsum, sqrt
+from random import Random
 
+from steelyard.analysis.comparison import Pairing
 from steelyard.analysis.report import Attribution, Cause
+from steelyard.analysis.results import CaseResult, mean
 from steelyard.analysis.shuffle import p_changed
 from steelyard.analysis.special import t_quantile
 
 NAMED = 0.05 / 3
+WITNESSES = 16
 
 Triples = Mapping[tuple[float, float, float], int]
 """How many shared cases have each (A, B, C), as case means from 0 to 1."""
@@ -26,6 +30,27 @@ def moved(triples: Triples, first: int, second: int, seed: int) -> bool:
         if triple[first] != triple[second]:
             pairs[(triple[first],), (triple[second],)] += cases
     return bool(pairs) and p_changed(pairs, seed) <= NAMED
+
+
+def witnesses(pairing: Pairing, seed: int) -> list[tuple[CaseResult, CaseResult]]:
+    """The few cases that fell most. If a stricter judge is behind a fall, it is behind theirs."""
+    fallen = [case for case in pairing if _fall(*case) > 0]
+    Random(seed).shuffle(fallen)
+    return sorted(fallen, key=lambda case: -_fall(*case))[:WITNESSES]
+
+
+def reproduced(cases: Sequence[tuple[CaseResult, CaseResult]], again: Sequence[CaseResult]) -> bool:
+    """Whether the baseline's outputs, judged `again`, show under an eighth of the witnesses' fall.
+
+    They were picked for falling, so they overstate a drift: they can clear a judge, not accuse it.
+    """
+    judge = fsum(_fall(before, now) for (before, _), now in zip(cases, again, strict=True))
+    return all(one.graded.scores for one in again) and 8 * judge < fsum(_fall(*c) for c in cases)
+
+
+def _fall(before: CaseResult, after: CaseResult) -> float:
+    was, now = mean(before.graded.scores), mean(after.graded.scores)
+    return 0.0 if was is None or now is None else was - now
 
 
 def attribute(
@@ -66,12 +91,12 @@ def attribute(
     )
 
 
-def _dataset_noise(triples: Triples, mean: float, old: int, new: int) -> float:
+def _dataset_noise(triples: Triples, shift: float, old: int, new: int) -> float:
     """How far the cases that only one run has could move the mean by chance."""
     shared = sum(triples.values())
     if shared < 2:
         return 1e-9
-    variance = fsum((c - a - mean) ** 2 * n for (a, _, c), n in triples.items()) / (shared - 1)
+    variance = fsum((c - a - shift) ** 2 * n for (a, _, c), n in triples.items()) / (shared - 1)
     spread = sqrt(max(0.0, variance / 2 * (2 / shared - 1 / old - 1 / new)))
     return t_quantile(1 - NAMED / 2, shared - 1) * spread + 1e-9
 

@@ -39,6 +39,12 @@ class Pairing(Struct, frozen=True):
     def __iter__(self) -> "zip[tuple[CaseResult, CaseResult]]":
         return zip(self.before, self.after, strict=True)
 
+    @property
+    def scaled(self) -> bool:
+        """On either side, since a candidate that always crashes gets no scaled grade."""
+        sides = {result.graded for side in (self.before, self.after) for result in side}
+        return any(graded.scaled for graded in sides)
+
     def suspects(self) -> list[tuple[CaseResult, CaseResult]]:
         """The critical cases with a lower pass share than in the baseline."""
         return [

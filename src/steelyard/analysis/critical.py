@@ -44,10 +44,11 @@ def _confirm(stored: Graded, fresh: Fresh | None, approved: bool, m: int) -> tup
         return "BLOCK", ""
     now = fresh.candidate.passes
     was = fresh.baseline.passes if fresh.baseline else stored.passes
-    if len(now) < FRESH_TRIALS or (fresh.baseline and len(was) < FRESH_TRIALS):
+    arms = [fresh.candidate, *([fresh.baseline] if fresh.baseline else [])]
+    if not now or any(arm.outcome == "error" or len(arm.trials) < FRESH_TRIALS for arm in arms):
         return "BLOCK", ", and not all of its fresh trials could be judged"
     if not any(now):
-        return "BLOCK", f", and failed all {FRESH_TRIALS} fresh trials"
+        return "BLOCK", f", and failed all {len(now)} fresh trials"
     p = p_worse({(was, now): 1}, seed=0)
     seen = f", then passed {sum(now):.0f} of {len(now)} fresh trials"
     if fresh.baseline:
@@ -56,6 +57,10 @@ def _confirm(stored: Graded, fresh: Fresh | None, approved: bool, m: int) -> tup
             return "BLOCK", seen
     if p <= WORSE:
         return "REVIEW", f"{seen}, which is worse than the baseline"
+    if any(len(arm.passes) < FRESH_TRIALS for arm in arms):
+        return "REVIEW", f"{seen}, and a person must settle those with no verdict"
+    if not any(was):
+        return "REVIEW", f"{seen}, so baseline_target may not be what the baseline ran"
     if not all(was) or not all(stored.passes) or (approved and not fresh.baseline):
         return "PASS", f"{seen}: it is flaky on both sides"
     return "REVIEW", f"{seen}, but the baseline has never failed it"
@@ -84,14 +89,15 @@ def checks(
     for before, after in pairing:
         if not after.critical or not _failed(after.graded) or after.id in held_ids:
             continue
-        shown = set(before.graded.failures)
+        shown, seen = before.graded.failures, after.graded.failures
         if after.id in known:
             shown.update(known[after.id].failures)
-        if (trials := fresh.get(after.id)) and trials.baseline:
-            shown |= trials.baseline.failures
+        if trials := fresh.get(after.id):
+            seen |= trials.candidate.failures
+            shown |= trials.baseline.failures if trials.baseline else set()
         if after.id not in known and before.graded.outcome != "pass":
             standing.append(after.id)
-        elif shown and (classes := after.graded.failures - shown):
+        elif shown and (classes := seen - shown):
             novel.append(f"{after.id} ({', '.join(sorted(classes))})")
     if standing:
         reason = (

@@ -56,6 +56,10 @@ def decide(
     if not invalid and _has_errors(summary, against):
         invalid += _either_way(policy, evaluators, results, against, seed, ruling.decision)
     checks = [*given, *invalid, *ruling.checks, *rules.stability(policy, summary, evaluators)]
+    if against and ruling.decision == "PASS":
+        checks += _unsettled_baseline(policy, evaluators, results, against, seed)
+    if not results and all(check.decision != "INVALID" for check in checks):
+        checks.append(Check("missing_results", "INVALID", "No case has a result."))
     checks.sort(key=lambda check: PRECEDENCE.index(check.decision))
     checks = checks or [_passed(summary, ruling.comparison, bool(against and against.settled))]
     return structs.replace(ruling, decision=checks[0].decision, checks=checks)
@@ -72,8 +76,8 @@ def _apply(
     summary = summarize(results, evaluators)
     comparison = None
     if against:
-        scaled = any(figures.scaled for figures in summary.evaluators.values())
         pairing = against.pairing
+        scaled = pairing.scaled
         suspects = critical.settle(pairing, against.fresh, against.known)
         comparison = compare(
             pairing,
@@ -126,6 +130,31 @@ def _unsettled(
                 f" which a person must settle: {listed(ids)}."
             )
             yield Check("unsettled", "REVIEW", reason)
+
+
+def _unsettled_baseline(
+    policy: Policy,
+    evaluators: Sequence[Rule],
+    results: Sequence[CaseResult],
+    against: Against,
+    seed: int,
+) -> Iterator[Check]:
+    """A case with no verdict in the baseline drops out of the comparison, and so would its loss."""
+    was = against.pairing
+    shapes = {result.graded for result in was.before}
+    waiting = {one for one in shapes if any(trial.outcome == "pending" for trial in one.trials)}
+    if not waiting:
+        return
+    unknown = [result for result in was.before if result.graded in waiting]
+    passed = {one.id: one for one in Grading(evaluators, 1).assuming(unknown, True, "pending")}
+    before = [passed.get(result.id, result) for result in was.before]
+    other = structs.replace(against, pairing=structs.replace(was, before=before), settled=None)
+    if _apply(policy, evaluators, results, other, seed).decision != "PASS":
+        reason = (
+            f"The baseline has no verdict on {counted(len(passed), 'case')}, and if it had passed"
+            f" there, this run would not pass: {listed(list(passed))}."
+        )
+        yield Check("unsettled", "REVIEW", reason)
 
 
 def _validity(

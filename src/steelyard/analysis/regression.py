@@ -25,20 +25,20 @@ def checks(
     measures = [("pass_rate", 1), ("score", 10)][: 2 if scaled else 1]
     if settled == "BLOCK":
         reason = "Early stopping found a loss beyond the tolerance"
-        moves = [_moved(name, getattr(comparison, name)) for name, _ in measures]
+        moves = [_moved(name, one) for name, _ in measures if (one := getattr(comparison, name))]
         yield Check("overall_regression", "BLOCK", f"{reason}: {'; '.join(moves)}.")
     for name, top in measures:
-        if not settled and (shift := getattr(comparison, name)):
-            yield from _overall(name, shift, tolerance * top, len(measures))
-        shifts = {
-            label: getattr(part, name) for label, part in comparison.slices.items() if part.checked
-        }
+        if settled != "BLOCK" and (shift := getattr(comparison, name)):
+            yield from _overall(name, shift, tolerance * top, len(measures), bool(settled))
+        shifts = {label: getattr(part, name) for label, part in comparison.slices.items()}
         ps = [1.0 if not shift or shift.p is None else shift.p for shift in shifts.values()]
         for (label, shift), p in zip(shifts.items(), holm(ps), strict=True):
-            if p <= SLICE_REVIEW / len(measures):
-                decision: Decision = "BLOCK" if p <= SLICE_BLOCK / len(measures) else "REVIEW"
+            clear, whole = p <= SLICE_BLOCK / len(measures), comparison.slices[label].checked
+            if clear or (whole and p <= SLICE_REVIEW / len(measures)):
+                decision: Decision = "BLOCK" if clear and whole else "REVIEW"
                 among = f"{p_value(p)}, allowing for {counted(len(ps), 'slice')}"
-                reason = f'In the slice "{label}", {_moved(name, shift)} ({among}).'
+                where = "the slice" if whole else "the cases that ran of the slice"
+                reason = f'In {where} "{label}", {_moved(name, shift)} ({among}).'
                 yield Check("slice_regression", decision, reason)
 
     if comparison.gone:
@@ -50,16 +50,19 @@ def checks(
         yield Check("nothing_compared", "REVIEW", reason)
 
 
-def _overall(name: str, shift: Shift, tolerance: float, tests: int) -> Iterator[Check]:
+def _overall(name: str, shift: Shift, tolerance: float, tests: int, early: bool) -> Iterator[Check]:
+    """An `early` PASS speaks for the drawn cases alone, so it cannot excuse a certain loss."""
     delta, p = shift.delta.value, 1.0 if shift.p is None else shift.p
     moved = f"Overall, {_moved(name, shift)} ({p_value(p)})"
-    if delta < -tolerance - EPSILON and p <= OVERALL_BLOCK / tests:
+    beyond = delta < -tolerance - EPSILON
+    if beyond and not early and p <= OVERALL_BLOCK / tests:
         yield Check("overall_regression", "BLOCK", f"{moved}.")
-    elif delta < -tolerance - EPSILON:
+    elif beyond and not early:
         reason = f"{moved}: beyond the tolerance, but too few cases or trials to tell."
         yield Check("overall_regression", "REVIEW", reason)
     elif delta < 0 and p <= CERTAIN_LOSS / tests:
-        yield Check("overall_regression", "REVIEW", f"{moved}: a small loss, but a certain one.")
+        loss = "a certain loss on the cases run" if beyond else "a small loss, but a certain one"
+        yield Check("overall_regression", "REVIEW", f"{moved}: {loss}.")
 
 
 def _moved(name: str, shift: Shift) -> str:

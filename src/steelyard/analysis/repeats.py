@@ -66,7 +66,7 @@ def planned(rule: Rule, critical: bool, asked: Asked) -> int:
         if first.outcome != second.outcome or apart > 0.1 + EPSILON:
             count = FULL
     if critical and FULL <= count < CLOSE_CALL and all(n in asked for n in range(count)):
-        votes = [mark for mark in _usable(asked, count) if mark.value is None]
+        votes = _usable(asked, count)
         if len(votes) > 1 and abs(2 * _passes(votes) - len(votes)) <= 1:
             count = CLOSE_CALL
     return count
@@ -118,10 +118,11 @@ def _one_voice(rule: Rule, critical: bool, voice: int, asked: Asked) -> Grade:
         passed = score > pass_mark + EPSILON if rule.negate else score >= pass_mark - EPSILON
         confidence = 10 - 50 * sqrt(variance)
     else:
-        majority = max(mean, 1 - mean)
-        clear = majority >= CLEAR_MAJORITY - EPSILON or not (critical and count >= CLOSE_CALL)
-        passed = mean > 0.5 if clear and majority > 0.5 + EPSILON else None
+        passed = mean > 0.5 if abs(mean - 0.5) > EPSILON else None
         score, confidence = float(mean > 0.5), 10 - 40 * variance
+    if critical and count >= CLOSE_CALL:
+        agreeing = sum((mark.outcome == "pass") == passed for mark in usable)
+        passed = passed if agreeing / len(usable) >= CLEAR_MAJORITY - EPSILON else None
 
     failure = next((mark.failure for mark in usable if mark.failure), rule.failure)
     unconditional = FIRST if rule.repeats == "auto" else least_repeats(rule, critical)

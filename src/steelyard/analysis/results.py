@@ -44,6 +44,10 @@ class Graded(Struct, frozen=True, eq=False, gc=False):
         return len(set(self.passes)) > 1
 
     @property
+    def scaled(self) -> bool:
+        return any(grade.scaled for trial in self.trials for grade in trial.grades)
+
+    @property
     def failures(self) -> set[str]:
         """The class of every failed grade, those of optional evaluators too."""
         grades = (grade for trial in self.trials for grade in trial.grades)
@@ -72,11 +76,13 @@ class Grading:
         self.case = lru_cache(maxsize=4096)(self._case)
         self._trial = lru_cache(maxsize=4096)(self._read_trial)
 
-    def assuming(self, results: Iterable[CaseResult], passed: bool) -> list[CaseResult]:
-        """The results as they would be had every evaluator error been a pass, or a fail."""
+    def assuming(
+        self, results: Iterable[CaseResult], passed: bool, gap: Outcome = "error"
+    ) -> list[CaseResult]:
+        """The results as they would be had every grade that is a `gap` been a pass, or a fail."""
 
         def settle(rule: Rule, was: Grade) -> Grade:
-            if was.outcome != "error":
+            if was.outcome != gap:
                 return was
             return Grade("pass", 1.0) if passed else Grade("fail", 0.0, rule.failure)
 
