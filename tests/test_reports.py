@@ -42,158 +42,6 @@ PIECES = [
 ]
 TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join)
 
-QUIET = r"""
-PASS  test  run RUN
-  Every case passed: 3 of 3. (rule: every_case)
-
-Results
-  Cases        3        3 passed, 0 failed
-  Pass rate    100%     95% interval 29.2% to 100%, 3/3 scored
-  Score        10.00    95% interval 2.92 to 10.00, 3/3 scored
-  Confidence   10.00    How steady the evaluators are, out of 10. Steady is not the same as right.
-  Consistency  unknown  One trial says nothing about how the target varies.
-
-Evaluators
-  Evaluator  Score  95% interval   Pass rate  Scored  Confidence  Consistency
-  equals     10.00  2.92 to 10.00  100%       3/3     10.00       unknown
-  Add cases: nothing varies, so only their number narrows the interval.
-"""[1:]
-BLOCKED = r"""
-BLOCK  test  run NEW against OLD (main)
-  Critical case c5 regressed (invalid_output). (rule: critical_regression)
-
-Results
-  Cases        5        3 passed, 2 failed
-  Pass rate    60%      95% interval 14.7% to 94.7%, 5/5 scored
-  Score        6.00     95% interval 1.47 to 9.47, 5/5 scored
-  Confidence   10.00    How steady the evaluators are, out of 10. Steady is not the same as right.
-  Consistency  unknown  One trial says nothing about how the target varies.
-  Cases by failure class: invalid_output 2.
-
-Against the baseline
-  5 shared cases: 1 regressed, 2 improved, 1 still passing, 1 still failing.
-  Measure    Baseline  This run  Change  95% interval    Scored  Test for a loss
-  Pass rate  40%       60%       +20.0   -58.9 to +80.9  5/5     p = 0.88
-  Score      4.00      6.00      +2.00   -5.89 to +8.09  5/5
-  Critical regressions  c5
-
-Why the score moved
-  The score went from 4.00 to 6.00 (target +2.00, judge +0.00, dataset +0.00). That is within noise.
-
-Slices
-  1 slice fell, although the overall pass rate rose: policy.
-  Slice   Passed      Change            Pass rate  95% interval
-  policy  2/2 to 1/2  FELL 50.0 points  50%        1.3% to 98.7%
-  lookup  0/3 to 2/3  rose 66.7 points  66.7%      9.4% to 99.2%
-
-Evaluators
-  Evaluator  Score  95% interval  Pass rate  Scored  Confidence  Consistency
-  equals     6.00   1.47 to 9.47  60%        5/5     10.00       unknown
-  Variance: cases 100%, judge 0%. Add cases to narrow the interval, or trials to learn how much the
-  target varies.
-
-Cases to look at
-  c5  regressed  critical  policy
-    This run  fail (invalid_output): equals: the output is "borrow a login", not "yes"
-    Baseline  pass
-  c3  still failing  lookup
-    This run  fail (invalid_output): equals: the output is "no", not "yes"
-    Baseline  fail (invalid_output): equals: the output is "no", not "yes"
-  c1  improved  lookup
-    This run  pass
-    Baseline  fail (invalid_output): equals: the output is "no", not "yes"
-  c2  improved  lookup
-    This run  pass
-    Baseline  fail (invalid_output): equals: the output is "never", not "yes"
-  To open one, run `steelyard show NEW --case ID`.
-  To list every case, run `steelyard export NEW`.
-
-Notes
-  Too small for a regression ever to block: the slices lookup, policy. Add cases or trials, or give
-  them a rule in policy.slices.
-"""[1:]
-COMMENT = r"""
-## BLOCK: test
-
-Critical case c5 regressed (invalid_output). (rule: critical_regression)
-
-### Results
-
-| Measure | Value | Detail |
-| --- | --- | --- |
-| Cases | 5 | 3 passed, 2 failed |
-| Pass rate | 60% | 95% interval 14.7% to 94.7%, 5/5 scored |
-| Score | 6.00 | 95% interval 1.47 to 9.47, 5/5 scored |
-| Confidence | 10.00 | How steady the evaluators are, out of 10. Steady is not the same as right. |
-| Consistency | unknown | One trial says nothing about how the target varies. |
-
-Cases by failure class: invalid_output 2.
-
-### Against the baseline
-
-5 shared cases: 1 regressed, 2 improved, 1 still passing, 1 still failing.
-
-| Measure | Baseline | This run | Change | 95% interval | Scored | Test for a loss |
-| --- | --- | --- | --- | --- | --- | --- |
-| Pass rate | 40% | 60% | +20.0 | -58.9 to +80.9 | 5/5 | p = 0.88 |
-| Score | 4.00 | 6.00 | +2.00 | -5.89 to +8.09 | 5/5 |  |
-
-- **Critical regressions:** c5
-
-### Why the score moved
-
-The score went from 4.00 to 6.00 (target +2.00, judge +0.00, dataset +0.00). That is within noise.
-
-### Slices
-
-**1 slice fell, although the overall pass rate rose: policy.**
-
-| Slice | Passed | Change | Pass rate | 95% interval |
-| --- | --- | --- | --- | --- |
-| **policy** | 2/2 to 1/2 | **FELL 50.0 points** | 50% | 1.3% to 98.7% |
-| lookup | 0/3 to 2/3 | rose 66.7 points | 66.7% | 9.4% to 99.2% |
-
-### Evaluators
-
-| Evaluator | Score | 95% interval | Pass rate | Scored | Confidence | Consistency |
-| --- | --- | --- | --- | --- | --- | --- |
-| equals | 6.00 | 1.47 to 9.47 | 60% | 5/5 | 10.00 | unknown |
-
-Variance: cases 100%, judge 0%. Add cases to narrow the interval, or trials to learn how much the target varies.
-
-### Cases to look at
-
-#### c5 (regressed, critical, policy)
-
-- **This run:** fail (invalid_output): equals: the output is "borrow a login", not "yes"
-- **Baseline:** pass
-
-#### c3 (still failing, lookup)
-
-- **This run:** fail (invalid_output): equals: the output is "no", not "yes"
-- **Baseline:** fail (invalid_output): equals: the output is "no", not "yes"
-
-#### c1 (improved, lookup)
-
-- **This run:** pass
-- **Baseline:** fail (invalid_output): equals: the output is "no", not "yes"
-
-#### c2 (improved, lookup)
-
-- **This run:** pass
-- **Baseline:** fail (invalid_output): equals: the output is "never", not "yes"
-
-To open one, run `steelyard show NEW --case ID`.
-
-To list every case, run `steelyard export NEW`.
-
-### Notes
-
-Too small for a regression ever to block: the slices lookup, policy. Add cases or trials, or give them a rule in policy.slices.
-
-Run NEW against OLD (main)
-"""[1:]  # noqa: E501
-
 
 class Page(HTMLParser):
     """What a reader sees, the part of it that is outside code, and the elements."""
@@ -220,6 +68,10 @@ class Page(HTMLParser):
     @property
     def tags(self):
         return [tag for tag, _ in self.elements]
+
+
+def snapshot(name):
+    return (Path(__file__).parent / "snapshots" / name).read_text(encoding="utf-8")
 
 
 def cases(*outputs, **columns):
@@ -306,17 +158,21 @@ def blocked(project):
 
 def test_a_small_passing_run_is_quiet(project):
     run = project.run(cases("yes", "yes", "yes")).json["run"]
-    assert show(project, "terminal").replace(run, "RUN") == QUIET
+    assert show(project, "terminal").replace(run, "RUN") == snapshot("quiet.txt")
 
 
 def test_a_blocked_run_in_the_terminal(project):
     before, after = regression(project)
-    assert show(project, "terminal").replace(before, "OLD").replace(after, "NEW") == BLOCKED
+    assert show(project, "terminal").replace(before, "OLD").replace(after, "NEW") == snapshot(
+        "blocked.txt"
+    )
 
 
 def test_a_blocked_run_in_markdown(project):
     before, after = regression(project)
-    assert show(project, "markdown").replace(before, "OLD").replace(after, "NEW") == COMMENT
+    assert show(project, "markdown").replace(before, "OLD").replace(after, "NEW") == snapshot(
+        "blocked.md"
+    )
 
 
 def test_every_format_leads_with_the_decision_and_shows_the_fall(project):
@@ -597,7 +453,8 @@ def test_the_page_of_a_million_cases_says_what_it_left_out(blocked):
 
 
 def test_the_manual_names_every_key():
-    manual = (Path(__file__).parents[1] / "docs" / "reports.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[1] / "docs" / name for name in ("reports.md", "calibration.md"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     _, shapes = msgspec.json.schema_components([Report, CaseView])
     del shapes["Policy"], shapes["Least"]
     keys = {key for shape in shapes.values() for key in shape.get("properties", ())}

@@ -10,6 +10,9 @@ from steelyard.core.records import Decision, Manifest
 from steelyard.core.views import Check, Highlight, Table
 
 Cause = Literal["target", "judge", "dataset"]
+Verdict = Literal[
+    "people disagree", "not enough labels", "agrees", "partly agrees", "wrong", "steady and wrong"
+]
 
 
 class Counts(Struct, frozen=True):
@@ -63,6 +66,85 @@ class EvaluatorSummary(Trust, frozen=True, kw_only=True):
     errors: int
     pending: int
     scaled: bool
+    alpha: float | None = None
+    """Krippendorff's alpha among the repeats of an output."""
+
+
+class People(Struct, frozen=True):
+    """How far the people agree, on the outputs that several of them labelled."""
+
+    alpha: float | None
+    outputs: int
+    weak: bool
+
+
+class Confusion(Struct, frozen=True):
+    both_pass: int
+    false_fail: int
+    false_pass: int
+    both_fail: int
+
+
+class Agreement(Struct, frozen=True, kw_only=True):
+    """An evaluator's verdicts against people's labels."""
+
+    people: People | None
+    verdict: Verdict
+    kappa: float | None
+    false_pass: Estimate | None
+    """Of what people failed, the share that the evaluator passed."""
+    false_fail: Estimate | None
+    table: Confusion
+    labelled_pass: int
+    labelled_fail: int
+    """Cases, which the two rates are means of."""
+    alpha: float | None
+    rank_correlation: float | None
+    """Kendall's tau-b, where the labels are numbers."""
+    confidence: float | None
+    unknown: dict[str, str]
+
+
+class Calibration(Agreement, frozen=True, kw_only=True):
+    evaluator: str
+    version: str
+    run: str
+    experiment: str
+    created: str
+    by: str
+    answered_by: list[str]
+    """The models that the judge's server named in its replies."""
+    left_out: dict[str, int]
+    slices: dict[str, Agreement]
+    stale: str | None = None
+    """Why it no longer speaks for the evaluator of this run."""
+
+
+class Probe(Struct, frozen=True, kw_only=True):
+    """A test for a judge's bias towards a position, or towards length."""
+
+    kind: Literal["position", "verbosity"]
+    evaluator: str
+    version: str
+    run: str
+    biased: bool
+    p: float
+    shift: float
+    """The first position's lead as a share of the cases, or the score points that padding adds."""
+    cases: int
+    left_out: int
+    explanation: str
+    stale: str | None = None
+
+
+class Corrected(Struct, frozen=True, kw_only=True):
+    """The score that people would give the whole run."""
+
+    score: Estimate
+    uncorrected: float | None
+    labels: int
+    cases: int
+    people: People | None
 
 
 class Shift(Struct, frozen=True):
@@ -187,6 +269,9 @@ class Report(Struct, frozen=True, kw_only=True):
     failures: dict[str, int]
     """Cases by primary class."""
     comparison: Comparison | None
+    calibrations: dict[str, Calibration] = {}
+    probes: list[Probe] = []
+    corrected: Corrected | None = None
     tables: list[Table] = []
     """A scenario's own figures."""
     issues: dict[str, int] = {}

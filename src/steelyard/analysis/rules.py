@@ -1,12 +1,13 @@
 """The rules that a policy spells out. They apply literally, with no allowance for chance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from steelyard.analysis.report import EvaluatorSummary, Group
+from steelyard.analysis.report import Agreement, Calibration, Corrected, EvaluatorSummary, Group
 from steelyard.analysis.results import CaseResult
+from steelyard.analysis.subjects import called, default_name
 from steelyard.analysis.summary import Summary
 from steelyard.analysis.wording import counted, listed, percent
-from steelyard.core.policy import Least, Policy
+from steelyard.core.policy import ENOUGH_LABELS, Calibrated, Least, Policy
 from steelyard.core.records import Rule, TargetVersion
 from steelyard.core.views import Check
 
@@ -51,6 +52,81 @@ def provenance(policy: Policy, target: TargetVersion, smoke: bool) -> Iterator[C
     if missing := [name for name in policy.require if not declared.get(name)]:
         reason = f"The policy requires the target to declare: {listed(missing)}."
         yield Check("policy.require", "BLOCK", reason)
+
+
+def calibration(
+    policy: Policy, rules: Sequence[Rule], known: Mapping[str, Calibration]
+) -> Iterator[Check]:
+    default = default_name(rules)
+    asked: list[tuple[str, str | None, float | Calibrated | None]] = [
+        (default, None, policy.calibration),
+        *((n, None, x.calibration) for n, x in policy.evaluators.items() if isinstance(x, Least)),
+        *((default, n, x.calibration) for n, x in policy.slices.items() if isinstance(x, Least)),
+    ]
+    for name, slice, least in asked:
+        if least is None:
+            continue
+        if (found := known.get(name)) is None:
+            option = "" if name == default else f" --evaluator {name}"
+            faults = [
+                f"there is none. Make one with `steelyard calibrate RUN{option} --labels FILE`"
+            ]
+        elif found.stale:
+            faults = [f"it is stale: {found.stale}"]
+        elif (figures := found if slice is None else found.slices.get(slice)) is None:
+            faults = ["no case there has a label"]
+        else:
+            bounds = least if isinstance(least, Calibrated) else Calibrated(kappa=least)
+            faults = list(_shortfalls(bounds, figures))
+        where = "" if slice is None else f' on the slice "{slice}"'
+        for fault in faults:
+            reason = f"The policy asks for a calibration of {called(name)}{where}, and {fault}."
+            yield Check("policy.calibration", "REVIEW", reason)
+
+
+def _shortfalls(least: Calibrated, found: Agreement) -> Iterator[str]:
+    if found.people and found.people.weak:
+        yield f"the people disagree among themselves (alpha {found.people.alpha:.2f})"
+        return
+    # An upper bound allows for few labels by itself; kappa does not.
+    only_bounds = least.kappa is None and (least.false_pass, least.false_fail) != (None, None)
+    fewest = least.labels or (1 if only_bounds else ENOUGH_LABELS)
+    if min(found.labelled_pass, found.labelled_fail) < fewest:
+        yield (
+            f"there are not enough labels: people passed {counted(found.labelled_pass, 'case')}"
+            f" and failed {found.labelled_fail:,}, and it takes {fewest:,} of each"
+        )
+    if least.kappa is not None and found.kappa is not None and found.kappa < least.kappa - 1e-9:
+        yield f"its kappa is {found.kappa:.3g}, below {least.kappa:g}"
+    for measure in ("false_pass", "false_fail"):
+        most, rate = getattr(least, measure), getattr(found, measure)
+        if most is not None and rate and rate.high > most + 1e-9:
+            name = measure.replace("_", "-")
+            yield f"its {name} rate may be as high as {percent(rate.high)}, above {percent(most)}"
+
+
+def corrected(policy: Policy, found: Corrected | None, run: str) -> Iterator[Check]:
+    """It rests on a sample, so it passes only if its whole interval does."""
+    if (least := policy.corrected_score) is None:
+        return
+    rule, asks = "policy.corrected_score", f"The policy asks for a corrected score of {least:g}"
+    if found is None:
+        reason = (
+            f"{asks}, which needs people's labels. Fill in the file from `steelyard sample {run}"
+            " --out FILE`, give it to `steelyard calibrate`, and run `steelyard decide`."
+        )
+        yield Check(rule, "REVIEW", reason)
+    elif found.people and found.people.weak:
+        alpha = f"{found.people.alpha:.2f}"
+        yield Check(rule, "REVIEW", f"{asks}, and the people disagree (alpha {alpha}).")
+    elif found.score.value < least - 1e-9:
+        yield Check(rule, "BLOCK", f"{asks}, and it is {found.score.value:.4g}.")
+    elif found.score.low < least - 1e-9:
+        reason = (
+            f"{asks}. It is {found.score.value:.4g}, but may be as low as {found.score.low:.4g}:"
+            " label a larger sample."
+        )
+        yield Check(rule, "REVIEW", reason)
 
 
 def _least(

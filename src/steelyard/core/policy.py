@@ -7,10 +7,25 @@ from msgspec import Meta, Struct
 Share = Annotated[float, Meta(ge=0, le=1)]
 Points = Annotated[float, Meta(ge=0, le=10)]
 
+ENOUGH_LABELS = 36
+"""Of one class. With no error among them, the upper bound of the error rate is under 10%."""
+
+
+class Calibrated(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How well verdicts must agree with people's labels."""
+
+    kappa: Share | None = None
+    false_pass: Share | None = None
+    """The most that the rate's upper bound may be, as for `false_fail`."""
+    false_fail: Share | None = None
+    labels: Annotated[int, Meta(ge=1)] | None = None
+    """The fewest passes, and the fewest fails, that people must have labelled."""
+
 
 class Least(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     pass_rate: Share | None = None
     score: Points | None = None
+    calibration: Share | Calibrated | None = None
 
 
 class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -32,8 +47,12 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     """What the target must declare: `version`, or the name of a component."""
     confidence: Points | None = None
     consistency: Points | None = None
+    calibration: Share | Calibrated | None = None
+    """A bare number is the least kappa."""
+    corrected_score: Points | None = None
+    """The least score that people would give, as their labels on a random draw tell it."""
 
     def needs_every_case(self) -> bool:
         """Whether a rule could be broken by a case that early stopping would skip."""
-        overall = self.pass_rate is not None or self.score is not None
+        overall = {self.pass_rate, self.score, self.corrected_score} != {None}
         return overall or bool(self.evaluators or self.forbid or self.errors or self.scope)

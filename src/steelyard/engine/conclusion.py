@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 import msgspec
 from msgspec import Struct, structs
 
-from steelyard.analysis import critical, gate, rules, summary, trust
+from steelyard.analysis import critical, families, gate, rules, summary, trust
 from steelyard.analysis.comparison import Pairing
 from steelyard.analysis.regression import Settled
 from steelyard.analysis.report import (
@@ -30,6 +30,7 @@ from steelyard.engine.replays import CACHED, REUSED
 from steelyard.engine.secrets import Secrets
 from steelyard.engine.sides import fresh_trials
 from steelyard.engine.spending import spent
+from steelyard.engine.standing import standing, with_alpha
 from steelyard.engine.views import CALM, Beside, Viewer
 from steelyard.spec.experiment import Experiment
 from steelyard.store import attachments, runs
@@ -90,6 +91,11 @@ def conclude(
     smoke = run.smoke or bool(cached)
     given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
     given += _blind(baseline) if baseline else ()
+    manifest = structs.replace(manifest, **(kit.on_record() if kit and own else {}))
+    drifted = bool(baseline and baseline.attribution and baseline.attribution.silent_drift)
+    known = standing(db, run.info, manifest, drifted)
+    given += rules.calibration(policy, evaluators, known.calibrations)
+    given += rules.corrected(policy, known.corrected, run.info.id)
     ruling = gate.decide(policy, evaluators, found.results, against, manifest.seed, given)
     figures, comparison = ruling.summary, ruling.comparison
     if comparison and baseline:
@@ -103,7 +109,7 @@ def conclude(
     )
     stability = experiment.stability
     pass_at_k, pass_all_k = summary.by_k(figures.tally, manifest.trials)
-    on_record = kit.on_record() if kit and own else {}
+    notes = [*found.notes, *reading.notes, *families.warnings(manifest)]
     report = Report(
         run=run.info.id,
         experiment=run.info.experiment,
@@ -111,7 +117,7 @@ def conclude(
         decision=ruling.decision,
         reasons=[check.reason for check in ruling.checks],
         checks=ruling.checks,
-        notes=[*found.notes, *reading.notes, *_notes(policy, figures, comparison, baseline, found)],
+        notes=[*notes, *_notes(policy, figures, comparison, baseline, found)],
         scope="smoke" if smoke or len(found.results) < len(run.members) else "full",
         not_run=len(run.positions) - len(found.results),
         cases=Counts(*structs.astuple(overall)[:5]),
@@ -130,10 +136,13 @@ def conclude(
         intervals_by=experiment.group_by,
         pass_at_k=pass_at_k,
         pass_all_k=pass_all_k,
-        evaluators=figures.evaluators,
+        evaluators=with_alpha(evaluators, figures),
         slices=figures.slices,
         failures=summary.failures(figures.tally),
         comparison=comparison,
+        calibrations=known.calibrations,
+        probes=known.probes,
+        corrected=known.corrected,
         tables=reading.tables,
         issues=dict(Counter(issue.severity for issue in issues)),
         files=list(files),
@@ -142,7 +151,7 @@ def conclude(
         spending=spending,
         accepted=critical.inherit(against.pairing, against.known) if against else {},
         policy=policy,
-        manifest=structs.replace(manifest, policy=digest(policy), **on_record),
+        manifest=structs.replace(manifest, policy=digest(policy)),
     )
     secrets = kit.host.secrets if kit else Secrets()
     with db.transaction():

@@ -36,8 +36,7 @@ def results(report: Report, room: Room) -> Section:
         Figure("Cases", Text(f"{cases.total:,}"), remark),
         _estimate("Pass rate", report.pass_rate, 1, out_of(report.rated, cases.total)),
         _estimate("Score", report.score, 10, out_of(report.scored, cases.total)),
-        _steadiness(report, "confidence", report.confidence),
-        _steadiness(report, "consistency", report.consistency),
+        *steadiness(report),
     ]
     if report.total is not None and points(report.total) != mean(report.score, 10):
         remark = "The score weighted together with steadiness. No rule gates on it."
@@ -58,6 +57,10 @@ def _estimate(label: str, estimate: Estimate | None, top: int, scored: str) -> F
     span = interval(estimate, top)
     remark = f"95% interval {span.text}, {scored} scored" if estimate else f"{scored} scored"
     return Figure(label, Text(mean(estimate, top), plot=span.plot), remark)
+
+
+def steadiness(report: Report) -> list[Figure]:
+    return [_steadiness(report, measure, getattr(report, measure)) for measure in _STEADINESS]
 
 
 def _steadiness(report: Report, measure: str, value: float | None) -> Figure:
@@ -125,6 +128,11 @@ def _remarks(summary: EvaluatorSummary, report: Report) -> str:
     if summary.plain_mean is not None and points(summary.plain_mean) != mean(summary.score, 10):
         plain = points(summary.plain_mean)
         remarks.append(f"With no repeat dropped or outvoted, the score is {plain}.")
+    if summary.judge_deviation and summary.alpha is not None:
+        spread = f", with a deviation of {summary.judge_deviation:.4g} on its own scale"
+        remarks.append(
+            f"Its repeats agree at an alpha of {summary.alpha:.3f}{spread * summary.scaled}."
+        )
     if summary.variance:
         shares = {name: getattr(summary.variance, key) for key, name in _SOURCES.items()}
         known = [f"{name} {percent(share)}" for name, share in shares.items() if share is not None]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from steelyard.analysis.report import Report
 from steelyard.analysis.wording import counted
-from steelyard.reports import cases, changes, figures
+from steelyard.reports import cases, changes, figures, judges
 from steelyard.reports.blocks import TONES, Block, Fact, Facts, Room, Section, Table, Text
 from steelyard.reports.phrases import cut
 
@@ -53,6 +53,7 @@ SECTIONS: tuple[Callable[[Report, Room], Section], ...] = (
     changes.attribution,
     changes.slices,
     figures.evaluators,
+    judges.trust,
     figures.trials,
     cases.highlights,
     figures.spending,

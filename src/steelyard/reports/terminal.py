@@ -49,6 +49,21 @@ def render_case(case: CaseView, *, color: bool = False, width: int = 100) -> str
     return "\n".join(lines + pen.page([cases.sides(case, None)], sections))
 
 
+def render_page(
+    title: str,
+    about: Sequence[str],
+    lead: list[Block],
+    sections: list[Section],
+    *,
+    color: bool = False,
+    width: int = 100,
+) -> str:
+    """Anything else that is made of blocks. A section with none is left out."""
+    pen = _Pen(color, width)
+    lines = pen.heading(Text(title, TONES.get(title, "plain")), [Text(one) for one in about], "")
+    return "\n".join(lines + pen.page(lead, [section for section in sections if section.blocks]))
+
+
 def table(
     headers: Sequence[str], rows: Iterable[Sequence[str]], *, color: bool = False, width: int = 100
 ) -> str:

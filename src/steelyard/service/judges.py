@@ -1,11 +1,123 @@
 """How far the evaluators can be trusted."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from steelyard.analysis.report import Probe
+from steelyard.analysis.subjects import Subject
+from steelyard.engine import labels as label_files
+from steelyard.engine.host import RunHost
+from steelyard.engine.job import Progress
+from steelyard.service import calibrating, consistency, probing, sampling
+from steelyard.service.calibrating import Assessment
+from steelyard.service.consistency import REPEATS, Steadiness
+from steelyard.service.references import Reference
+from steelyard.service.run import Run
+from steelyard.service.sampling import Sample
+from steelyard.spec import experiment as specs
+from steelyard.spec.experiment import Experiment, Given, Spec
+from steelyard.spec.origin import Origin
+from steelyard.store.database import Database
 
 if TYPE_CHECKING:
     from steelyard.service.workspace import Workspace
 
+SAMPLE, PROBED = 100, 50
+
 
 class Judges:
+    """`evaluator` is by default the only model judge or evaluator, or else the whole verdict."""
+
     def __init__(self, workspace: "Workspace") -> None:
-        self._workspace = workspace
+        self._workspace, self._actor = workspace, workspace.actor
+
+    def calibrate(
+        self,
+        run: Reference | Run,
+        labels: label_files.Given,
+        *,
+        evaluator: str | None = None,
+        scale: tuple[float, float] | None = None,
+    ) -> Assessment:
+        """Hold a run's verdicts against labels, in a file or as rows. It is stored by version.
+
+        Numbers are on `scale`, or else on the evaluator's own.
+        """
+        self._actor.require("reviewer", "calibrate an evaluator")
+        self._actor.require_for_path(labels)
+        with self._open(run) as (db, found):
+            subject = Subject(found.report.manifest.evaluators, evaluator)
+            name, given = label_files.name_of(labels), label_files.read(labels, self._host())
+            return calibrating.calibrate(db, found, name, given, subject, scale, self._actor.name)
+
+    def sample(
+        self, run: Reference | Run, out: str | PathLike[str] | None = None, size: int = SAMPLE
+    ) -> Sample:
+        """Draw outputs at random for people to label, into a file or as rows.
+
+        A larger draw holds a smaller.
+        """
+        self._actor.require("reviewer", "draw a sample to label")
+        self._actor.require_for_path(out)
+        with self._open(run) as (db, found):
+            return sampling.draw(db, found, size, None if out is None else Path(out), self._host())
+
+    def probe_position(self, run: Reference | Run, *, evaluator: str | None = None) -> Probe:
+        """Whether a pairwise judge favours a position. Nothing is called."""
+        self._actor.require("reviewer", "probe a judge")
+        with self._open(run) as (db, found):
+            return probing.position(db, found, evaluator)
+
+    def probe_verbosity(
+        self,
+        run: Reference | Run,
+        *,
+        evaluator: str | None = None,
+        sample: int = PROBED,
+        experiment: Given | None = None,
+        progress: Progress | None = None,
+    ) -> Probe:
+        """Whether padding moves a judge's score. Raises `Stop` if it could not be measured."""
+        self._actor.require("editor", "make paid calls")
+        self._actor.require_for_path(experiment)
+        with self._open(run) as (db, found):
+            kit = probing.kit_of(db, found, experiment, self._actor)
+            return probing.verbosity(db, found, kit, evaluator, sample, progress)
+
+    def consistency(
+        self,
+        experiment: Given,
+        *,
+        dataset: Any = None,
+        trials: int | None = None,
+        repeats: int = REPEATS,
+        sample: int | None = None,
+        resume: bool = False,
+        progress: Progress | None = None,
+    ) -> Steadiness:
+        """Measure confidence and consistency afresh. A live target gets 3 trials by default."""
+        self._actor.require("editor", "make paid calls")
+        self._actor.require_for_path(experiment)
+        spec = specs.load(experiment, {})
+        keys = consistency.overrides(spec, trials, repeats)
+        if dataset is not None:
+            local = self._actor.has("admin")
+            keys["dataset"] = consistency.in_place_of(spec, dataset) if local else dataset
+        run = self._workspace.evaluate(
+            experiment, sample=sample, resume=resume, progress=progress, **keys
+        )
+        return consistency.summarize(run, repeats)
+
+    @contextmanager
+    def _open(self, run: Reference | Run) -> Iterator[tuple[Database, Run]]:
+        found = self._workspace.get(run)
+        with self._workspace.location.connect() as db:
+            yield db, found
+
+    def _host(self) -> RunHost:
+        """For a file that belongs to no experiment."""
+        spec = Spec(Experiment(name="labels"), Origin(Path.cwd()), {})
+        return RunHost(spec, self._workspace.location.home / "cache")

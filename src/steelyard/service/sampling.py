@@ -1,0 +1,74 @@
+"""Drawing a run's outputs at random, for people to label."""
+
+import random
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Host
+from steelyard.core.values import Case
+from steelyard.core.views import CaseView
+from steelyard.engine import labels, sides
+from steelyard.service.run import Run
+from steelyard.store import calibrations, runs
+from steelyard.store.database import Database
+
+
+class Sample(Struct, frozen=True):
+    run: str
+    file: str | None
+    size: int
+    cases: int
+    """Of the whole run."""
+    rows: list[Case] | None
+    """Where no file was asked for."""
+
+
+def draw(db: Database, run: Run, size: int, path: Path | None, host: Host) -> Sample:
+    """A run has one random order, so drawing again cannot fish for a kinder sample."""
+    if size < 1:
+        raise BadInput(f"A sample of {size} holds no case.")
+    if run.decision == "INVALID":
+        cure = "Finish it with `steelyard run FILE --resume`."
+        raise BadInput(f"The run {run.id} is INVALID, so it cannot be sampled. {cure}")
+    if path and path.exists():
+        raise BadInput(f"{path} exists, and may hold people's labels. Name a new file.")
+    stored = runs.load(db, info := runs.get(db, run.id))
+    positions = list(runs.ending(db, info)[1] or stored.positions)
+    chance = random.Random(f"{run.id} {stored.manifest.seed}")
+    chance.shuffle(positions)
+    results = sides.results(db, stored, positions[:size])
+    trials = {result.id: chance.randrange(len(result.graded.trials)) for result in results}
+    numbered = any(len(result.graded.trials) > 1 for result in results)
+    columns = sorted({column for rule in stored.manifest.evaluators for column in rule.reads})
+    rows = {
+        view.id: _row(view, trials[view.id], numbered, columns)
+        for view in run.cases()
+        if view.id in trials
+    }
+    drawn = [rows[id] for id in trials]
+    with db.transaction():
+        calibrations.add_draw(db, info, [(one.position, trials[one.id]) for one in results])
+        if path:
+            labels.source("file", host, path=str(path)).write(drawn)
+            return Sample(run.id, str(path), len(drawn), len(positions), None)
+    return Sample(run.id, None, len(drawn), len(positions), drawn)
+
+
+def _row(view: CaseView, number: int, numbered: bool, columns: Collection[str]) -> Case:
+    """All that the evaluators saw, and nothing that they said."""
+    trial = view.trials[number]
+    cells: dict[str, Any] = {
+        f"metadata {name}": view.metadata[name] for name in columns if name in view.metadata
+    }
+    if trial.tool_calls:
+        cells["tool_calls"] = msgspec.to_builtins(trial.tool_calls)
+    cells |= {"output": trial.output, labels.LABEL: ""}
+    if numbered:
+        cells[labels.TRIAL] = str(number + 1)
+    cells[labels.OUTPUT_HASH] = labels.output_hash(trial.output)
+    return Case(view.id, view.input, view.context, view.expected, metadata=cells)
