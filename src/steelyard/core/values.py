@@ -1,5 +1,6 @@
 """What travels through a run: a case, the target's output, and an evaluator's answer."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -60,6 +61,12 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     output_tokens: int | None = None
     cost: float | None = None
     """US dollars."""
+
+    @classmethod
+    def total(cls, parts: Iterable["Usage"]) -> "Usage":
+        """An amount that is unknown for one part is unknown for all."""
+        columns = zip(*map(msgspec.structs.astuple, parts), strict=True)
+        return cls(*(None if None in column else sum(column) for column in columns))
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -1,12 +1,11 @@
 """A chat model and its prompt, as the application."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from steelyard.clients import models
 from steelyard.clients.models import Model
-from steelyard.clients.replies import assistant_message, field
+from steelyard.clients.replies import after_thinking, assistant_message, field
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Case, Output, as_text
@@ -16,7 +15,6 @@ from steelyard.formats.text import read_text
 Message = dict[str, Any]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
-_THINKING = re.compile(r"\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
 
 
 class Chat(Target, kw_only=True):
@@ -72,8 +70,7 @@ class Chat(Target, kw_only=True):
     async def __call__(self, input: Any, context: Any) -> Output:
         messages = self._conversation(input, context)
         reply = await self._chat.complete(messages, tools=self._tools)
-        thinking = _THINKING.match(reply.text)
-        text = reply.text[thinking.end() :] if thinking else reply.text
+        text = after_thinking(reply.text)
         messages.append(assistant_message(text, reply.tool_calls))
         return Output(text, messages, reply.tool_calls, reply.usage, reply.details)
 

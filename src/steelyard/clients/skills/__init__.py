@@ -4,7 +4,7 @@ from steelyard.clients.skills.agent import Submit
 from steelyard.clients.skills.attempt import Script, Task, Work
 from steelyard.clients.skills.bench import Bench
 from steelyard.clients.skills.finding import Repository, about
-from steelyard.clients.skills.meter import Bounds, NoReply, Unfinished, total
+from steelyard.clients.skills.meter import Bounds, NoReply, Unfinished
 from steelyard.clients.skills.tools import clipped
 
 __all__ = [
@@ -19,5 +19,4 @@ __all__ = [
     "Work",
     "about",
     "clipped",
-    "total",
 ]

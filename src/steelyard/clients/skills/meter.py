@@ -1,21 +1,18 @@
 """The model calls of one run of a skill: bounded, paced and recorded."""
 
-import re
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from steelyard.clients.models import Chat, Reply
-from steelyard.clients.replies import assistant_message
+from steelyard.clients.replies import after_thinking, assistant_message
 from steelyard.core.errors import CallError
 from steelyard.core.plugins import Host
 from steelyard.core.values import ToolCall, Usage, as_text
 
 Message = dict[str, Any]
 
-_REASONING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
 _CHARACTERS_A_TOKEN = 4
 
 
@@ -74,7 +71,7 @@ class Meter:
             self._tokens += len(as_text([messages, reply])) // _CHARACTERS_A_TOKEN
         else:
             self._tokens += usage.input_tokens + usage.output_tokens
-        reply.text = _REASONING.sub("", reply.text)
+        reply.text = after_thinking(reply.text)
         reply.tool_calls = [
             ToolCall(one.name, one.arguments, one.id or f"call_{len(self.calls)}_{number}")
             for number, one in enumerate(reply.tool_calls)
@@ -90,14 +87,4 @@ class Meter:
         self._conversation = list(messages)
 
     def usage(self, seconds: float) -> Usage:
-        return total(self._usages, seconds)
-
-
-def total(usages: Sequence[Usage], seconds: float | None) -> Usage:
-    """An amount that is unknown for one call is unknown for all."""
-
-    def of(name: str) -> Any:
-        amounts = [getattr(usage, name) for usage in usages]
-        return sum(amounts) if amounts and None not in amounts else None
-
-    return Usage(seconds, of("input_tokens"), of("output_tokens"), of("cost"))
+        return msgspec.structs.replace(Usage.total(self._usages), latency=seconds)

@@ -93,10 +93,4 @@ class Judgment:
         return CallError(message, details=self._details, usage=self._usage())
 
     def _usage(self) -> Usage | None:
-        if len(self._usages) < 2:
-            return self._usages[0] if self._usages else None
-        totals: dict[str, Any] = {}
-        for name in Usage.__struct_fields__:
-            amounts = [getattr(usage, name) for usage in self._usages]
-            totals[name] = None if None in amounts else sum(amounts)
-        return Usage(**totals)
+        return Usage.total(self._usages) if self._usages else None

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec.structs import astuple
-
 from steelyard.clients.replies import assistant_message, field
 from steelyard.clients.traces import Message, given_trace, read_steps
 from steelyard.core.errors import CallError
@@ -51,9 +49,7 @@ class Conversation:
         return Output(value, messages, calls, self.usage(), self.details())
 
     def usage(self) -> Usage:
-        """A sum is unknown if any part of it is."""
-        columns = zip(*(astuple(reply.usage or Usage()) for reply in self.replies), strict=True)
-        return Usage(*(None if None in column else sum(column) for column in columns))
+        return Usage.total(reply.usage or Usage() for reply in self.replies)
 
     def details(self) -> dict[str, Any]:
         """Those of the first reply, such as `first_token`, and with several turns each one's."""

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from steelyard.clients.skills import Bench, NoReply, Script, Task, Unfinished, Work, total
+from steelyard.clients.skills import Bench, NoReply, Script, Task, Unfinished, Work
 from steelyard.core.errors import CallError, Stop
 from steelyard.core.plugins import Target
 from steelyard.core.taxonomy import EVALUATION_ERROR
@@ -52,7 +52,9 @@ class UnderTest(Target, kw_only=True):
         # Both are paid for, so both count against the budget.
         paid = [one.usage for one in (output, other) if one.usage and "calls" in one.details]
         details = output.details | msgspec.to_builtins({"usage": own, WITHOUT: other})
-        return replace(output, usage=total(paid, own.latency), details=details)
+        return replace(
+            output, usage=replace(Usage.total(paid), latency=own.latency), details=details
+        )
 
     async def _unaided(self, task: Task) -> Output:
         script = self.without if isinstance(self.without, Script) else None
