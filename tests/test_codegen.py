@@ -167,6 +167,17 @@ def test_javascript(project):
     assert "TypeError" in expect(project, table, tests, language="javascript")[4]
 
 
+@pytest.mark.parametrize(
+    "start", ["import test from 'node:test';", "const test = require('node:test');"]
+)
+def test_nodes_own_runner(project, start):
+    need("node")
+    tests = f"{start} test('adds', async () => require('assert').equal(await add(1, 2), 3))"
+    table = {"const add = (a, b) => a + b": None, "const add = () => 0": "wrong_answer"}
+    table["const add = () => process.exit(0)"] = "runtime_error"
+    expect(project, table, tests, language="javascript")
+
+
 @pytest.mark.parametrize(("language", "compiler"), [("c", "cc"), ("cpp", "c++")])
 def test_compiled_languages(project, language, compiler):
     need(compiler)
@@ -263,7 +274,7 @@ def test_golden_code_is_compared_and_does_not_decide(project):
         "def add(a,b):  # sum\n  return a+b",
         "def add(a, b):\n    return b + a",
         "add = int.__add__",
-    ]  # noqa: E501
+    ]
     assert run(project, replies, golden=ADD).code == 0
     same, near, far = (case["trials"][0]["grades"]["golden"]["score"] for case in project.export())
     assert 10 == same > near > 5 > far

@@ -12,7 +12,7 @@ from steelyard.core.errors import BadInput, CallError, closest
 from steelyard.core.plugins import Host, Seconds
 from steelyard.core.values import Case, Finding, Output, Score, digest
 from steelyard.evaluators.sandbox import Command, Sandboxed, evidence, texts, words
-from steelyard.formats.templates import Variables
+from steelyard.formats.templates import Template, Variables
 from steelyard.scenarios.codegen import failures, languages
 from steelyard.scenarios.codegen.replies import code_in, completed, patch_in
 from steelyard.scenarios.codegen.repositories import PROTECTED, Repositories
@@ -55,7 +55,7 @@ class CodeTests(Sandboxed, kw_only=True):
         self._file = self.template(self.file or "", "file")
         self._finished = self.template(self.finished or "", "finished")
         self._build = self.command_line(self.build, "build") if self.build else None
-        self._test = self.command_line(self.test, "test") if self.test else None
+        self._test = self._test_command(self.test) if self.test else None
         self._tests = self.template("" if self.test else self.tests or "{{ expected }}", "tests")
         self._is_patch = bool(self.repository and not self.file)
         self._repositories = None
@@ -65,9 +65,7 @@ class CodeTests(Sandboxed, kw_only=True):
         self._references: dict[str, asyncio.Task[_Result]] = {}
         if self._is_patch:
             self._sandbox.require("git", "repository")
-        if self.test:
-            self._check_test([str(word) for word in self.test])
-        elif program := languages.PROGRAMS[self.language]:
+        if not self.test and (program := languages.PROGRAMS[self.language]):
             self._sandbox.require(program, "language")
 
     def variables(self, case: Case, output: Output | None = None) -> dict[str, Any]:
@@ -198,17 +196,20 @@ class CodeTests(Sandboxed, kw_only=True):
             message = f'"{self.language}" is not built in, so it needs `file` and `test`. {near}'
             raise BadInput(message, "language")
 
-    def _check_test(self, test: list[str]) -> None:
-        if request := _python_request(test):
+    def _test_command(self, test: Command) -> Template:
+        if request := _python_request([str(word) for word in test]):
             if request[0] == "pytest":
                 self._sandbox.require_module("pytest", "test")
-        elif not self.finished and not any("receipt" in t.paths for t in self._templates):
+            return self.template(test, "test")
+        command = self.command_line(test, "test")
+        if not self.finished and not any("receipt" in t.paths for t in self._templates):
             raise BadInput(
                 "code that exits early with status 0 would pass this command. Have the tests print"
                 " {{ receipt }} on a line as their last act, or give `finished`: a pattern for the"
                 " line that the test runner ends with.",
                 "test",
             )
+        return command
 
 
 def _python_request(test: list[str]) -> list[str] | None:

@@ -1,6 +1,7 @@
 """Namespaces of its own for each box, inside the mounts that bubblewrap allowed."""
 
-# ruff: noqa: PTH  (in a forked process, pathlib costs as much as the mounts)
+# In a forked process, pathlib is slow enough to show.
+# ruff: noqa: PTH102, PTH112, PTH208
 
 import ctypes
 import fcntl
@@ -47,7 +48,7 @@ def fork() -> int:
     # One fork in place of those two.
     child = _syscall(_CLONE, ctypes.c_ulong(_NAMESPACES | signal.SIGCHLD), None, None, None, None)
     _check(child < 0, "clone")
-    return child
+    return int(child)
 
 
 def furnish(user: int, group: int, disk: int) -> None:
