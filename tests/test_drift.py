@@ -242,6 +242,7 @@ CORRECT = [
 NOT_OURS = [
     "## print(value, sep)",
     "## JSON.parse(text)",
+    fence("python", "from shop import my_function"),
     "## server.relay.send(topic, payload, a, b)",
     java("new Gate().lock();"),
     "## on_sale(cart: Cart, price: Price)",
@@ -327,6 +328,23 @@ def test_a_method_that_many_classes_have_is_found_by_its_heading(tmp_path):
     (issue,) = check_page(index, "a.md", "# Kind7\n\n## load(key8)").issues
     assert issue.title == "Kind7.load: the parameter key8 is named key7 in the source"
     assert check_page(index, "a.md", "## load(key8)").unresolved == ["load"]
+
+
+def test_a_stale_declaration_file_does_not_outvote_the_javascript(tmp_path):
+    files = {
+        "index.d.ts": "export interface Robot { wave: (hand: string) => void }",
+        "arms.js": "module.exports = (robot) => { robot.wave = (hand, twice) => {} }",
+    }
+    index = build(tmp_path, files)
+    assert check_page(index, "a.md", "## robot.wave(hand, twice)").issues == []
+    (issue,) = check_page(index, "a.md", "## robot.wave(hand, slowly)").issues
+    assert "no parameter slowly" in issue.title
+
+
+def test_of_two_packages_the_one_that_the_page_is_named_after_is_meant(tmp_path):
+    files = {f"{n}/a.go": f"package {n}\nfunc Sum(n int) *{n}Sum {{}}" for n in ("lazy", "quick")}
+    (issue,) = check_page(build(tmp_path, files), "quick.md", "## Sum(n int) int").issues
+    assert issue.evidence[1].file == "quick/a.go"
 
 
 def test_vendored_generated_linked_and_huge_files_are_not_parsed(tmp_path):

@@ -4,10 +4,13 @@ import re
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from steelyard.scenarios.knowledge_base.drift.brackets import group
 from steelyard.scenarios.knowledge_base.drift.compare import Comparison, Difference
 from steelyard.scenarios.knowledge_base.drift.index import SourceIndex
 from steelyard.scenarios.knowledge_base.drift.lookup import (
+    MAX_CANDIDATES,
     alike,
     bounded,
     callables,
@@ -22,9 +25,14 @@ from steelyard.scenarios.knowledge_base.drift.lookup import (
 )
 from steelyard.scenarios.knowledge_base.drift.mentions import Claim, Mentions
 from steelyard.scenarios.knowledge_base.drift.results import Ledger
-from steelyard.scenarios.knowledge_base.drift.signatures import Declaration
+from steelyard.scenarios.knowledge_base.drift.signatures import Declaration, read_declaration
 from steelyard.scenarios.knowledge_base.drift.standard import FUNCTIONS, UNIVERSAL
-from steelyard.scenarios.knowledge_base.drift.symbols import CONSTRUCTOR, Language, Symbol
+from steelyard.scenarios.knowledge_base.drift.symbols import (
+    CONSTRUCTOR,
+    Language,
+    Signature,
+    Symbol,
+)
 
 FACTORY = re.compile(r"Callable|Decorator")
 
@@ -190,6 +198,8 @@ class Claims:
         if claim.form == "named" or not (signature.parameters or literal):
             return []
         found = comparison.signature(signature)
+        if found and (symbol.where.file or "").endswith(".d.ts"):
+            found = self._also_implemented(symbol, signature, found)
         if claim.form == "listed" and not declaration.formal:
             # It may be a call, which leaves out what it likes and passes values of its own.
             whole = signature.names >= comparison.actual.names and len(signature.names) > 1
@@ -198,6 +208,20 @@ class Claims:
                 for d in found
                 if d.topic.startswith(("name", "order")) or whole or self._required(symbol, d)
             ]
+        return found
+
+    def _also_implemented(
+        self, symbol: Symbol, documented: Signature, found: list[Difference]
+    ) -> list[Difference]:
+        """A declaration file may itself have drifted, so the JavaScript must differ as well."""
+        for text in self.index.implemented.get(symbol.name, [])[:MAX_CANDIDATES]:
+            parameters = group(text)
+            if parameters and (real := read_declaration(f"f({parameters[0]})", "script")):
+                written = Comparison(self.index, replace(symbol, signature=real.signature))
+                topics = {difference.topic for difference in written.signature(documented)}
+                found = [
+                    d for d in found if d.topic in topics or d.topic.startswith(("type", "returns"))
+                ]
         return found
 
     def _required(self, symbol: Symbol, difference: Difference) -> bool:
@@ -215,7 +239,9 @@ class Claims:
     ) -> tuple[int, ...]:
         majors = sum(difference.severity == "major" for difference in differences)
         shared = self._shared(claim, symbol, match)
-        return bool(majors), -shared, -self._votes[symbol.owner] if majors else 0, len(differences)
+        home = symbol.scopes[-1].name.rpartition(".")[2] in map(str.lower, claim.headings)
+        votes = self._votes[symbol.owner] if majors else 0
+        return bool(majors), -shared, not home, -votes, len(differences)
 
     def _sure(self, claim: Claim, symbol: Symbol, match: Match) -> bool:
         """Whether a difference is drift, and not a sign that the page means something else."""

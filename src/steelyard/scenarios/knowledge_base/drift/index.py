@@ -25,6 +25,9 @@ from steelyard.scenarios.knowledge_base.drift.symbols import (
 )
 
 WORD = re.compile(rb"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*")
+IMPLEMENTATION = re.compile(
+    rb"(?:\bfunction ([\w$]+) ?|\.([\w$]+) = (?:async )?(?:function ?)?)(?=(\([^\n]{0,400}))"
+)
 Key = tuple[Language, str]
 
 
@@ -45,6 +48,8 @@ class SourceIndex:
         self.unread: set[str] = set()
         """The names of files and folders that may hold a module which was not parsed."""
         self.lineages: dict[Symbol, tuple[list[Symbol], bool]] = {}
+        self.implemented: dict[str, list[str]] = defaultdict(list)
+        """For each JavaScript function, however deeply nested, the text from its parameters on."""
         self._words: set[bytes] = set()
         self._hash = sha256()
         self._scripts: list[Symbol] = []
@@ -83,6 +88,11 @@ class SourceIndex:
             with suppress(RecursionError):
                 module = DECLARE[file.language](code, file.module)
                 data = code.bare
+        if file.relative.endswith("js") and not file.aside:
+            for declared, assigned, rest in IMPLEMENTATION.findall(data):
+                self.implemented[(declared or assigned).decode()].append(
+                    rest.decode(errors="replace")
+                )
         if module and file.aside:
             # A stale example must not vouch for a name that it only uses.
             data = " ".join(s.name for s in _within(module) if s.kind != "import").encode()

@@ -1,5 +1,7 @@
 """What the check of one page found."""
 
+import re
+
 from msgspec import Struct
 
 from steelyard.core.values import Evidence, Issue
@@ -7,6 +9,7 @@ from steelyard.scenarios.knowledge_base.drift.compare import Difference
 from steelyard.scenarios.knowledge_base.drift.symbols import Symbol
 
 MAX_SOURCES = 24_000
+PLACEHOLDER = re.compile(r"(?i:my|your|some)[A-Z_]\w*|(?i:foo|bar|baz|x{3,})|\w*[xX]xx\w*")
 
 
 class PageResult(Struct):
@@ -52,7 +55,7 @@ class Ledger:
 
     def missing(self, place: Place, name: str, owner: Symbol | None = None) -> None:
         shown = f"{owner.title}.{name}" if owner and owner.name else name
-        if place.historic:
+        if place.historic or PLACEHOLDER.fullmatch(name):
             self.unresolved(shown)
             return
         self._checked += 1
