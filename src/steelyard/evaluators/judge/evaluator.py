@@ -92,7 +92,8 @@ class Judge(Evaluator, kw_only=True):
             judged.append(as_text(case.metadata))
         if self.prompt:
             variables["tool_calls"] = output.tool_calls or []
-        judgment = Judgment(self._chat, self._host, kind, self._schema, judged, self.abstain)
+        schema = kind.schema(self.abstain) if claims and self._schema else self._schema
+        judgment = Judgment(self._chat, self._host, kind, schema, judged, self.abstain)
         if wording.against is None:
             verdict = await judgment.single(self._attempts(variables, claims, given | made))
         else:

@@ -30,11 +30,12 @@ class Kind:
     type: Schema
 
     def schema(self, abstain: bool) -> Schema:
-        """The reason comes first, so that the model writes it before it decides."""
-        if not abstain:
-            return _object({"reason": _TEXT, self.key: self.type})
-        verdict = {"anyOf": [self.type, {"type": "null"}]}
-        return _object({"reason": _TEXT, "abstain": _BOOLEAN, self.key: verdict})
+        """The reason comes first, so that the model writes it before it decides.
+
+        The verdict may not be null: offered that, a model gives it without abstaining.
+        """
+        may_abstain = {"abstain": _BOOLEAN} if abstain else {}
+        return _object({"reason": _TEXT, **may_abstain, self.key: self.type})
 
     def read(self, reply: JudgeReply, judged: list[str], abstain: bool = True) -> Score | Abstain:
         verdict = reply.verdict(self.key, judged, self._read, self.bare)
@@ -159,7 +160,8 @@ class Claims(Numeric):
     def __init__(self, mark: float, claims: list[str]) -> None:
         super().__init__((0, 1), mark)
         self._claims = claims
-        item = _object({"claim": {"type": "integer"}, "reason": _TEXT, "holds": _BOOLEAN})
+        number = {"type": "integer", "enum": list(range(1, len(claims) + 1))}
+        item = _object({"claim": number, "reason": _TEXT, "holds": _BOOLEAN})
         self.type = {"type": "array", "items": item}
 
     def score(self, value: Any, reason: str, fields: Fields) -> Score:

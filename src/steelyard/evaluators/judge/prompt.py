@@ -33,8 +33,8 @@ WORDS = {
     ),
     "abstain_field": '"abstain": false, ',
     "abstain": (
-        'Only if the material lacks what you need to decide, set "abstain" to true and "{}" to'
-        " null. A wrong, empty or evasive answer is no reason to abstain."
+        'Only if the material lacks what you need to decide, set "abstain" to true; "{}" is'
+        " then ignored. A wrong, empty or evasive answer is no reason to abstain."
     ),
     "again": "Your last reply could not be read. Reply with only the JSON object, in that form.",
 }
