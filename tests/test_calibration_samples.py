@@ -153,3 +153,14 @@ def test_outputs_on_which_the_judge_abstained_stay_in_the_sample(project):
 def test_an_invalid_run_is_not_sampled(project):
     assert project.run([*cases(1, 0), {"input": "q", "expected": "a"}]).code == INVALID
     assert project.cli("sample", "latest", "--out", "sample.csv").code == BAD_INPUT
+
+
+def test_the_uncorrected_figure_measures_what_the_labels_do(project):
+    project.write("checks.py", "grade = lambda case, output: {'yes': 4, 'no': 3}[output.value]\n")
+    evaluator = {"type": "python", "function": "checks.py:grade", "scale": [1, 5]}
+    project.run(cases(5, 15), evaluators=[evaluator])
+    drawn = draw(project, 20)
+    verdicts = hand_in(project, drawn, as_judged).json["corrected"]
+    assert (verdicts["score"]["value"], verdicts["uncorrected"]) == (2.5, 2.5)
+    scores = hand_in(project, drawn, lambda row: {"yes": 4, "no": 3}[row["output"]]).json
+    assert scores["corrected"]["score"]["value"] == scores["corrected"]["uncorrected"] == 5.625

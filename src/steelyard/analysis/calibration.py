@@ -1,15 +1,15 @@
 """An evaluator's verdicts against people's labels, and what the comparison comes to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from math import fsum
 
 from msgspec import Struct
 
 from steelyard.analysis import agreement, trust
-from steelyard.analysis.intervals import Estimate, estimate, rounded
+from steelyard.analysis.intervals import Estimate, estimate, moments, rounded
 from steelyard.analysis.report import Agreement, Confusion, Corrected, People, Verdict
-from steelyard.analysis.results import CaseResult, Trial, mean
+from steelyard.analysis.results import CaseResult, Graded, Trial, mean
 from steelyard.analysis.subjects import Subject
 from steelyard.core.policy import ENOUGH_LABELS
 from steelyard.core.records import PASS_MARK, Rule
@@ -121,23 +121,22 @@ class Calibrator:
         Leaving those cases out would let the judge choose the sample.
         """
         tally = Counter(result.graded for result in results)
-        means = [(self._score(graded.trials), cases) for graded, cases in tally.items()]
-        known = [(score, cases) for score, cases in means if score is not None]
-        scored = sum(cases for _, cases in known)
-        usual = fsum(score * cases for score, cases in known) / scored if known else 0.0
+        usual = _overall(tally, self._score)
 
         def value(trial: Trial) -> float:
             score = self._subject.of(trial).score
-            return usual if score is None else score
+            return (usual or 0.0) if score is None else score
 
         judged: Counter[float] = Counter()
         for graded, cases in tally.items():
             judged[fsum(map(value, graded.trials)) / len(graded.trials)] += cases
         pairs = [(self._consensus(one), value(one.trials[0])) for one in drawn]
         share = agreement.corrected(pairs, judged)
+        own = usual if self._numeric else _overall(tally, self._pass_share)
         return Corrected(
             score=rounded(10 * share.value, 10 * share.low, 10 * share.high),
-            uncorrected=round(10 * usual, 10) if known else None,
+            uncorrected=None if own is None else round(10 * own, 10),
+            scaled=self._numeric,
             labels=len(drawn),
             cases=len(results),
             people=self._people(drawn),
@@ -162,6 +161,10 @@ class Calibrator:
     def _score(self, trials: Iterable[Trial]) -> float | None:
         scores = (self._subject.of(trial).score for trial in trials)
         return mean([score for score in scores if score is not None])
+
+    def _pass_share(self, trials: Iterable[Trial]) -> float | None:
+        outcomes = (self._subject.of(trial).outcome for trial in trials)
+        return mean([float(one == "pass") for one in outcomes if one in ("pass", "fail")])
 
     def _people(self, labelled: Iterable[Labelled]) -> People | None:
         if not (shared := [one.ratings for one in labelled if len(one.ratings) > 1]):
@@ -191,6 +194,14 @@ def supersedes(new: Agreement, old: Agreement) -> bool:
         return True
     rates = ((new.false_pass, old.false_pass), (new.false_fail, old.false_fail))
     return any(now and was and now.low > was.high for now, was in rates)
+
+
+def _overall(
+    tally: Mapping[Graded, int], of: Callable[[Sequence[Trial]], float | None]
+) -> float | None:
+    values = [(of(graded.trials), cases) for graded, cases in tally.items()]
+    known = [(value, cases) for value, cases in values if value is not None]
+    return moments(known)[1] if known else None
 
 
 def _error_rate(compared: Iterable[Compared]) -> tuple[Estimate | None, int]:

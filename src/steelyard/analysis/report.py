@@ -142,6 +142,8 @@ class Corrected(Struct, frozen=True, kw_only=True):
 
     score: Estimate
     uncorrected: float | None
+    scaled: bool
+    """The labels are scores. Otherwise both figures are ten times a pass rate."""
     labels: int
     cases: int
     people: People | None

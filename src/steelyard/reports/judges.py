@@ -8,7 +8,7 @@ from steelyard.analysis.subjects import called
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.policy import ENOUGH_LABELS
 from steelyard.reports.blocks import Block, Room, Section, Text, Tone, table
-from steelyard.reports.phrases import UNKNOWN, cut, interval, mean, points
+from steelyard.reports.phrases import UNKNOWN, cut, interval, mean, points, rate
 
 _TONES: dict[str, Tone] = {
     "wrong": "bad",
@@ -109,11 +109,12 @@ def slices(
 def corrected(found: Corrected) -> Text:
     weak = found.people and found.people.weak
     doubt = "The people disagree among themselves, so this says little. " if weak else ""
+    passing = "" if found.scaled else f" So people would pass {rate(found.score.value / 10)}."
     return Text(
         f"{doubt}The human-corrected score is {mean(found.score, 10)} (95% interval"
         f" {interval(found.score, 10).text}), from people's labels on {found.labels:,} of"
-        f" {counted(found.cases, 'case')} drawn at random. Uncorrected, it is"
-        f" {points(found.uncorrected)}.",
+        f" {counted(found.cases, 'case')} drawn at random.{passing} By the"
+        f" {'scores' if found.scaled else 'verdicts'} alone, it is {points(found.uncorrected)}.",
         "warn" if weak else "plain",
     )
 
@@ -145,9 +146,11 @@ def _name(found: Calibration | Probe, room: Room) -> str:
     return called(cut(found.evaluator, room.text))
 
 
-def _rate(rate: Estimate | None) -> str:
-    return f"{mean(rate, 1)} (95% interval {interval(rate, 1).text})" if rate else UNKNOWN
+def _rate(errors: Estimate | None) -> str:
+    return f"{mean(errors, 1)} (95% interval {interval(errors, 1).text})" if errors else UNKNOWN
 
 
-def _short(rate: Estimate | None, cases: int) -> Text:
-    return Text(f"{mean(rate, 1)} of {cases:,} ({interval(rate, 1).text})" if rate else UNKNOWN)
+def _short(errors: Estimate | None, cases: int) -> Text:
+    return Text(
+        f"{mean(errors, 1)} of {cases:,} ({interval(errors, 1).text})" if errors else UNKNOWN
+    )
