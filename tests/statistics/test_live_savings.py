@@ -1,0 +1,44 @@
+"""Early stopping through the real runner, with every call counted at the models' server."""
+
+import pytest
+from live_world import live_gate
+
+SEEDS = range(3)
+DROPS = 0, 0.1
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """For each drop and seed: an early stop, and a full five-repeat run on the same outputs."""
+    found = {drop: [] for drop in DROPS}
+    for seed in SEEDS:
+        home = tmp_path_factory.mktemp("live")
+        with (
+            live_gate(home / "early", seed) as early,
+            live_gate(home / "full", seed, served=False, repeats=5) as full,
+        ):
+            for drop in DROPS:
+                found[drop].append((*early(drop, early_stop=True), *full(drop, concurrency=64)))
+    return found
+
+
+COSTLY = pytest.mark.xfail(strict=True, reason="an early BLOCK judges the baseline again in full")
+
+
+@pytest.mark.parametrize("drop", [0, pytest.param(0.1, marks=COSTLY)])
+def test_the_same_decision_for_a_quarter_of_the_calls(runs, drop):
+    reports, calls, full_reports, full_calls = zip(*runs[drop], strict=True)
+    for report, full in zip(reports, full_reports, strict=True):
+        assert report.decision == full.decision
+        assert (report.decision == "BLOCK") == bool(drop)
+        assert report.comparison.attribution.causes == ["target"] * bool(drop)
+        assert report.not_run and not full.not_run
+    assert 4 * sum(calls) <= sum(full_calls)
+
+
+def test_an_early_block_is_withdrawn_if_the_judge_has_drifted(tmp_path):
+    with live_gate(tmp_path, 0, criticals=0, served=False, repeats="auto") as run:
+        report, _ = run(drift=0.15, early_stop=True)
+    found = report.comparison.attribution
+    assert (report.decision, report.not_run) == ("PASS", 0)
+    assert (found.causes, found.silent_drift) == (["judge"], True)
