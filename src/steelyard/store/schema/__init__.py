@@ -4,6 +4,6 @@
 Statements end in a semicolon, which may stand nowhere else.
 """
 
-from steelyard.store.schema import calibration, datasets, runs
+from steelyard.store.schema import calibration, datasets, insights, runs
 
-MIGRATIONS = (runs.TABLES + datasets.TABLES + calibration.TABLES,)
+MIGRATIONS = (runs.TABLES + datasets.TABLES + calibration.TABLES + insights.TABLES,)

@@ -1,0 +1,35 @@
+"""Analyses, explanations and drift readings, each stored beside its run."""
+
+from typing import Literal, TypeVar
+
+import msgspec
+
+from steelyard.store.cases import encode
+from steelyard.store.database import Database
+from steelyard.store.runs import RunInfo
+
+T = TypeVar("T")
+Kind = Literal["analysis", "explanation", "drift"]
+
+
+def add(db: Database, run: RunInfo, kind: Kind, subject: str, body: object, by: str = "") -> None:
+    row = (run.key, kind, subject, by, encode(body))
+    db.insert("insights (run, kind, subject, maker, body)", [row])
+
+
+def find(
+    db: Database, run: RunInfo, kind: Kind, subject: str, type: type[T], by: str | None = None
+) -> T | None:
+    """The latest, by any maker unless one is named."""
+    sql = """
+        SELECT body FROM insights WHERE run = ? AND kind = ? AND subject = ?
+        AND maker = coalesce(?, maker) ORDER BY key DESC LIMIT 1
+    """
+    rows = db.query(sql, [run.key, kind, subject, by])
+    return msgspec.json.decode(rows[0][0], type=type) if rows else None
+
+
+def endings(db: Database, run: RunInfo) -> int:
+    """How often the run has ended. Resuming it outdates what was worked out before."""
+    sql = "SELECT count(*) FROM decisions WHERE run = ? AND own = 1"
+    return int(db.query(sql, [run.key])[0][0])
