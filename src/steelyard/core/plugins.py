@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
+from steelyard.core.briefing import Briefing, Explanation
 from steelyard.core.values import Abstain, Case, Output, Score
 from steelyard.core.views import CaseView, Check, Table
 
@@ -164,6 +165,14 @@ class Evaluator(Plugin, kw_only=True):
     def reads(self) -> set[str]:
         """The metadata columns that the verdict rests on. Editing one changes the case."""
         return set()
+
+
+class Analyst(Plugin):
+    """Says why some outputs fell short, and what to change. It has no part in any decision."""
+
+    async def __call__(self, briefing: Briefing) -> Explanation:
+        """`Stop` ends the asking; any other exception leaves this one unexplained."""
+        raise NotImplementedError
 
 
 class Conclusion(Struct, frozen=True, kw_only=True):
