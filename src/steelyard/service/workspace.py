@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from steelyard.service.datasets.golden import Golden
     from steelyard.service.datasets.groups import Groups
     from steelyard.service.datasets.holdouts import Holdouts
+    from steelyard.service.insights import Insights
     from steelyard.service.judges import Judges
 
 
@@ -100,6 +101,13 @@ class Workspace:
         from steelyard.service.judges import Judges
 
         return Judges(self)
+
+    @property
+    def insights(self) -> "Insights":
+        """What runs say beyond their decisions: causes, histories, trends and drift."""
+        from steelyard.service.insights import Insights
+
+        return Insights(self)
 
     @property
     def datasets(self) -> "Datasets":

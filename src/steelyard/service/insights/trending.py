@@ -1,0 +1,137 @@
+"""An experiment's trend from its stored reports, and each run's drift from its baseline."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+import msgspec
+
+from steelyard.analysis import drift, trends
+from steelyard.analysis.drift import Outputs, Reference
+from steelyard.analysis.report import Report
+from steelyard.analysis.trends import Alert, Level, Point, Reading, Trend
+from steelyard.analysis.wording import counted, listed
+from steelyard.core.errors import BadInput
+from steelyard.core.records import Manifest
+from steelyard.core.values import digest
+from steelyard.engine import sides
+from steelyard.engine.manifest import differences
+from steelyard.service.access import Actor
+from steelyard.service.sight import Sight
+from steelyard.store import insights, runs
+from steelyard.store.database import Database
+from steelyard.store.runs import RunInfo
+
+
+def trend(
+    db: Database, actor: Actor, every: Sequence[RunInfo], label: str | None, limit: int
+) -> Trend:
+    experiment = every[0].experiment
+    whole = [info for info in every if _is_whole(info)]
+    if not whole:
+        raise BadInput(f'"{experiment}" has no full run that is valid. Make or finish one.')
+    first = max(0, len(whole) - limit)
+    starts = [at for at, info in enumerate(whole) if info.approved or at == 0]
+    alerts: list[Alert] = []
+    notes: list[str] = []
+    for start, end in pairwise([*starts, len(whole)]):
+        if end > first:
+            readings = list(_Stretch(db, whole[start], whole[start + 1 : end]).readings())
+            notes = list(readings[-1][1].notes) if readings else []
+            for alert in trends.alerts(whole[start].id, readings):
+                alert.ended = alert.ended or next((info.id for info in whole[end:]), None)
+                alerts.append(alert)
+    shown = {info.id for info in whole[first:]}
+    if left_out := len(every) - len(whole):
+        notes.append(f"Left out as unfinished, INVALID or smoke: {counted(left_out, 'run')}.")
+    for info in {info.snapshot: info for info in whole[first:]}.values():
+        Sight.of_run(db, actor, info, None).count(db, "totals", f"the trend of {experiment}")
+    return Trend(
+        experiment=experiment,
+        label=label,
+        baseline=whole[starts[-1]].id,
+        approved=whole[starts[-1]].approved,
+        points=list(_points(db, whole[max(0, first - 1) :]))[-limit:],
+        alerts=[alert for alert in alerts if alert.ended is None or alert.ended in shown],
+        notes=notes,
+    )
+
+
+def _is_whole(info: RunInfo) -> bool:
+    return bool(info.brief and info.brief.decision != "INVALID" and info.brief.scope == "full")
+
+
+def _report(db: Database, info: RunInfo) -> Report:
+    return msgspec.json.decode(runs.ending(db, info)[0], type=Report)
+
+
+def _points(db: Database, infos: Sequence[RunInfo]) -> Iterator[Point]:
+    """Only figures, which anyone may see of a release set."""
+    before: Manifest | None = None
+    for info in infos:
+        report = _report(db, info)
+        yield Point(
+            report.pass_rate,
+            report.score,
+            run=info.id,
+            created=info.created,
+            label=info.label,
+            decision=report.decision,
+            approved=info.approved,
+            changes=_changes(before, report.manifest) if before else [],
+            slices={name: Level(one.pass_rate, one.score) for name, one in report.slices.items()},
+            evaluators={n: Level(one.pass_rate, one.score) for n, one in report.evaluators.items()},
+        )
+        before = report.manifest
+
+
+def _changes(old: Manifest, new: Manifest) -> list[str]:
+    return differences(old, new) + (["the policy"] if old.policy != new.policy else [])
+
+
+class _Stretch:
+    """A baseline and the runs that are held against it. No case is read for a stored reading."""
+
+    def __init__(self, db: Database, baseline: RunInfo, later: Sequence[RunInfo]) -> None:
+        self._db, self._baseline, self._later = db, baseline, later
+        self._aligned = lru_cache(drift.WINDOWS[-1])(self._align)
+
+    def readings(self) -> Iterator[tuple[str, Reading]]:
+        """A whole run is never resumed, so its id stands for its results."""
+        for at, info in enumerate(self._later):
+            recent = self._later[max(0, at + 1 - drift.WINDOWS[-1]) : at + 1]
+            subject = digest((drift.VERSION, [one.id for one in (self._baseline, *recent)]))
+            if not (reading := insights.find(self._db, info, "drift", subject, Reading)):
+                reading = self._read(recent)
+                insights.add(self._db, info, "drift", subject, reading)
+            yield info.id, reading
+
+    @cached_property
+    def _report(self) -> Report:
+        return _report(self._db, self._baseline)
+
+    @cached_property
+    def _reference(self) -> Reference:
+        """The tolerance is the baseline's too, so that loosening it later hides no slide."""
+        run = runs.load(self._db, self._baseline)
+        results = sides.results(self._db, run, run.positions)
+        return Reference(results, run.manifest.evaluators, self._report.policy.tolerance)
+
+    def _align(self, info: RunInfo) -> tuple[list[Outputs], Manifest]:
+        run = runs.load(self._db, info)
+        results = sides.results(self._db, run, run.positions)
+        return self._reference.align(results, run.manifest.evaluators), run.manifest
+
+    def _read(self, recent: Sequence[RunInfo]) -> Reading:
+        aligned = [self._aligned(info) for info in recent]
+        (latest, manifest), notes = aligned[-1], []
+        shared, cases = self._reference.shared(latest), manifest.dataset.cases
+        if shared < cases:
+            notes.append(
+                f"Drift is watched on {shared:,} of the latest run's {counted(cases, 'case')}: the"
+                " rest are new, changed or without a verdict. Approve a run to watch its cases."
+            )
+        if small := dict.fromkeys(map(trends.called, self._reference.too_small(manifest.trials))):
+            notes.append(f"Too few cases ever to raise an alert: {listed(list(small))}.")
+        lows = self._reference.lows([outputs for outputs, _ in aligned])
+        return Reading(lows, differences(self._report.manifest, manifest), notes)
