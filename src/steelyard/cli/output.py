@@ -14,11 +14,12 @@ import click
 import msgspec
 
 from steelyard.cli.progress import progress_bar
+from steelyard.core.errors import BadInput
 from steelyard.engine.job import Progress
 from steelyard.reports import terminal
 from steelyard.service.files import replacing
 from steelyard.service.pending import Interrupted
-from steelyard.service.run import Format, Run
+from steelyard.service.run import EXIT_CODES, Format, Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 FILE_FORMATS: dict[Format, str] = {
@@ -26,6 +27,8 @@ FILE_FORMATS: dict[Format, str] = {
     "junit": "JUnit XML",
     "html": "one self-contained page",
 }
+
+_INPUTS = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".gz", ".py", ".run")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 
@@ -42,13 +45,19 @@ def deliver(
     work: Callable[[Progress | None], Run], as_json: bool, **files: Path | None
 ) -> NoReturn:
     """Do the work, print and write its reports, and exit with its decision."""
+    for path in filter(None, files.values()):
+        if path.suffix.lower() in _INPUTS and path.is_file():
+            raise BadInput(f"{path} looks like an input, and a report would replace it.")
+    whole_process = click.get_current_context().obj
+    if whole_process:
+        _forbid_deciding_exits()
     with ExitStack() as stack:
         opened = {
             format: stack.enter_context(replacing(path))
             for format in FILE_FORMATS
             if (path := files[format])
         }
-        stdout = stack.enter_context(stdout_kept_clean(for_good=click.get_current_context().obj))
+        stdout = stack.enter_context(stdout_kept_clean(for_good=whole_process))
         try:
             with _stopped_by_signals(), progress_bar() as progress:
                 run = work(progress)
@@ -110,6 +119,17 @@ def stdout_kept_clean(*, for_good: bool = False) -> Iterator[TextIO]:
                 os.dup2(saved, 1)
                 sys.stdout = python
             os.close(saved)
+
+
+def _forbid_deciding_exits() -> None:
+    """A user's function that calls `os._exit(0)` must not look like a PASS to CI."""
+    leave, pid = os._exit, os.getpid()
+
+    def invalid(status: int) -> NoReturn:
+        decides = status % 256 in EXIT_CODES.values() and os.getpid() == pid
+        leave(EXIT_CODES["INVALID"] if decides else status)
+
+    os._exit = invalid
 
 
 @contextmanager

@@ -2,10 +2,16 @@
 
 import inspect
 import re
+import sys
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import date, time, timedelta
+from enum import Enum
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from numbers import Number
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from steelyard.clients.modules import is_local, source_hash
@@ -62,7 +68,9 @@ class _Description:
         return self._object(value, depth)
 
     def _object(self, value: Any, depth: int) -> Any:
-        """An object or a class. Of a library's, only the name counts."""
+        """An object or a class. Of a library's, only the name counts, unless it is just data."""
+        if isinstance(value, Number | Enum | PurePath | date | time | timedelta | range):
+            return ascii(value)
         kind = value if isinstance(value, type) else type(value)
         members = {
             name: getattr(member, "__func__", member)
@@ -75,7 +83,9 @@ class _Description:
             for member in members.values()
             if isinstance(member, FunctionType) and is_local(member.__code__.co_filename)
         ]
-        if not methods:
+        if isinstance(value, SimpleNamespace | Namespace):
+            return self.of(vars(value), depth)
+        if not methods and not _is_own(kind):
             return (value if inspect.isroutine(value) else kind).__qualname__
         if value is not kind:
             members |= getattr(value, "__dict__", {})
@@ -88,6 +98,12 @@ class _Description:
                 for name, declared in _CHANGED.findall(inspect.getsource(user.__code__)):
                     changed.update(re.findall(r"\w+", name or declared))
         return {name: self.of(values[name], depth) for name in values if name not in changed}
+
+
+def _is_own(kind: type) -> bool:
+    """A class of the user's, such as one that only holds settings."""
+    module = sys.modules.get(kind.__module__)
+    return kind.__module__ == "__main__" or bool(module and _local_file(module))
 
 
 def _local_file(module: ModuleType) -> str | None:

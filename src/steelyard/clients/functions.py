@@ -91,7 +91,7 @@ class Function:
             place = f" at {self._place(code.co_filename, code.co_firstlineno)}" if code else ""
             raise BadInput(
                 f"{self.name}{signature}{place} cannot be called: {error}."
-                f" Write it as {self.name}({', '.join(parameters)}).",
+                f" Write it as {self.name}({', '.join([*parameters, *[optional] * wants])}).",
                 "function",
             ) from None
         return wants

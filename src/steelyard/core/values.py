@@ -98,6 +98,16 @@ class Output(Struct, frozen=True, omit_defaults=True, gc=False):
     def text(self) -> str:
         return as_text(self.value)
 
+    def __eq__(self, other: object) -> bool:
+        # In an evaluator, `output != "no"` would otherwise be true of every output.
+        if isinstance(other, str | int | float | list | dict):
+            raise TypeError("compare output.text or output.value, not the output itself")
+        astuple = msgspec.structs.astuple
+        return isinstance(other, Output) and astuple(self) == astuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
 
 Severity = Literal["critical", "major", "minor"]
 """Following it breaks or harms; it is wrong or misleading; it is incomplete or untidy."""

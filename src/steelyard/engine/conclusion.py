@@ -26,7 +26,6 @@ from steelyard.core.values import canonical, digest
 from steelyard.core.views import Check, Highlight
 from steelyard.engine.attachments import collect
 from steelyard.engine.kit import Kit
-from steelyard.engine.replays import CACHED, REUSED
 from steelyard.engine.secrets import Secrets
 from steelyard.engine.sides import fresh_trials
 from steelyard.engine.spending import spent
@@ -36,6 +35,7 @@ from steelyard.spec.experiment import Experiment
 from steelyard.store import attachments, runs
 from steelyard.store.cases import all_cases, encode
 from steelyard.store.database import Database
+from steelyard.store.evidence import CACHED, REUSED
 from steelyard.store.runs import Brief, StoredRun
 
 HIGHLIGHTS_OF_A_KIND = 10

@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from steelyard.core.plugins import Recording, Target
 from steelyard.core.records import DatasetVersion, Manifest, Rule, TargetVersion
 from steelyard.core.values import digest
 from steelyard.spec.experiment import Spec, plain
+from steelyard.spec.origin import Origin
 from steelyard.spec.parts import Part
 from steelyard.store.runs import now
 
@@ -52,21 +54,34 @@ def target_version(part: Part[Target | Recording], git: dict[str, Any] | None) -
     )
 
 
-def git_state(folder: Path) -> dict[str, Any] | None:
+def git_state(origin: Origin) -> dict[str, Any] | None:
+    """The commit, and a hash of the uncommitted edits to tracked files but the experiment's own."""
+    folder = origin.folder
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         return None
-    if not (git := shutil.which("git")):
+    if not (program := shutil.which("git")):
         return None
-    described = subprocess.run(
-        [git, "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"],
-        cwd=folder,
-        env={**os.environ, "GIT_OPTIONAL_LOCKS": "0"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
-    commit, _, dirty = described.stdout.strip().partition("-")
-    return {"commit": commit, "dirty": bool(dirty)} if commit else None
+
+    def git(*arguments: str) -> bytes:
+        return subprocess.run(
+            [program, *arguments],
+            cwd=folder,
+            env={**os.environ, "GIT_OPTIONAL_LOCKS": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        ).stdout
+
+    described = git("describe", "--always", "--dirty", "--abbrev=64", "--exclude=*")
+    commit, _, dirty = described.decode().strip().partition("-")
+    if not dirty:
+        return {"commit": commit, "dirty": False} if commit else None
+    own = [f":(exclude,literal){Path(origin.name).name}"] if origin.name else []
+    edits = git("diff", "--no-ext-diff", "--no-textconv", "--full-index", "HEAD", "--", ":/", *own)
+    return {
+        "commit": commit,
+        "dirty": True,
+        "edits": sha256(edits).hexdigest()[:16] if edits else None,
+    }
 
 
 def differences(old: Manifest, new: Manifest) -> list[str]:
@@ -74,6 +89,8 @@ def differences(old: Manifest, new: Manifest) -> list[str]:
     changes = {
         "the dataset": old.dataset.hash != new.dataset.hash,
         "the target": old.target != new.target,
+        "the uncommitted code": not new.target.recorded
+        and (old.git or {}).get("edits") != (new.git or {}).get("edits"),
         "the number of trials": old.trials != new.trials,
         "baseline_target": old.experiment.get("baseline_target")
         != new.experiment.get("baseline_target"),

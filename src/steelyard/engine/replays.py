@@ -18,9 +18,6 @@ from steelyard.store.cases import encode
 from steelyard.store.database import Database
 from steelyard.store.writer import Writer
 
-CACHED, REUSED = "cached", "reused"
-"""How a replay is booked among a run's calls. Only the cache makes it a smoke run."""
-
 
 class Replays:
     def __init__(self, db: Database, writer: Writer, secrets: Secrets, *, cache: bool) -> None:

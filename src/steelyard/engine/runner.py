@@ -18,11 +18,11 @@ from steelyard.core.taxonomy import EVALUATION_ERROR
 from steelyard.core.values import Case, Finding, Output, Usage
 from steelyard.engine.host import TAB, RunHost
 from steelyard.engine.judging import Grader, describe
-from steelyard.engine.replays import CACHED, REUSED, Replays
+from steelyard.engine.replays import Replays
 from steelyard.store import evidence
 from steelyard.store.cases import decode_case, encode
 from steelyard.store.database import Database
-from steelyard.store.evidence import CALLS, JUDGMENTS, OUTPUTS, Arm
+from steelyard.store.evidence import CACHED, CALLS, JUDGMENTS, OUTPUTS, REUSED, Arm
 from steelyard.store.runs import StoredRun
 from steelyard.store.writer import Writer
 

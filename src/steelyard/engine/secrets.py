@@ -59,6 +59,8 @@ class Secrets:
     def scrub_value(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.scrub(value)
+        if isinstance(value, int) and str(value) in self._names:
+            return self.scrub(str(value))
         if isinstance(value, dict):
             return {self.scrub_value(key): self.scrub_value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):

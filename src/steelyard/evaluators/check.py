@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -15,6 +16,7 @@ from steelyard.formats.templates import EVALUATOR_NAMES, Template, evaluator_var
 
 T = TypeVar("T")
 
+_ITSELF = re.compile(r"\s*\{\{\s*output\s*\}\}\s*")
 _ESCAPES = re.compile(r"(?:\\(?:u....|.))+")
 
 
@@ -35,6 +37,8 @@ class Option(Generic[T]):
         self._name, self._read = name, read
         self._template = None if source is UNSET else Template(source, EVALUATOR_NAMES, name)
         self.needs_output = self._template is not None and self._template.needs_output
+        if isinstance(source, str) and _ITSELF.fullmatch(source):
+            raise BadInput("this compares the output with itself, so it cannot fail.", name)
         self._constant: tuple[T] | None = None
         if self._template and not self._template.paths:
             self._constant = (self._checked(self._template.render({})),)
@@ -124,6 +128,14 @@ class PartCheck(Check, kw_only=True):
     def text(self, output: Output) -> str:
         value = self.part(output) if self._path else output.value
         return value if type(value) is str else readable(value)
+
+    def readings(self, output: Output) -> tuple[str, ...]:
+        """The text and, if it is JSON with escapes, what it says: either may hold a match."""
+        text = self.text(output)
+        if "\\" in text and text.lstrip()[:1] in '{["':
+            with suppress(Malformed):
+                return text, readable(parsed(text))
+        return (text,)
 
 
 def readable(value: Any) -> str:

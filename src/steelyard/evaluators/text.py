@@ -95,7 +95,7 @@ class Contains(PartCheck, kw_only=True):
         return needles
 
     def score(self, case: Case, output: Output) -> Score:
-        text = folded(self.text(output), self.ignore_case)
+        text = folded("\0".join(self.readings(output)), self.ignore_case)
         found = missing = ""
         for needle, shown in self._needles(case, output):
             if needle in text:
@@ -159,8 +159,10 @@ class Regex(PartCheck, kw_only=True):
     def score(self, case: Case, output: Output) -> Score:
         pattern, matches, no_match = self._pattern(case, output)
         try:
-            text = folded(self.text(output), False)
-            match = pattern.search(text, timeout=self._timeout, concurrent=False)
+            for text in self.readings(output):
+                match = pattern.search(folded(text, False), timeout=self._timeout, concurrent=False)
+                if match:
+                    break
         except TimeoutError:
             raise CallError(
                 f"/{pattern.pattern}/ took over {self._timeout:g} s on this output."

@@ -136,7 +136,7 @@ def _draft(
         _check_policy(spec, kit, inspection)
         notes += binding.notes(spec.experiment, options.baseline is not None)
         trials = _trials(spec.experiment.trials, kit.target.plugin, notes)
-        git = manifest.git_state(spec.origin.folder)
+        git = manifest.git_state(spec.origin)
         dataset = DatasetVersion(_dataset_name(sources), snapshot.hash, snapshot.size)
         target = manifest.target_version(kit.target, git)
         kit = _Bound.of(kit, binding.facts())

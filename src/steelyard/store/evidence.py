@@ -19,6 +19,9 @@ JUDGMENTS = "judgments (run, arm, position, trial, body)"
 CALLS = "calls (run, side, requests, latency, input_tokens, output_tokens, cost)"
 REPLAYS = "replays (hash, body)"
 
+CACHED, REUSED = "cached", "reused"
+"""How a replay is booked among a run's calls. Only the cache makes it a smoke run."""
+
 decode_output = msgspec.json.Decoder(Output).decode
 decode_judgments = msgspec.json.Decoder(list[Judgment]).decode
 decode_marks = msgspec.json.Decoder(tuple[Mark, ...]).decode
@@ -90,6 +93,9 @@ def copy(db: Database, source: RunInfo, to: RunInfo, *, judgments: bool) -> None
     for into, table, order in tables[: 1 + judgments]:
         select = f"SELECT CAST(? AS BIGINT), arm, position, trial, body FROM {table} WHERE run = ?"
         db.query(f"INSERT INTO {into} {select} ORDER BY {order}", [to.key, source.key])
+    # Outputs from the cache are no fresher for being judged again, so that goes on record too.
+    cached = "SELECT CAST(? AS BIGINT), side, 0 FROM calls WHERE run = ? AND side = ?"
+    db.query(f"INSERT INTO calls (run, side, requests) {cached}", [to.key, source.key, CACHED])
 
 
 def calls(db: Database, run: RunInfo) -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """A file of recorded outputs, spooled to disk. Only its ids stay in memory."""
 
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -37,6 +38,8 @@ class OutputsFile:
         weakref.finalize(self, self._spool.close)
         self._latest: dict[str, int] = {}
         """Where each id's last record starts; negated once a case has asked for it."""
+        self._numbers: Counter[int] = Counter()
+        """How many rows have each trial number."""
         self._load(where)
 
     def trials(self, id: str) -> list[Output | None]:
@@ -49,16 +52,24 @@ class OutputsFile:
             self._spool.seek(at)
             at, line, trial, output = _decode(self._spool.readline())
             records.append((trial, line, output))
-        if len(records) == 1:
+        if len(records) == 1 and trial is None:
             return [output]
         records.reverse()
         if any(trial is not None for trial, _, _ in records):
             self._check_numbers(id, records)
             records.sort(key=lambda record: record[0] or 0)
+            # A trial that others have and this id skipped is missing, not merely fewer.
+            return [output for _, _, output in records] + self._skipped(records)
         return [output for _, _, output in records]
 
     def unasked(self) -> Iterator[str]:
         return (id for id, at in self._latest.items() if at > 0)
+
+    def _skipped(self, records: list[tuple[Any, int, Any]]) -> list[None]:
+        own = {trial for trial, _, _ in records}
+        # Where no number is used twice they count the rows, and not each id's trials.
+        numbered = len(self._numbers) < self._numbers.total()
+        return [None for n in self._numbers if n < max(own) and n not in own] if numbered else []
 
     def _check_numbers(self, id: str, records: list[tuple[int | None, int, Any]]) -> None:
         lines: dict[int, int] = {}
@@ -91,6 +102,8 @@ class OutputsFile:
                 id, trial, output = self._read(row, keys)
             except BadInput as error:
                 raise self.file.refuse(error, line) from None
+            if trial is not None and len(self._numbers) <= 1000:
+                self._numbers[trial] += 1
             record = _encode((self._latest.get(id, 0), line, trial, output)) + b"\n"
             self._latest[id] = at
             at += self._spool.write(record)

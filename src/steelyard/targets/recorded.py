@@ -55,7 +55,7 @@ class Recorded(Recording):
     def check(self, case: Case) -> None:
         self._cases += 1
         rows = self._file.trials(case.id) if self._file else self.outputs(case)
-        if given := len(rows) - rows.count(None):
+        if given := len(rows) - (rows.count(None) if self._file else 0):
             self._answered += 1
             self._gaps += given < len(rows)
             self._counts.add(len(rows))
