@@ -87,8 +87,10 @@ def read(
 ) -> Collection[int]:
     """Returns the line of each case, where there is one source."""
     seen: dict[str, int] = {}  # one number for the source and the line, to keep a million small
+    scrub, see, add = secrets.scrub_json, inspection.see, snapshot.add
     for number, part in enumerate(sources):
         before, source = snapshot.size, part.plugin
+        base = number << _LINE_BITS
         for line, case in inspection.cases_of(part):
             if case.id in seen:
                 which, first = divmod(seen[case.id], 1 << _LINE_BITS)
@@ -97,15 +99,15 @@ def read(
                     f" {sources[which].plugin.place(first)}. Give each case its own id; one with"
                     " none gets it from its input and context."
                 )
-            seen[case.id] = number << _LINE_BITS | line
+            seen[case.id] = base + line
             body = case_body(case)
-            if (clean := secrets.scrub_json(body)) is not body:
+            if (clean := scrub(body)) is not body:
                 case, body = decode_case(clean), clean
             try:
-                inspection.see(case)
+                see(case)
             except BadInput as error:
                 raise BadInput(f"{error} The case is at {source.place(line)}.") from None
-            snapshot.add(case, body)
+            add(case, body)
         if snapshot.size == before:
             raise BadInput(f"{source.place(1)}: there are no cases, so there is nothing to judge.")
     return seen.values()

@@ -8,12 +8,17 @@ from steelyard.core.values import as_text
 from steelyard.engine.host import RunHost
 from steelyard.service.access import Actor, Forbidden
 from steelyard.spec.experiment import Spec, plain
+from steelyard.spec.registry import available
 
-_CODE = ("python", "command")
+_HARMLESS = """
+    chat http recorded abstention contains cost equals evidence golden json json_path json_schema
+    judge latency length number regex retrieval review_routing tool_calls
+"""
+"""The types that are known to run no code. Any other, an outside one too, takes an admin."""
 
 
 class FencedHost(RunHost):
-    """Plugins find files and secrets through their host, so this holds for outside ones too."""
+    """Plugins find files and secrets through their host, so no option needs to be listed."""
 
     def __init__(self, spec: Spec, cache: Path, actor: Actor) -> None:
         self._actor = actor
@@ -25,9 +30,11 @@ class FencedHost(RunHost):
             self.refuse("run a scenario")
         if experiment.secrets:
             self.refuse("name a secret")
+        installed = [*available("target").names, *available("evaluator").names]
         for part in (experiment.target, experiment.baseline_target, *experiment.evaluators):
-            if (part.get("type") if isinstance(part, Mapping) else part) in _CODE:
-                self.refuse("run code on the server")
+            name = part.get("type") if isinstance(part, Mapping) else part
+            if name in installed and name not in _HARMLESS.split():
+                self.refuse(f'use "{name}", which could run code on the server')
         super().__init__(spec, cache)
         self.folder = self.cache = cast(Path, _NoFolder(self))
 

@@ -66,8 +66,11 @@ class Run:
     @cached_property
     def report(self) -> Report:
         """For a release set that is closed to the actor, only totals, slices and the decision."""
-        if not self._sight.closed and (named := [one.id for one in self._report.highlights]):
-            self._show("the report", named)
+        named = [one.id for one in self._report.highlights]
+        if against := self._report.comparison:
+            named += [*against.critical_regressions, *against.new, *against.changed, *against.gone]
+        if named and not self._sight.closed:
+            self._show("the report", list(dict.fromkeys(named)))
         return self._report
 
     @property

@@ -52,6 +52,7 @@ _REWORDED = {
     "missing_results": "Some cases have no complete result.",
     "evaluator_errors": "An evaluator could not judge some outputs.",
     "policy.forbid": "A failure class that the policy forbids was found.",
+    "policy.calibration": "An evaluator is not calibrated as the policy asks.",
     "stopped": "The run stopped before its end. --resume goes on from there.",
 }
 

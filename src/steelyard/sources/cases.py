@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 from unicodedata import normalize
@@ -60,17 +61,20 @@ class Cases:
     ) -> Iterator[tuple[int, Case]]:
         """`cells` are a table's text columns, where an empty value means that there is none."""
         plans: dict[tuple[str, ...], Callable[[Row], Case | None]] = {}
-        as_given = self._maker(list(SYNONYMS), None)
+        usual = as_given = self._maker(list(SYNONYMS), None)
+        last = None
         for line, row in rows:
             try:
-                if isinstance(row, Case):  # nothing checked its fields when it was made
+                if type(row) is not dict and isinstance(row, Case):  # its fields are unchecked
                     plan, row = as_given, asdict(row)
-                elif (keys := tuple(row)) in plans:
-                    plan = plans[keys]
+                elif (keys := tuple(row)) == last:
+                    plan = usual
+                elif keys in plans:
+                    plan = usual = plans[last := keys]
                 else:
                     if len(plans) >= _MAX_PLANS:
                         plans.clear()
-                    plan = plans[keys] = self._plan(row, cells)
+                    plan = usual = plans[last := keys] = self._plan(row, cells)
                 case = plan(row)
             except BadInput as error:
                 raise BadInput(f"{place(line)}: {error}") from None
@@ -94,8 +98,10 @@ class Cases:
                 raise BadInput(f"{excerpt(key)} is expected, so the target may not be shown it.")
         tidy = None
         keys: list[Any] = [next(iter(found.get(field, {}).values()), None) for field in SYNONYMS]
-        if cells or self._joined or len(used) > len(set(used)):
-            tidy, keys = _tidier(found, self._joined, cells), list(range(len(SYNONYMS)))
+        if self._joined or len(used) > len(set(used)):
+            tidy, keys = _mover(found, self._joined, cells), list(range(len(SYNONYMS)))
+        elif cells:
+            tidy = _tidier(found, cells)
         return self._maker(keys, tidy)
 
     def _maker(
@@ -131,7 +137,8 @@ class Cases:
     def _slice(self, value: Any) -> str | list[str] | None:
         items = value if isinstance(value, list) else [value]
         flat = (name for item in items for name in (item if isinstance(item, list) else [item]))
-        names = [name for name in dict.fromkeys(id_text(name, "slice") for name in flat) if name]
+        texts = (normalize("NFC", id_text(name, "slice")) for name in flat)
+        names = [name for name in dict.fromkeys(texts) if name]
         for name in names:
             if name in self._slices or len(self._slices) >= _MAX_SPELLINGS:
                 continue
@@ -145,10 +152,37 @@ class Cases:
         return names if len(names) > 1 else names[0] if names else None
 
 
-def _tidier(
+def _tidier(found: dict[str, dict[str, str]], cells: Collection[str]) -> Callable[[Row], None]:
+    """A first step for rows of cells."""
+    inputs = list(found["input"].values())
+    first = inputs[0]
+    readers = [
+        (key, read)
+        for field, names in found.items()
+        for key in names.values()
+        if key in cells and (read := _cell_reader(field, key))
+    ]
+
+    def tidy(row: Row) -> None:
+        if row[first] == "":
+            _refuse_heading(row, inputs, cells)
+        for key, read in readers:
+            row[key] = read(row[key])
+
+    return tidy
+
+
+def _refuse_heading(row: Row, inputs: list[str], cells: Collection[str]) -> None:
+    if all(key in cells and row[key] == "" for key in inputs):
+        filled = [value for value in row.values() if value != ""]
+        if len(filled) == 1:  # or a footnote
+            raise BadInput(f"this row has no input, only {excerpt(filled[0])}. Remove the row.")
+
+
+def _mover(
     found: dict[str, dict[str, str]], joined: Collection[str], cells: Collection[str]
 ) -> Callable[[Any], None]:
-    """A first step for rows of cells, and for columns that are joined or shared.
+    """A first step where columns are joined or shared.
 
     It moves each field to its index in `SYNONYMS`, a key that no column can have.
     """
@@ -161,10 +195,7 @@ def _tidier(
     ]
 
     def tidy(row: Any) -> None:
-        if row[inputs[0]] == "" and all(key in cells and row[key] == "" for key in inputs):
-            filled = [value for value in row.values() if value != ""]
-            if len(filled) == 1:  # a heading or a footnote
-                raise BadInput(f"this row has no input, only {excerpt(filled[0])}. Remove the row.")
+        _refuse_heading(row, inputs, cells)
         for slot, get in getters:
             row[slot] = get(row)
         for key in used:
@@ -197,7 +228,8 @@ def _cell_reader(field: str, key: str) -> Callable[[str], Any] | None:
     if field == "metadata":
         return lambda cell: parse(cell) if cell.lstrip().startswith("{") else cell or None
     if field == "slice":
-        return lambda cell: _slice_cell(cell.strip(), several=normal(key) == "slices")
+        several = normal(key) == "slices"
+        return lru_cache(256)(lambda cell: _slice_cell(cell.strip(), several))
     return None
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import IO
 
 from steelyard.core.errors import BadInput
@@ -17,6 +17,8 @@ from steelyard.sources.values import Row
 
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(\r\n|\r|\n)', re.IGNORECASE)
 _SAMPLE = 4 * MB
+_BLOCK = 1 << 14
+_OPEN_QUOTE = f"{ROW_TOO_LONG} Is a quote left open?"
 # No spreadsheet saves these, and plain ASCII can pass for them.
 _ESCAPED = ("utf-7", "hz", "iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr")
 
@@ -32,7 +34,7 @@ def read_delimited(file: DataFile, usual: str) -> Iterator[tuple[int, Row]]:
         if declared := _SEP_LINE.match(sample):
             stream.readline()
             delimiter, sample, skipped = delimiter or declared[1], sample[declared.end() :], 1
-        choices = [delimiter] if delimiter else [usual, ",", ";", "\t", "|"]
+        choices = [delimiter] if delimiter else list(dict.fromkeys(usual + ",;\t|"))
         fits = [(_fit(file, sample, skipped, choice), choice) for choice in choices]
         (*_, spaced), delimiter = max(fits, key=lambda fit: fit[0][:2])
         yield from read_table(file, _records(file, stream, skipped, delimiter, spaced))
@@ -67,20 +69,25 @@ def _fit(file: DataFile, sample: str, skipped: int, delimiter: str) -> tuple[boo
 def _records(
     file: DataFile, stream: IO[str], done: int, delimiter: str, spaced: bool, strict: bool = True
 ) -> Iterator[Record]:
-    skipped, room = done, MAX_ROW
+    skipped = done
 
-    def lines() -> Iterator[str]:
-        nonlocal room
-        while text := stream.readline(room + 1):
-            if (room := room - len(text)) < 0:
-                raise file.refuse(f"{ROW_TOO_LONG} Is a quote left open?", done + 1)
-            if "\0" in text:
-                message = "a NUL byte: the file is not text, or needs encoding: utf-16."
-                raise file.refuse(message, done + 1)
-            yield text
+    def blocks() -> Iterator[IO[str]]:
+        """Whole lines, checked many at a time. `room` is what is left for the row in hand."""
+        room, was = MAX_ROW, done
+        while text := stream.read(_BLOCK):
+            text += stream.readline(MAX_ROW + 1)
+            fits = len(text) <= room and "\0" not in text
+            for part in [text] if fits else io.StringIO(text, ""):
+                if "\0" in part:
+                    message = "a NUL byte: the file is not text, or needs encoding: utf-16."
+                    raise file.refuse(message, done + 1)
+                if len(part) > room:
+                    raise file.refuse(_OPEN_QUOTE, done + 1)
+                yield io.StringIO(part, "")
+                room, was = room - len(part) if done == was else MAX_ROW, done
 
     reader = csv.reader(
-        lines(),
+        chain.from_iterable(blocks()),
         delimiter=delimiter,
         quoting=csv.QUOTE_MINIMAL if file.layout.quotes else csv.QUOTE_NONE,
         skipinitialspace=spaced,
@@ -91,8 +98,10 @@ def _records(
             if len(cells) > MAX_COLUMNS:
                 raise file.refuse(f"more columns than the limit of {MAX_COLUMNS:,}.", done + 1)
             yield done + 1, cells
-            done, room = skipped + reader.line_num, MAX_ROW
+            done = skipped + reader.line_num
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise file.refuse(_OPEN_QUOTE, done + 1) from None
         problem = (
             "is never closed" if "end of data" in str(error) else "closes before its cell ends"
         )

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO, Any
 
@@ -18,7 +18,9 @@ from steelyard.sources.values import TOO_DEEP, Row, explain, not_a_row, parse
 MAX_YAML = 32 * MB
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_OPENING = re.compile(r'[ \t\r\n]*\{[ \t\r\n]*"[^"]{0,100}"')
 _CHUNK = 1 << 16
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -113,6 +115,7 @@ class _Scanner:
     def __init__(self, file: DataFile, stream: IO[str], line: int = 1) -> None:
         self._file, self._stream, self._line = file, stream, line
         self._buffer, self._at = "", 0
+        self._regular = True
 
     def peek(self) -> str:
         """The next character that is not a space. Empty at the end."""
@@ -134,7 +137,36 @@ class _Scanner:
                 raise self._file.refuse(f"not valid JSON: {problem}.", self._line)
             self._at += mark == ","
             yield line, row
+            if mark == "," and self._regular:
+                yield from self._many()
         self._at += 1
+
+    def _many(self) -> Iterable[tuple[int, Row]]:
+        """The next rows in one parse, up to the last place that looks like the start of one.
+
+        If that is no such place, or a row is at fault, the rest are taken one at a time.
+        """
+        at, buffer = self._at, self._buffer
+        opening = _OPENING.match(buffer, at)
+        end = buffer.rfind("}," + opening[0], at, at + _CHUNK) + 1 if opening else 0
+        if not end:
+            return ()
+        text = f"[{buffer[at:end]}]"
+        try:
+            rows = parse(text)
+        except BadInput:
+            rows = [None]
+        if set(map(type, rows)) != {dict}:
+            self._regular = False
+            return ()
+        lines = [self._line] * len(rows)
+        if "\n" in text:
+            data, line, start, after = text.encode(), self._line, 0, 0
+            for index, raw in enumerate(_split(data)):
+                line += data.count(b"\n", start, start := data.index(b"{", after))
+                lines[index], after = line, start + len(raw)
+        self._advance(end + 1)
+        return zip(lines, rows, strict=True)
 
     def value(self, limit: int) -> tuple[int, str, Any]:
         """The next value, with its line and its text."""

@@ -34,7 +34,7 @@ def read_parquet(file: DataFile) -> Iterator[tuple[int, Row]]:
             size = 0
             for batch in table.iter_batches(_BATCH, use_threads=False):
                 file.check_unpacked(size := size + (weight := batch.nbytes))
-                for row in batch.to_pylist(maps_as_pydicts="strict"):
+                for row in batch.to_pylist(maps_as_pydicts="strict" if others else None):
                     line += 1
                     try:
                         for name in others:

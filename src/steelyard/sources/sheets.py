@@ -10,9 +10,9 @@ import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import iterparse
 
 import msgspec
 import python_calamine as calamine
@@ -22,6 +22,8 @@ _SPANS_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
 _NO_RESULT = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>'
 )
+
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 Span = tuple[int, int, int]
 """A merged cell's first row, last row and column."""
@@ -53,8 +55,9 @@ def write_sheets(path: Path, folder: Path, wanted: str | int | None, max_cells: 
         if not is_ods:
             spans[name] = [(a[0], b[0], a[1]) for a, b in sheet.merged_cell_ranges if b[0] > a[0]]
         with (folder / str(index)).open("wb") as out:
-            for record in _records(sheet, spans.get(name, [])):
-                out.write(msgspec.json.encode(record) + b"\n")
+            records = _records(sheet, spans.get(name, []))
+            while some := list(islice(records, 16)):
+                out.write(_encode_lines(some))
     return names
 
 
@@ -89,8 +92,8 @@ def _records(sheet: calamine.CalamineSheet, spans: list[Span]) -> Iterator[list[
     for index, values in enumerate(rows):
         if values.count("") == len(values):
             continue
-        cells, problem = margin + [""] * len(values), None
-        for column, value in enumerate(values, len(margin)):
+        cells, problem = margin + values, None
+        for column, value in () if _is_text(values) else enumerate(values, len(margin)):
             try:
                 cells[column] = value if type(value) is str else _text(value)
             except _Refused as error:
@@ -103,6 +106,14 @@ def _records(sheet: calamine.CalamineSheet, spans: list[Span]) -> Iterator[list[
             if column < len(cells):
                 merged[column] = last, cells[column]
         yield [index + 1, cells, problem]
+
+
+def _is_text(values: list[Any]) -> bool:
+    try:
+        "".join(values)
+    except TypeError:
+        return False
+    return True
 
 
 def _text(value: Any) -> str:
@@ -144,6 +155,8 @@ def _ods_spans(path: Path) -> dict[str, list[Span]]:
     with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
         if not _SPANS_ROWS.search(content.read()):
             return spans
+        from xml.etree.ElementTree import iterparse
+
         content.seek(0)
         found: list[Span] = []
         row = 0

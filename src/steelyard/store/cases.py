@@ -1,5 +1,6 @@
 """Snapshots: immutable, content-hashed lists of cases."""
 
+import struct
 import tempfile
 import zlib
 from array import array
@@ -9,7 +10,7 @@ from hashlib import sha256
 from itertools import accumulate, chain
 from operator import attrgetter, sub
 from os import SEEK_END
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
@@ -18,8 +19,8 @@ from steelyard.core.values import Case, canonical
 from steelyard.store.database import MOST_ROWS, Database, marks
 
 BATCH_BYTES = 4 << 20
-_BATCH_ROWS = 512
-_CONTENT, _SLICE = attrgetter("input", "context", "expected", "critical"), attrgetter("slice")
+_BATCH_ROWS = 256
+_CONTENT = attrgetter("input", "context", "expected", "critical")
 
 encode = msgspec.json.Encoder().encode
 decode_case = msgspec.json.Decoder(Case).decode
@@ -111,14 +112,13 @@ class Snapshot:
         """A column at a time, which is far quicker than a case at a time."""
         if not (cases := self._cases):
             return
-        hashes = [sha256(body).digest()[:16] for body in self._bodies]
-        contents = map(sha256, map(canonical, map(_CONTENT, cases)))
+        hashes = _digests(self._bodies, "16s16x")
         columns = (
             hashes,
             [case.id for case in cases],
-            [int.from_bytes(content.digest()[:7]) for content in contents],
+            _digests(map(canonical, map(_CONTENT, cases)), "q24x"),
             [+case.critical for case in cases],
-            [_slices(s if type(s) is not list else tuple(s)) for s in map(_SLICE, cases)],
+            [_slices(s if type(s := case.slice) is not list else tuple(s)) for case in cases],
             self._bodies,
         )
         self._hash.update(b"".join(hashes))
@@ -131,6 +131,12 @@ class Snapshot:
         self._file.seek(0)
         for length in self._lengths:
             yield msgspec.msgpack.decode(self._file.read(length), type=_Batch)
+
+
+def _digests(texts: Iterable[bytes], layout: str) -> tuple[Any, ...]:
+    """The part of each SHA-256 that `layout` keeps, with no Python step for each."""
+    whole = b"".join(map(type(sha256()).digest, map(sha256, texts)))
+    return struct.unpack("<" + layout * (len(whole) // 32), whole)
 
 
 def _top_key(db: Database) -> int:
