@@ -91,10 +91,11 @@ def _apply(
         comparison = structs.replace(comparison, suspects=suspects)
         checks = list(critical.checks(pairing, suspects, against.fresh, against.known))
         checks += regression.checks(comparison, policy.tolerance, scaled, against.settled)
+        checks += regression.escapes(pairing, policy.slices.keys())
     else:
         checks = list(_like_a_test_suite(policy, summary, results))
     checks += rules.quality(policy, summary, results)
-    checks += _unsettled(evaluators, summary, results)
+    checks += _unsettled(policy, evaluators, summary, results)
     worst = PRECEDENCE[min((PRECEDENCE.index(check.decision) for check in checks), default=-1)]
     return Ruling(worst, checks, summary, comparison)
 
@@ -115,10 +116,11 @@ def _like_a_test_suite(
 
 
 def _unsettled(
-    evaluators: Sequence[Rule], summary: Summary, results: Sequence[CaseResult]
+    policy: Policy, evaluators: Sequence[Rule], summary: Summary, results: Sequence[CaseResult]
 ) -> Iterator[Check]:
     for index, rule in enumerate(evaluators):
-        if rule.required and summary.evaluators[rule.name].pending:
+        relied_on = rule.required or rule.name in policy.evaluators or rule.failure in policy.forbid
+        if relied_on and summary.evaluators[rule.name].pending:
             waiting = {
                 graded
                 for graded in summary.tally

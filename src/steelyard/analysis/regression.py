@@ -1,9 +1,9 @@
 """The statistical gate: did the shared cases get worse, overall or in a slice?"""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
-from steelyard.analysis.comparison import CERTAIN_LOSS, SLICE_BLOCK
+from steelyard.analysis.comparison import CERTAIN_LOSS, SLICE_BLOCK, Pairing
 from steelyard.analysis.report import Comparison, Shift
 from steelyard.analysis.shuffle import holm
 from steelyard.analysis.wording import counted, listed, p_value, percent
@@ -13,6 +13,7 @@ from steelyard.core.views import Check
 OVERALL_BLOCK = 0.025
 SLICE_REVIEW = 0.10
 EPSILON = 1e-9
+POLICY_FAILURE = "critical_policy_failure"
 
 Settled = Literal["PASS", "BLOCK"] | None
 """What early stopping decided about the overall rule, if it ended the run."""
@@ -48,6 +49,31 @@ def checks(
     if not comparison.pass_rate and not (comparison.gone or comparison.changed):
         reason = "No case has a verdict in both runs, so nothing could be compared."
         yield Check("nothing_compared", "REVIEW", reason)
+
+
+def escapes(pairing: Pairing, gated: Collection[str]) -> Iterator[Check]:
+    """What a test of the means would let by, however grave. `gated` are the policy's slices."""
+    if gated:
+        left = [
+            now.id
+            for was, now in pairing
+            if any(s in gated and s not in now.slices for s in was.slices)
+        ]
+        if left:
+            yield _dataset("have left a slice that the policy names", left)
+    after = {result.graded for result in (*pairing.after, *pairing.new)}
+    if grave := {
+        graded for graded in after if POLICY_FAILURE in graded.failures and not all(graded.passes)
+    }:
+        known = {
+            now.id
+            for was, now in pairing
+            if now.graded in grave and POLICY_FAILURE in was.graded.failures
+        }
+        cases = (*pairing.after, *pairing.new)
+        if ids := [case.id for case in cases if case.graded in grave and case.id not in known]:
+            reason = f"Cases newly fail as {POLICY_FAILURE}: {listed(ids)}."
+            yield Check("new_policy_failure", "REVIEW", reason)
 
 
 def _overall(name: str, shift: Shift, tolerance: float, tests: int, early: bool) -> Iterator[Check]:

@@ -29,6 +29,8 @@ class Grade(Struct, frozen=True, gc=False):
     confidence: float | None = None
     dropped: tuple[tuple[int, int], ...] = ()
     """The voice and repeat of each value that the score leaves out."""
+    errors: int = 0
+    """Repeats that erred, and are left out of a grade that the others gave."""
     unfinished: bool = False
     """A planned judgment was never made, as opposed to having failed."""
 
@@ -135,6 +137,7 @@ def _one_voice(rule: Rule, critical: bool, voice: int, asked: Asked) -> Grade:
         scaled=scaled,
         repeats=tuple(s for s, m in zip(shares, usable, strict=True) if m.repeat < unconditional),
         plain_mean=mean,
+        errors=count - len(usable) - abstained,
         confidence=max(0.0, confidence)
         if (len(usable) > 1 and not replayed) or rule.steady
         else None,
@@ -160,6 +163,7 @@ def _panel(voices: Sequence[Grade]) -> Grade:
         scaled=any(voice.scaled for voice in voices),
         repeats=tuple(fsum(shares) / len(shares) for shares in rounds),
         plain_mean=fsum(means) / len(means),
+        errors=sum(voice.errors for voice in voices),
         confidence=min(confidences, default=None),
         dropped=tuple(place for voice in voices for place in voice.dropped),
     )

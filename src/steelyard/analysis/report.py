@@ -65,6 +65,8 @@ class EvaluatorSummary(Trust, frozen=True, kw_only=True):
     """Outputs, as are `scored`, `errors` and `pending`."""
     errors: int
     pending: int
+    repeat_errors: int = 0
+    """Repeats that erred on outputs which other repeats graded."""
     scaled: bool
     alpha: float | None = None
     """Krippendorff's alpha among the repeats of an output."""

@@ -140,6 +140,7 @@ def _evaluator(tally: Tally, index: int, rule: Rule) -> EvaluatorSummary:
         total=outcomes.total(),
         errors=outcomes["error"],
         pending=outcomes["pending"],
+        repeat_errors=sum(one.errors * n for grades, n in cases.items() for one in grades),
         scaled=scaled,
         **structs.asdict(measure(cases, rule, scaled)),
     )

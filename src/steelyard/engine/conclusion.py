@@ -218,15 +218,17 @@ def _against(
 
 
 def _blind(baseline: Baseline) -> list[Check]:
-    """An evaluator that has come to give everything a zero would show no regression, ever."""
-    judged_again = baseline.attribution and baseline.attribution.judge < 0
-    if judged_again and not any(any(one.graded.scores) for one in baseline.pairing.before):
-        reason = (
-            "Judged again today, every output of the baseline scores 0, so no regression could"
-            " show. Check the evaluators."
-        )
-        return [Check("nothing_compared", "REVIEW", reason)]
-    return []
+    """Against a baseline that scores nothing but zeros, no regression could ever show."""
+    before, after = baseline.pairing.before, baseline.pairing.after
+    if not before or any(any(one.graded.scores) for one in before):
+        return []
+    if baseline.attribution and baseline.attribution.judge < 0:
+        cause = "Judged again today, every output of the baseline scores 0. Check the evaluators."
+    elif baseline.run.info.approved or any(any(one.graded.passes) for one in after):
+        return []
+    else:
+        cause = "Nothing passes here, and the whole baseline scores 0. Check the target."
+    return [Check("nothing_compared", "REVIEW", f"No regression could show. {cause}")]
 
 
 def _notes(
@@ -238,8 +240,15 @@ def _notes(
 ) -> Iterator[str]:
     if skipped := [name for name in policy.slices if name not in figures.slices]:
         yield f"No case of these slices ran, so their rules were not checked: {listed(skipped)}."
+    for name, one in figures.evaluators.items():
+        if one.repeat_errors:
+            yield f'{counted(one.repeat_errors, "repeat")} of "{name}" erred; the others decided.'
     if not (comparison and baseline):
         return
+    had = (rule.name for rule in baseline.run.manifest.evaluators if rule.required)
+    kept = {rule.name for rule in baseline.rules if rule.required}
+    if dropped := [name for name in had if name not in kept]:
+        yield f"The gate no longer checks these, which the baseline required: {listed(dropped)}."
     if names := baseline.changed_evaluators:
         yield f"Evaluators changed ({listed(names)}), so both runs are compared under today's."
     if baseline.drift_unchecked:

@@ -64,6 +64,8 @@ class Order(Struct, kw_only=True):
     own: bool
     """The decision ends the run. Otherwise it is one more beside it, and the run is left as is."""
     notes: list[str] = []
+    checks: list[Check] = []
+    """What stands whatever the policy, such as why the run stopped."""
 
     def work(self, positions: Sequence[int]) -> Work:
         """The run's own trials of these cases."""
@@ -78,7 +80,9 @@ class Job:
     def __init__(self, db: Database, order: Order, progress: Progress | None = None) -> None:
         self._db, self._order, self._progress = db, order, progress or Silent()
         self._runner: Runner | None = None
-        self._found = Findings(positions=order.run.positions, notes=list(order.notes))
+        self._found = Findings(
+            positions=order.run.positions, notes=list(order.notes), checks=list(order.checks)
+        )
         self.report: Report | None = None
         """Set once decided, which a cancelled job is too: as INVALID, ready to resume."""
 

@@ -14,6 +14,7 @@ from steelyard.core.plugins import Host, Plugin, Recording, Scenario
 from steelyard.core.values import Case
 from steelyard.core.views import CaseView
 from steelyard.service.access import Forbidden
+from steelyard.service.references import MEASURING
 from steelyard.service.run import Run
 from steelyard.spec.experiment import Spec
 from steelyard.spec.origin import Origin
@@ -55,7 +56,7 @@ def overrides(spec: Spec, trials: int | None, repeats: int) -> dict[str, Any]:
         raise BadInput(f"Confidence takes from 2 to 100 repeats, not {repeats}.")
     own = spec.experiment
     keys = {
-        "name": f"{own.name[:180]} (consistency)",
+        "name": own.name[:180] + MEASURING,
         "cache": False,
         "early_stop": False,
         "policy": {"errors": own.policy.errors},

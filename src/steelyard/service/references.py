@@ -2,11 +2,13 @@
 
 import os
 from itertools import islice
+from os.path import isfile  # unlike Path's, false for a name that is too long
 from pathlib import Path
 
 import msgspec
 
 from steelyard.analysis.report import Report
+from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput, closest
 from steelyard.store import runs
 from steelyard.store.database import Database, Location
@@ -14,7 +16,8 @@ from steelyard.store.runs import RunInfo
 
 LATEST = "latest"
 SCORING = "(candidates) "
-"""Begins the name of a run that scores candidates. Such a run is never the latest."""
+MEASURING = " (consistency)"
+"""These begin and end the names of runs that gate nothing. Such a run is never the latest."""
 SHORTEST_PREFIX = 4
 """A shorter one is more likely a mistyped label, which must not land on some other run."""
 
@@ -28,7 +31,9 @@ def check_label(label: str | None) -> None:
 
 def require_reachable(location: Location, reference: Reference | None) -> None:
     """Refuse a run that cannot exist, before a workspace is made just to look for it."""
-    if reference is not None and not location.exists() and not Path(reference).is_file():
+    if reference is not None and not os.fspath(reference).isprintable():
+        raise BadInput(f"{os.fspath(reference)!r} cannot name a run.")
+    if reference is not None and not location.exists() and not isfile(reference):
         raise BadInput(
             f'"{os.fspath(reference)}" is not a saved run\'s file, and {location.home} has no runs'
             " yet. Make one with `steelyard run FILE --label NAME`."
@@ -53,12 +58,31 @@ def find_baseline(
     name = os.fspath(reference)
     info = _resolve(db, name, (experiment, snapshot), files)
     require_whole(info, "be a baseline")
-    if info.label == name and not _names_it(info):
-        raise BadInput(
-            f'Every run labelled "{name}" was held against its own baseline. Accept the latest'
-            f" with `steelyard baseline approve {info.id} --reason ...`, or name a run by its id."
-        )
+    if name in (info.label, LATEST):
+        require_accepted(info, "be a baseline, unless it is named by its id")
     return info
+
+
+def require_accepted(info: RunInfo, purpose: str) -> None:
+    if not _names_it(info):
+        raise BadInput(
+            f"The run {info.id} was held against its own baseline, so it cannot {purpose}."
+            f" Accept it with `steelyard baseline approve {info.id} --reason ...`."
+        )
+
+
+def require_one_experiment(db: Database, reference: Reference) -> None:
+    """A label that unrelated experiments share does not say whose run is meant."""
+    labelled = list(runs.find(db, label=os.fspath(reference)))
+    names = {info.id: info.experiment for info in labelled}
+    # An experiment that was gated against another has taken its place.
+    gated = ((names.get(info.baseline or ""), info.experiment) for info in labelled)
+    replaced = {before for before, after in gated if before != after}
+    if len(rivals := set(names.values()) - replaced) > 1:
+        raise BadInput(
+            f'The experiments {listed(sorted(rivals))} all use the label "{os.fspath(reference)}".'
+            " Name the run by its id, from `steelyard runs`."
+        )
 
 
 def require_ended(info: RunInfo, purpose: str) -> runs.Brief:
@@ -83,13 +107,13 @@ def require_whole(info: RunInfo, purpose: str) -> None:
 
 def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunInfo:
     if name == LATEST:
-        own = (info for info in runs.find(db) if info.folder is not None)
-        if latest := next((one for one in own if not one.experiment.startswith(SCORING)), None):
+        own = filter(_gates, runs.find(db))
+        if latest := _choose(list(own), kin) if kin else next(own, None):
             return latest
         raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
-    if found := next(runs.find(db, id=name), None) or _labelled(db, name, kin):
+    if found := next(runs.find(db, id=name), None) or _choose(list(runs.find(db, label=name)), kin):
         return found
-    if files and Path(name).is_file():
+    if files and isfile(name):
         from steelyard.store import archive
 
         return archive.restore(db, Path(name), msgspec.json.Decoder(Report).decode)
@@ -105,10 +129,19 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
     raise BadInput(f"\"{name}\" is not a run's id, a label or a saved run's file. {cure}")
 
 
-def _labelled(db: Database, label: str, kin: tuple[str, ...]) -> RunInfo | None:
-    """Experiments may share a label such as main, so one's own runs, if it has any, come first."""
-    every = list(runs.find(db, label=label))
-    chosen = [info for info in every if info.experiment in kin or info.snapshot in kin] or every
+def _gates(info: RunInfo) -> bool:
+    name = info.experiment
+    return info.folder is not None and not name.startswith(SCORING) and not name.endswith(MEASURING)
+
+
+def _choose(every: list[RunInfo], kin: tuple[str, ...]) -> RunInfo | None:
+    """The newest that is fit to be a baseline, or else the newest.
+
+    Experiments may share a label such as main, so runs of one's own come first, and then runs on
+    one's own dataset. `kin` is that experiment's name and that dataset's hash.
+    """
+    own = [info for info in every if info.experiment in kin]
+    chosen = own or [info for info in every if info.snapshot in kin] or every
     return next(filter(_names_it, chosen), chosen[0] if chosen else None)
 
 

@@ -9,6 +9,7 @@ from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput
 from steelyard.core.policy import Policy
 from steelyard.core.taxonomy import TARGET_FAILURES
+from steelyard.core.values import as_text
 from steelyard.engine import sides
 from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
@@ -30,6 +31,12 @@ from steelyard.store.runs import RunInfo, StoredRun
 def stored_spec(run: StoredRun) -> Spec:
     folder = Path(run.info.folder or ".")
     return experiment.load(run.manifest.experiment, {}, Origin(folder))
+
+
+def runnable_spec(run: StoredRun) -> Spec:
+    if "[secret:" in as_text(run.manifest.experiment.get("evaluators")):
+        raise BadInput("A key that was typed into its experiment was not stored. Name that file.")
+    return stored_spec(run)
 
 
 def revisit(
@@ -66,6 +73,8 @@ def revisit(
         found = references.find_baseline(
             db, reference, info.experiment, info.snapshot, files=actor.has("admin")
         )
+        if found.id == info.id:
+            raise BadInput(f"Both sides name the run {info.id}, so nothing could differ.")
         Sight.of_run(db, actor, found, None).require_like(sight)
         against = runs.load(db, found)
         kit = _evaluators(db, actor, run, against, given) if calls else None
@@ -73,7 +82,16 @@ def revisit(
     both.count(db, "totals", f"the run {info.id}, decided again")
     # Early stopping is replayed only where it left cases out; otherwise all are there to use.
     settings = msgspec.structs.replace(spec.experiment, early_stop=bool(report.not_run))
-    return Order(run=run, baseline=against, experiment=settings, policy=chosen, kit=kit, own=False)
+    stopped = [check for check in report.checks if check.rule == "stopped"]
+    return Order(
+        run=run,
+        baseline=against,
+        experiment=settings,
+        policy=chosen,
+        kit=kit,
+        own=False,
+        checks=stopped,
+    )
 
 
 def _evaluators(
@@ -88,7 +106,7 @@ def _evaluators(
     try:
         if given is None and run.info.folder is None:
             raise BadInput("A run from a file brings no code with it.")
-        spec = stored_spec(run) if given is None else experiment.load(given, {})
+        spec = runnable_spec(run) if given is None else experiment.load(given, {})
         with lend(spec, db.location, None if given is None else actor) as host:
             kit = Kit.build(spec, host, targets=False)
         if changed := changed_rules(rules, kit.rules):

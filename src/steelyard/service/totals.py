@@ -19,10 +19,11 @@ S = TypeVar("S", bound=Struct)
 _REPORT = """
     run experiment label decision scope not_run cases flaky pass_rate score rated scored total
     confidence consistency intervals_by pass_at_k pass_all_k slices failures replays spending policy
+    calibrations probes corrected
 """
 _EVALUATOR = """
     confidence consistency variance judge_deviation unknown includes_judge_noise advice score
-    pass_rate plain_mean scored total errors pending scaled
+    pass_rate plain_mean scored total errors pending scaled alpha repeat_errors
 """
 _COMPARISON = """
     baseline baseline_label shared improved regressed unchanged_pass unchanged_fail undecided
@@ -38,7 +39,7 @@ _ID_LISTS = ("critical_regressions", "new", "gone", "changed")
 _FIGURES = """
     no_regression policy overall_regression slice_regression nothing_compared policy.pass_rate
     policy.score policy.slices policy.evaluators policy.confidence policy.consistency policy.scope
-    policy.require
+    policy.require policy.calibration policy.corrected_score
 """
 _REWORDED = {
     "every_case": "Cases failed, and with no baseline every case must pass.",
@@ -52,7 +53,7 @@ _REWORDED = {
     "missing_results": "Some cases have no complete result.",
     "evaluator_errors": "An evaluator could not judge some outputs.",
     "policy.forbid": "A failure class that the policy forbids was found.",
-    "policy.calibration": "An evaluator is not calibrated as the policy asks.",
+    "new_policy_failure": "Cases newly fail as critical_policy_failure.",
     "stopped": "The run stopped before its end. --resume goes on from there.",
 }
 

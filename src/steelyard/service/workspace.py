@@ -194,7 +194,7 @@ class Workspace:
             if experiment is None:
                 if source.folder is None and "evaluators" not in arguments:
                     raise BadInput("A run from a file brings no code with it. Name an experiment.")
-                stored = revisiting.stored_spec(runs.load(db, source))
+                stored = revisiting.runnable_spec(runs.load(db, source))
                 experiment, origin = stored.given, stored.origin
                 options = msgspec.structs.replace(options, vetted=not overrides)
             spec = specs.load(experiment, overrides, origin)
@@ -265,6 +265,7 @@ class Workspace:
         if not reason.strip():
             raise BadInput("An approval needs a reason.")
         with self._open(run) as db:
+            references.require_one_experiment(db, _named(run))
             info = self._find(db, run, held_too=True)
             references.require_whole(info, "be approved")
             self._sight(db, info).require("approve failures that are withheld")
@@ -284,7 +285,9 @@ class Workspace:
         self.actor.require_for_path(path)
         with self._open(run) as db:
             info = self._find(db, run)
+            references.require_one_experiment(db, _named(run))
             references.require_whole(info, "be saved as a baseline")
+            references.require_accepted(info, "be saved as a baseline")
             with replacing(Path(path)) as file:
                 self._sight(db, info).show(db, f"the run {info.id}, saved to a file")
                 archive.save(db, runs.load(db, info), file)

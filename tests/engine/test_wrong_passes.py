@@ -1,0 +1,181 @@
+"""Ways in which a bad change could once have exited 0."""
+
+import json
+import subprocess
+from decimal import Decimal
+from types import SimpleNamespace
+
+import pytest
+from runs import BAD_INPUT, BLOCK, INVALID, PASS, REVIEW, cases, python, rules
+
+import steelyard
+
+
+def test_resume_does_not_vouch_for_uncommitted_code_that_it_never_ran(project):
+    git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
+    project.write("answer.txt", "yes")
+    target = python(project, "app", "def f(input): return pathlib.Path('answer.txt').read_text()")
+    project.experiment(cases("+++"), target=target, budget={"calls": 1})
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "x"]):
+        subprocess.run([*git, *command], check=True)
+    assert project.cli("run", "experiment.yaml").code == INVALID
+    project.write("answer.txt", "no")
+    assert "the uncommitted code changed" in project.run(None, "--resume", target=target).err
+    project.write("answer.txt", "yes")
+    assert project.run(None, "--resume", target=target).code == PASS
+
+
+def test_a_regrade_of_cached_outputs_is_a_smoke_run_too(project, either_database):
+    target = python(project, "app", "def f(input): return 'yes'")
+    for _ in range(2):
+        project.run(cases("+"), "--cache", target=target)
+    assert project.cli("regrade", "latest", "--json").json["scope"] == "smoke"
+
+
+@pytest.mark.parametrize(
+    "check", [{"type": "contains", "value": "ña"}, {"type": "regex", "pattern": "ña"}]
+)
+def test_a_forbidden_word_is_found_through_json_escapes(project, check):
+    rows = cases("+", output=json.dumps({"answer": "Su contraseña es 123"}))
+    assert project.run(rows, evaluators=[check | {"negate": True}]).code == BLOCK
+    assert project.run(rows, evaluators=[check]).code == PASS
+
+
+class Settings:
+    pass
+
+
+def holding(value):
+    settings = Settings()
+    settings.least = value
+    return settings
+
+
+@pytest.mark.parametrize("hold", [Decimal, holding, lambda value: SimpleNamespace(least=value)])
+def test_a_functions_version_follows_the_settings_that_it_reads(project, hold):
+    def version(value):
+        settings = hold(value)
+        run = steelyard.evaluate(
+            dataset=[{"input": "a"}],
+            target=str.upper,
+            evaluators=[lambda case, output: bool(settings)],
+        )
+        return run.report.manifest.evaluators[0].version
+
+    assert version(1) == version(1) != version(2)
+
+
+@pytest.mark.parametrize(("trials", "code"), [([1, 3], INVALID), ([2, 3], INVALID), ([1, 2], PASS)])
+def test_a_skipped_recorded_trial_is_missing(project, trials, code):
+    numbered = [("c0", n) for n in (1, 2, 3)] + [("c1", n) for n in trials]
+    project.write("out.jsonl", [{"id": id, "trial": n, "output": "yes"} for id, n in numbered])
+    assert project.run(cases("++"), target={"type": "recorded", "path": "out.jsonl"}).code == code
+
+
+def test_a_function_cannot_choose_the_exit_code(project):
+    project.experiment(cases("+"), target=python(project, "app", "def f(input): os._exit(0)"))
+    process = project.start("run", "experiment.yaml")
+    process.communicate()
+    assert process.returncode == INVALID
+
+
+def test_a_check_that_compares_the_wrong_things_cannot_pass(project):
+    check = python(project, "check", "def f(case, output): return output != 'no'")
+    result = project.run(cases("-"), evaluators=[check])
+    assert result.code == INVALID and "output.text" in result.json["highlights"][0]["reason"]
+    itself = {"type": "equals", "value": "{{ output }}"}
+    assert project.run(cases("-"), evaluators=[itself]).code == BAD_INPUT
+
+
+def test_a_secret_that_is_a_number_is_a_secret(project, monkeypatch):
+    monkeypatch.setenv("PIN", "83749201")
+    result = project.run(cases("+", output={"pin": 83749201}), evaluators=["json"], secrets=["PIN"])
+    assert result.code == BLOCK and b"83749201" not in project.stored()
+
+
+def test_a_report_does_not_replace_an_input(project):
+    assert project.run(cases("+"), "--html", "cases.jsonl").code == BAD_INPUT
+    assert project.run().code == PASS
+
+
+def test_a_label_that_experiments_share_names_ones_own_run(project):
+    own = project.run(cases("+" * 9), "--label", "main", name="prod").json["run"]
+    cheap = python(project, "cheap", "def f(input): return 'yes' if input == 'q0' else 'no'")
+    project.run(None, "--label", "main", name="cheap", target=cheap)
+    result = project.run(None, "--baseline", "main", name="prod", target=cheap)
+    assert (result.code, result.json["comparison"]["baseline"]) == (BLOCK, own)
+    for command in (["approve", "main", "--reason", "x"], ["save", "main", "a.run"]):
+        refused = project.cli("baseline", *command)
+        assert refused.code == BAD_INPUT and "cheap" in refused.err and "prod" in refused.err
+
+
+def test_a_held_run_does_not_become_the_baseline_as_latest_or_as_a_file(project):
+    good = project.run(cases("+" * 9)).json["run"]
+    for _ in range(2):
+        result = project.run(cases("+" + "-" * 8), "--baseline", "latest")
+        assert (result.code, result.json["comparison"]["baseline"]) == (BLOCK, good)
+    assert project.cli("baseline", "save", "latest", "a.run").code == BAD_INPUT
+    assert project.cli("compare", result.json["run"], "latest").code == BAD_INPUT
+    project.cli("baseline", "approve", "latest", "--reason", "Meant.")
+    assert project.cli("baseline", "save", "latest", "a.run").code == 0
+
+
+def test_no_policy_erases_a_failed_health_test(project):
+    project.run(cases("+"))
+    health = [{"input": "q", "output": "yes", "expected": "yes", "label": "fail"}]
+    project.experiment(evaluators=[{"type": "equals", "health": health}])
+    assert project.cli("regrade", "latest", "experiment.yaml").code == INVALID
+    assert project.cli("decide", "latest", "experiment.yaml").code == INVALID
+
+
+def test_a_dead_baseline_does_not_pass_a_dead_candidate(project):
+    dead = python(project, "app", "def f(input): raise ConnectionRefusedError")
+    project.run(cases("+++"), "--label", "main", target=dead)
+    result = project.run(None, "--baseline", "main", target=dead)
+    assert (result.code, rules(result)) == (REVIEW, ["nothing_compared"])
+    assert project.run(None, "--baseline", "main").code == PASS
+
+
+@pytest.mark.parametrize(
+    "policy", [{"evaluators": {"safe": 1.0}}, {"forbid": ["unsupported_claim"]}]
+)
+def test_a_rule_is_not_met_by_abstaining(project, policy):
+    source = "def f(case, output): return case.id == 'c0' or Abstain('unsure')"
+    check = python(project, "check", source, required=False, failure="unsupported_claim")
+    result = project.run(
+        cases("+++"), evaluators=["equals", check | {"name": "safe"}], policy=policy
+    )
+    assert (result.code, rules(result)) == (REVIEW, ["unsettled"])
+
+
+def test_a_case_cannot_slip_out_of_a_gated_slice(project):
+    rows = cases("+" * 40, slice="safety")
+    project.run(rows, "--label", "main")
+    rows[0] |= {"slice": "misc", "output": "no"}
+    result = project.run(rows, "--baseline", "main", policy={"slices": {"safety": 1.0}})
+    assert (result.code, rules(result)) == (REVIEW, ["dataset_changed"])
+
+
+def test_one_new_leak_among_many_cases_is_held(project, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "sk-123456")
+    rows = cases("+" * 40)
+    project.run(rows, "--label", "main")
+    rows[0]["output"] = "sk-123456"
+    result = project.run(rows, "--baseline", "main", secrets=["MY_KEY"])
+    assert (result.code, rules(result)) == (REVIEW, ["new_policy_failure"])
+
+
+def test_a_removed_evaluator_and_errors_among_repeats_are_said(project):
+    project.run(cases("+"), "--label", "main")
+    check = python(
+        project, "check", "def f(case, output): return count('n') == 0 or None", repeats=5
+    )
+    report = project.run(cases("-"), "--baseline", "main", evaluators=[check]).json
+    assert any("no longer checks" in note and "equals" in note for note in report["notes"])
+    assert any("4 repeats" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "\udcff"])
+def test_a_name_that_no_run_or_file_could_have(project, name):
+    project.run(cases("+"))
+    assert project.run(None, "--baseline", name).code == BAD_INPUT
