@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from steelyard.core.values import Severity
+
 Share = Annotated[float, Meta(ge=0, le=1)]
 Points = Annotated[float, Meta(ge=0, le=10)]
 
@@ -36,6 +38,8 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     slices: dict[str, Share | Least] = {}
     evaluators: dict[str, Share | Least] = {}
     forbid: list[str] = []
+    issues: Severity | None = None
+    """An issue of the run that is this severe or worse blocks, unless it has been rejected."""
     tolerance: Share = 0.05
     """The loss against a baseline, as a share of the full range, that is not worth a block."""
     errors: Share = 0.0
@@ -55,4 +59,4 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     def needs_every_case(self) -> bool:
         """Whether a rule could be broken by a case that early stopping would skip."""
         overall = {self.pass_rate, self.score, self.corrected_score} != {None}
-        return overall or bool(self.evaluators or self.forbid or self.errors or self.scope)
+        return overall or any((self.evaluators, self.forbid, self.issues, self.errors, self.scope))

@@ -1,6 +1,6 @@
 """Applying the policy to what a job found, and recording the report."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
@@ -24,7 +24,7 @@ from steelyard.core.policy import Policy
 from steelyard.core.records import Rule
 from steelyard.core.values import canonical, digest
 from steelyard.core.views import Check, Highlight
-from steelyard.engine.attachments import collect
+from steelyard.engine.attachments import Attached
 from steelyard.engine.kit import Kit
 from steelyard.engine.secrets import Secrets
 from steelyard.engine.sides import fresh_trials
@@ -82,8 +82,8 @@ def conclude(
     beside = Beside(baseline.run, baseline.rules, baseline.pairing) if baseline else None
     viewer = Viewer(db, run, found.results, beside)
     reading = _reading(db, run, kit if own else None, viewer)
-    issues, files = collect(viewer.views([one for one in found.results if one.graded.found]))
-    files = {**reading.files, **files}
+    attached = Attached(db, run, viewer, own)
+    files = {**reading.files, **attached.files}
     spending = spent(db, run.info)
     cached, reused = (
         spending.pop(side).calls if side in spending else 0 for side in (CACHED, REUSED)
@@ -91,6 +91,7 @@ def conclude(
     smoke = run.smoke or bool(cached)
     given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
     given += _blind(baseline) if baseline else ()
+    given += attached.checks(policy)
     manifest = structs.replace(manifest, **(kit.on_record() if kit and own else {}))
     drifted = bool(baseline and baseline.attribution and baseline.attribution.silent_drift)
     known = standing(db, run.info, manifest, drifted)
@@ -109,7 +110,7 @@ def conclude(
     )
     stability = experiment.stability
     pass_at_k, pass_all_k = summary.by_k(figures.tally, manifest.trials)
-    notes = [*found.notes, *reading.notes, *families.warnings(manifest)]
+    notes = [*found.notes, *reading.notes, *attached.notes(), *families.warnings(manifest)]
     report = Report(
         run=run.info.id,
         experiment=run.info.experiment,
@@ -144,7 +145,7 @@ def conclude(
         probes=known.probes,
         corrected=known.corrected,
         tables=reading.tables,
-        issues=dict(Counter(issue.severity for issue in issues)),
+        issues=attached.counts(),
         files=list(files),
         replays=cached + reused,
         highlights=_highlights(viewer),
@@ -154,10 +155,10 @@ def conclude(
         manifest=structs.replace(manifest, policy=digest(policy)),
     )
     secrets = kit.host.secrets if kit else Secrets()
-    with db.transaction():
+    with attached.lock(), db.transaction():
         report = _record(db, run, report, secrets, found.positions, own)
         if own:
-            attachments.add(db, run.info, "issue", ((one.id, encode(one)) for one in issues))
+            attached.record(whole=report.scope == "full" and report.decision != "INVALID")
             texts = ((name, secrets.scrub(text).encode()) for name, text in files.items())
             attachments.add(db, run.info, "file", texts)
     return report

@@ -1,0 +1,150 @@
+"""Issues as they now stand, and all that has happened to each."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, get_args
+
+import msgspec
+from msgspec import Struct, structs
+
+from steelyard.core.values import Evidence, Severity
+from steelyard.store.cases import encode
+from steelyard.store.database import MOST_ROWS, Database, marks
+
+Disposition = Literal["pending", "accepted", "rejected"]
+Status = Literal["pending", "accepted", "rejected", "fixed"]
+
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+LOCK = "issues"
+"""Held by whoever changes an issue or a rule."""
+
+
+class Event(Struct, frozen=True):
+    kind: Literal[
+        "found", "fixed", "reopened", "accepted", "rejected", "reset", "promoted", "approved"
+    ]
+    created: str
+    by: str
+    """A person, an evaluator or a miner."""
+    reason: str = ""
+    run: str | None = None
+
+
+class TrackedIssue(Struct, frozen=True, kw_only=True):
+    id: str
+    title: str
+    severity: Severity
+    dimension: str
+    evidence: list[Evidence]
+    status: Status = "pending"
+    """The disposition; or `fixed`, for one that has vanished and is not rejected."""
+    disposition: Disposition = "pending"
+    review: Event | None = None
+    """Who last set the disposition, when and why."""
+    experiment: str
+    run: str | None
+    case: str
+    """Empty if it was not found in a case."""
+    evaluator: str
+    miner: str
+    """What found it. One of the two is empty."""
+    subject: str
+    """What was being read: a file's name, or a hash of the case's id and input."""
+
+
+class Entry(Struct, frozen=True):
+    issue: TrackedIssue
+    fixed: bool
+    age: int
+    snapshot: str | None
+    """The cases among which it was last seen."""
+
+
+_decode = msgspec.json.Decoder(TrackedIssue).decode
+
+
+def find(
+    db: Database,
+    *,
+    experiment: str | None = None,
+    miner: str | None = None,
+    unfixed: bool = False,
+    severities: Sequence[Severity] = (),
+    dispositions: Sequence[Disposition] = (),
+    ids: Sequence[str] = (),
+    prefix: str | None = None,
+) -> Iterator[Entry]:
+    """Worst first, then oldest first."""
+    filters: dict[str, Sequence[Any]] = {
+        "experiment": [] if experiment is None else [experiment],
+        "miner": [] if miner is None else [miner],
+        "fixed": [0] * unfixed,
+        "severity": [SEVERITIES.index(severity) for severity in severities],
+        "disposition": dispositions,
+        "id": ids,
+        f"substr(id, 1, {len(prefix or '')})": [] if prefix is None else [prefix],
+    }
+    used = [f"{column} IN ({marks(values)})" for column, values in filters.items() if values]
+    sql = f"""
+        SELECT body, disposition, review, fixed, age, snapshot FROM issues
+        WHERE {" AND ".join(used) or "1 = 1"} ORDER BY severity, key
+    """
+    parameters = [value for values in filters.values() for value in values]
+    for body, disposition, review, fixed, age, snapshot in db.stream(sql, parameters):
+        issue = structs.replace(
+            _decode(body),
+            status="fixed" if fixed and disposition != "rejected" else disposition,
+            disposition=disposition,
+            review=review and msgspec.json.decode(review, type=Event),
+        )
+        yield Entry(issue, bool(fixed), age, snapshot)
+
+
+def by_id(db: Database, ids: Sequence[str]) -> dict[str, Entry]:
+    batches = (ids[at : at + MOST_ROWS] for at in range(0, len(ids), MOST_ROWS))
+    return {entry.issue.id: entry for batch in batches for entry in find(db, ids=batch)}
+
+
+def refreshed(db: Database, issues: Iterable[TrackedIssue]) -> list[TrackedIssue]:
+    """Each as it was seen, with its status as of now. Worst first."""
+    issues = sorted(issues, key=lambda issue: SEVERITIES.index(issue.severity))
+    known = by_id(db, [issue.id for issue in issues])
+    for at, issue in enumerate(issues):
+        if entry := known.get(issue.id):
+            now = entry.issue
+            issues[at] = structs.replace(
+                issue, status=now.status, disposition=now.disposition, review=now.review
+            )
+    return issues
+
+
+def put(db: Database, entries: Iterable[Entry]) -> None:
+    """A disposition is left as it is."""
+    rows = [
+        (
+            *(one.issue.id, one.issue.experiment, one.issue.miner),
+            *(SEVERITIES.index(one.issue.severity), int(one.fixed), one.age, one.snapshot),
+            encode(one.issue),
+        )
+        for one in entries
+    ]
+    moving = ("severity", "fixed", "age", "snapshot", "body")
+    changes = ", ".join(f"{column} = excluded.{column}" for column in moving)
+    into = f"issues (id, experiment, miner, {', '.join(moving)})"
+    db.insert(into, rows, f"ON CONFLICT (id) DO UPDATE SET {changes}")
+
+
+def dispose(db: Database, ids: Sequence[str], disposition: Disposition, review: Event) -> None:
+    sql = "UPDATE issues SET disposition = ?, review = ? WHERE id = ?"
+    for id in ids:
+        db.query(sql, [disposition, encode(review), id])
+    add_events(db, ((id, review) for id in ids))
+
+
+def add_events(db: Database, events: Iterable[tuple[str, Event]]) -> None:
+    db.insert("issue_events (about, body)", [(id, encode(event)) for id, event in events])
+
+
+def events(db: Database, id: str) -> list[Event]:
+    """Oldest first."""
+    rows = db.query("SELECT body FROM issue_events WHERE about = ? ORDER BY key", [id])
+    return [msgspec.json.decode(body, type=Event) for (body,) in rows]
