@@ -1,0 +1,5 @@
+"""Tracked issues, the miners that find more, and the rules that come of accepted ones."""
+
+from steelyard.service.issues.catalog import Issues
+
+__all__ = ["Issues"]

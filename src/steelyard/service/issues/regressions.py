@@ -1,0 +1,77 @@
+"""An accepted issue as a case of a stored dataset."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+
+from steelyard.core.errors import BadInput
+from steelyard.core.values import Case
+from steelyard.service.access import Actor
+from steelyard.service.datasets import settings, versions
+from steelyard.service.datasets.versions import Incoming, Stored
+from steelyard.store import issues, runs
+from steelyard.store.cases import all_cases, members
+from steelyard.store.database import Database
+from steelyard.store.datasets import Arrival
+from steelyard.store.issues import Entry, Event, TrackedIssue
+
+
+def promote(
+    db: Database, actor: Actor, entries: Sequence[Entry], name: str, input: Any, expected: Any
+) -> Stored:
+    if len(entries) > 1 and (input, expected) != (None, None):
+        raise BadInput("an input or an expected answer is that of one case. Name one issue.")
+    originals, now, incoming = _originals(db, entries), runs.now(), []
+    for entry in entries:
+        issue = entry.issue
+        if issue.disposition != "accepted":
+            raise BadInput(f"the issue {issue.id} is {issue.disposition}. Accept it first.")
+        if not issue.case and input is None:
+            raise BadInput(
+                f"the issue {issue.id} was found in no case. Give the input that would show it."
+            )
+        case = originals[entry.snapshot, issue.case] if issue.case else Case("", input)
+        source = f"the issue {issue.id} of {issue.experiment}"
+        source += f", in the run {issue.run}" if issue.run else ""
+        arrival = Arrival("promoted", actor.name, now, source)
+        incoming.append(Incoming(_regression(case, issue, input, expected), arrival, 0))
+    dataset = settings.settle(db, actor, name, {})
+    stored = versions.revise(db, actor, dataset, incoming, (), "Regression cases from issues.")
+    if stored.new:
+        event = Event("promoted", now, actor.name, f"to {stored.version}")
+        issues.add_events(db, ((entry.issue.id, event) for entry in entries))
+    return stored
+
+
+def _originals(db: Database, entries: Sequence[Entry]) -> dict[tuple[str | None, str], Case]:
+    wanted = defaultdict(set)
+    for entry in entries:
+        if entry.snapshot:
+            wanted[entry.snapshot].add(entry.issue.case)
+    return {
+        (snapshot, case.id): case
+        for snapshot, ids in wanted.items()
+        for case in all_cases(db, members(db, snapshot))
+        if case.id in ids
+    }
+
+
+def _regression(case: Case, issue: TrackedIssue, input: Any, expected: Any) -> Case:
+    columns = {
+        "issue": issue.id,
+        "issue_title": issue.title,
+        "issue_severity": issue.severity,
+        "issue_dimension": issue.dimension,
+    }
+    if issue.evidence:
+        columns["issue_quote"] = issue.evidence[0].quote
+    return structs.replace(
+        case,
+        id=f"issue-{issue.id}",
+        input=case.input if input is None else input,
+        expected=case.expected if expected is None else expected,
+        critical=case.critical or issue.severity == "critical",
+        metadata=case.metadata | columns,
+    )

@@ -1,0 +1,197 @@
+"""Rules: proposed from accepted issues, and run only once a person has approved them."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+from msgspec import Struct, structs
+
+from steelyard.core.errors import BadInput, CallError
+from steelyard.core.miners import MiningRule, RuleMiner, Supply
+from steelyard.core.quotes import Text
+from steelyard.core.values import Evidence, digest, excerpt
+from steelyard.engine.tracking import as_issue
+from steelyard.service.issues.seeing import Seeing
+from steelyard.service.issues.site import Site, opened
+from steelyard.service.references import SHORTEST_PREFIX, Reference
+from steelyard.service.run import Run
+from steelyard.spec.experiment import Given
+from steelyard.store import issues, minings, runs
+from steelyard.store.cases import encode
+from steelyard.store.issues import Event, TrackedIssue
+from steelyard.store.minings import Proposal
+
+if TYPE_CHECKING:
+    from steelyard.service.workspace import Workspace
+
+TYPE = "rules"
+MOST_EXAMPLES, LONGEST_EXAMPLE = 20, 300
+
+
+class Proposed(Struct, frozen=True):
+    rules: list[Proposal]
+    notes: list[str]
+    """Each draft that was refused, and each issue that no rule covers."""
+
+
+class _Trial(Struct):
+    """A draft, and what it has matched so far."""
+
+    rule: MiningRule
+    issues: list[str]
+    matches: int = 0
+    examples: list[Evidence] = []
+
+
+class Rules:
+    """Everyone may read a rule, so none is drawn from a release set or tried on one."""
+
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace, self._location = workspace, workspace.location
+        self._actor = workspace.actor
+
+    def find(self, experiment: str | None = None) -> list[Proposal]:
+        if not self._location.exists():
+            return []
+        with self._location.connect() as db:
+            return minings.proposals(db, experiment)
+
+    def get(self, id: str) -> Proposal:
+        found = [one for one in self.find() if one.id.startswith(id)]
+        if len(found) != 1 or len(id) < SHORTEST_PREFIX:
+            raise BadInput(f"{excerpt(id)} does not name one rule. `steelyard rule list` has them.")
+        return found[0]
+
+    def propose(
+        self, experiment: Given, run: Reference | Run | None = None, *, ids: Sequence[str] = ()
+    ) -> Proposed:
+        """Draft rules from the accepted issues that none covers yet, or from those in `ids`.
+
+        Each is tried on what the experiment's `rules` miner reads. Raises `CallError` or `Stop`
+        if its model fails.
+        """
+        with opened(self._workspace, experiment, run) as site:
+            number, miner = _miner(site)
+            with site.spec.origin.at("miners", number):
+                materials = miner.materials(Supply(site.outputs()))
+            accepted = self._accepted(site, ids)
+        try:
+            drafts = asyncio.run(site.closing(miner.draft(list(map(as_issue, accepted)))))
+        except Exception as error:
+            error.args = (site.host.secrets.scrub(str(error)),)
+            raise
+        notes, trials = [], {}
+
+        def tried(rule: MiningRule, text: str) -> list[tuple[int, int]]:
+            try:
+                return miner.matches(rule, text) if rule in trials else []
+            except CallError as error:
+                notes.append(f"Refused {excerpt(rule.title)}: {error}")
+                del trials[rule]
+                return []
+
+        for rule in dict.fromkeys(drafts):
+            trials[rule] = trial = _Trial(rule, [])
+            trial.issues = [i.id for i in accepted if any(tried(rule, e.quote) for e in i.evidence)]
+            if not trial.issues and trials.pop(rule, None):
+                notes.append(
+                    f"Refused {excerpt(rule.title)}: it matches no accepted issue's quote."
+                )
+        for material in materials if trials else ():
+            for name, words in material.texts.items():
+                text = Text(f"{material.case.id}/{name}" if material.case else name, words)
+                for trial in list(trials.values()):
+                    spans = tried(trial.rule, words)
+                    trial.matches += len(spans)
+                    room = MOST_EXAMPLES - len(trial.examples)
+                    trial.examples += [_in_its_line(text, *span) for span in spans[:room]]
+        covered = {id for trial in trials.values() for id in trial.issues}
+        notes += [
+            f"No rule for {i.id}: {excerpt(i.title)}" for i in accepted if i.id not in covered
+        ]
+        return self._store(site, miner, list(trials.values()), notes)
+
+    def approve(self, id: str, note: str = "") -> Proposal:
+        """From now on, the `rules` miner of its experiment runs it."""
+        return self._decide(id, "approved", note)
+
+    def reject(self, id: str, reason: str) -> Proposal:
+        """Refuse a proposed rule, or withdraw an approved one."""
+        return self._decide(id, "rejected", reason)
+
+    def _decide(self, id: str, status: Literal["approved", "rejected"], why: str) -> Proposal:
+        self._actor.require("reviewer", "decide on a rule")
+        if status == "rejected" and not why.strip():
+            raise BadInput("A rejection needs a reason.")
+        if (proposal := self.get(id)).status != status:
+            with self._location.connect() as db:
+                event = Event(status, runs.now(), self._actor.name, why)
+                issues.add_events(db, [(proposal.id, event)])
+        return self.get(proposal.id)
+
+    def _accepted(self, site: Site, ids: Sequence[str]) -> list[TrackedIssue]:
+        none = BadInput(
+            f'"{site.experiment}" has no accepted issue that is without a rule, outside release'
+            " sets. Accept some with `steelyard issue accept`."
+        )
+        if not self._location.exists():
+            raise none
+        with self._location.connect() as db:
+            seeing = Seeing(db, self._actor)
+            if site.run is not None and seeing.sight(runs.get(db, site.run.id).snapshot).counts:
+                raise BadInput("a rule's examples would show a release set. Try it on another run.")
+            covered = {id for one in minings.proposals(db, site.experiment) for id in one.issues}
+            every = issues.find(db, experiment=site.experiment, dispositions=["accepted"])
+            usable = {e.issue.id: e.issue for e in every if not seeing.sight(e.snapshot).counts}
+            named = [entry.issue.id for entry in seeing.named(ids)] if ids else []
+        for id in (id for id in named if id not in usable):
+            raise BadInput(
+                f'{id} is not an accepted issue of "{site.experiment}" outside release sets.'
+            )
+        if not (chosen := named or [id for id in usable if id not in covered]):
+            raise none
+        return [usable[id] for id in chosen]
+
+    def _store(
+        self, site: Site, miner: RuleMiner, trials: list[_Trial], notes: list[str]
+    ) -> Proposed:
+        drafted = [
+            Proposal(
+                id=digest((site.experiment, trial.rule.pattern, trial.rule.regex), 12),
+                experiment=site.experiment,
+                **structs.asdict(trial),
+                by=self._actor.name,
+                created=runs.now(),
+                model=next((model["name"] for model in miner.models()), None),
+            )
+            for trial in trials
+        ]
+        clean = site.host.secrets.scrub_json(encode(Proposed(drafted, notes)))
+        proposed, new = msgspec.json.decode(clean, type=Proposed), []
+        with self._location.connect() as db, db.transaction():
+            for one in proposed.rules:
+                if minings.propose(db, one):
+                    new.append(one)
+                else:
+                    proposed.notes.append(f"The rule {one.id} was proposed before.")
+        return Proposed(new, proposed.notes)
+
+
+def _miner(site: Site) -> tuple[int, RuleMiner]:
+    for number, given in site.specs().values():
+        if (given.get("type") if isinstance(given, Mapping) else given) == TYPE:
+            miner = site.build(number, given).plugin
+            assert isinstance(miner, RuleMiner)
+            return number, miner
+    raise site.spec.origin.error(
+        ("miners",), f"nothing would run a rule. Add `{TYPE}` to `miners`."
+    )
+
+
+def _in_its_line(text: Text, start: int, end: int) -> Evidence:
+    """A match with the words around it, by which a person can judge it."""
+    before = text.text[max(0, start - 40) : start].rpartition("\n")[2]
+    after = text.text[end : end + 40].partition("\n")[0]
+    start -= len(before)
+    return text.at(start, min(end + len(after), start + LONGEST_EXAMPLE))

@@ -1,0 +1,59 @@
+"""Which issues an actor may see. One that was found in a release set quotes its cases."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from steelyard.core.errors import BadInput
+from steelyard.core.values import excerpt
+from steelyard.service.access import Actor
+from steelyard.service.references import SHORTEST_PREFIX
+from steelyard.service.sight import Sight
+from steelyard.store import holdouts, issues
+from steelyard.store.database import Database
+from steelyard.store.issues import Entry
+
+
+class Seeing:
+    def __init__(self, db: Database, actor: Actor) -> None:
+        self._db, self._actor = db, actor
+        self._sights: dict[str | None, Sight] = {None: Sight(actor, ())}
+
+    def sight(self, snapshot: str | None) -> Sight:
+        if snapshot is not None and snapshot not in self._sights:
+            held = holdouts.release_sets(self._db, snapshot)
+            self._sights[snapshot] = Sight(self._actor, ((one, snapshot) for one in held))
+        return self._sights[snapshot]
+
+    def may_see(self, entry: Entry) -> bool:
+        return not self.sight(entry.snapshot).closed
+
+    def named(self, ids: Sequence[str]) -> list[Entry]:
+        """By id or unique prefix. One that is closed to the actor is as if it did not exist."""
+        if isinstance(ids, str) or not ids:
+            raise BadInput("no issue is chosen. Give a list of ids.")
+        known = issues.by_id(self._db, [id for id in ids if id.isalnum()])
+        found = {}
+        for id in ids:
+            begins = len(id) >= SHORTEST_PREFIX and id.isalnum()
+            every = (
+                [known[id]] if id in known else issues.find(self._db, prefix=id) if begins else []
+            )
+            match list(islice(filter(self.may_see, every), 2)):
+                case [entry]:
+                    found[entry.issue.id] = entry
+                case []:
+                    raise BadInput(
+                        f"there is no issue {excerpt(id)}. `steelyard issue list` has them."
+                    )
+                case _:
+                    raise BadInput(f'"{id}" begins the ids of several issues. Give more of it.')
+        return list(found.values())
+
+    def show(self, entries: Iterable[Entry]) -> None:
+        """Count a viewing of their cases."""
+        cases = defaultdict(set)
+        for entry in entries:
+            cases[entry.snapshot].add(entry.issue.case)
+        for snapshot, ids in cases.items():
+            self.sight(snapshot).show(self._db, "tracked issues", sorted(ids))
