@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from steelyard.service.datasets.groups import Groups
     from steelyard.service.datasets.holdouts import Holdouts
     from steelyard.service.insights import Insights
+    from steelyard.service.issues import Issues
     from steelyard.service.judges import Judges
 
 
@@ -108,6 +109,13 @@ class Workspace:
         from steelyard.service.insights import Insights
 
         return Insights(self)
+
+    @property
+    def issues(self) -> "Issues":
+        """Issues across runs, the miners that find more, and rules."""
+        from steelyard.service.issues import Issues
+
+        return Issues(self)
 
     @property
     def datasets(self) -> "Datasets":
