@@ -9,7 +9,7 @@ from steelyard.core.errors import closest
 from steelyard.core.plugins import Host, Plugin
 from steelyard.spec.origin import Origin, Steps
 
-Kind = Literal["source", "target", "evaluator", "scenario", "template", "analyst"]
+Kind = Literal["source", "target", "evaluator", "scenario", "miner", "template", "analyst"]
 
 
 @cache
