@@ -39,6 +39,7 @@ class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     target: Any = None
     baseline_target: Any = None
     evaluators: list[Any] = []
+    miners: list[Any] = []
     trials: Annotated[int, Meta(ge=1, le=1000)] | None = None
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
     timeout: Seconds = 120.0
@@ -72,6 +73,7 @@ def load(given: Given | None, overrides: Mapping[str, Any], origin: Origin | Non
     if keys.get("policy", {}) is None:  # a heading whose rules are all commented out
         del keys["policy"]
     experiment = origin.convert(keys, Experiment)
+    keys.pop("miners", None)  # a run never prepares them, so could not remove their secrets
     for key in ("dataset", "target", "evaluators") if experiment.scenario is None else ():
         if keys.get(key) is None:
             raise origin.error((key,), f'the key "{key}" is missing.')
