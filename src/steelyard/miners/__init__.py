@@ -1,0 +1,1 @@
+"""Miners: plugins that find issues and give no score."""
