@@ -2,7 +2,6 @@
 
 import os
 from itertools import islice
-from os.path import isfile  # unlike Path's, false for a name that is too long
 from pathlib import Path
 
 import msgspec
@@ -33,7 +32,7 @@ def require_reachable(location: Location, reference: Reference | None) -> None:
     """Refuse a run that cannot exist, before a workspace is made just to look for it."""
     if reference is not None and not os.fspath(reference).isprintable():
         raise BadInput(f"{os.fspath(reference)!r} cannot name a run.")
-    if reference is not None and not location.exists() and not isfile(reference):
+    if reference is not None and not location.exists() and not _is_file(reference):
         raise BadInput(
             f'"{os.fspath(reference)}" is not a saved run\'s file, and {location.home} has no runs'
             " yet. Make one with `steelyard run FILE --label NAME`."
@@ -113,7 +112,7 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
         raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
     if found := next(runs.find(db, id=name), None) or _choose(list(runs.find(db, label=name)), kin):
         return found
-    if files and isfile(name):
+    if files and _is_file(name):
         from steelyard.store import archive
 
         return archive.restore(db, Path(name), msgspec.json.Decoder(Report).decode)
@@ -127,6 +126,10 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
     labels = {info.label for info in islice(runs.find(db), 1000) if info.label}
     cure = closest(name, labels) if labels else "`steelyard runs` lists the runs."
     raise BadInput(f"\"{name}\" is not a run's id, a label or a saved run's file. {cure}")
+
+
+def _is_file(name: Reference) -> bool:
+    return os.path.isfile(name)  # noqa: PTH113 - Path's raises for a name that is too long
 
 
 def _gates(info: RunInfo) -> bool:
