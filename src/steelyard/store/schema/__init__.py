@@ -4,6 +4,6 @@
 Statements end in a semicolon, which may stand nowhere else.
 """
 
-from steelyard.store.schema import calibration, datasets, issues, insights, runs
+from steelyard.store.schema import calibration, datasets, insights, issues, runs
 
 MIGRATIONS = (runs.TABLES + datasets.TABLES + calibration.TABLES + issues.TABLES + insights.TABLES,)
