@@ -114,5 +114,5 @@ def test_swe_bench_pro_shows_the_slice_that_fell_while_the_total_rose(project, d
     node = moved["slices"]["NodeBB/NodeBB"]
     assert (node["baseline_passed"], node["passed"], node["shared"]) == (17, 11, 44)
     assert "3 slices fell, although the overall pass rate rose: NodeBB" in project.cli("show").out
-    for form in ("markdown", "html"):
+    for form in ("terminal", "markdown", "html"):
         assert "17/44 to 11/44" in project.cli("show", "--format", form).out.replace("&#x2f;", "/")

@@ -47,12 +47,14 @@ def _pieces(word: str, room: int) -> Iterator[tuple[str, int]]:
 
 
 def fit(columns: Sequence[Sequence[str]], width: int) -> list[int]:
-    """A width for each column. The widest give way first."""
+    """A width for each column. The last gives way if a little will do, or else the widest."""
     widths = [max(map(span, cells), default=0) for cells in columns]
     room = width - GAP * (len(columns) - 1)
     if sum(widths) <= room:
         return widths
     words = [max((span(w) for cell in cells for w in cell.split()), default=0) for cells in columns]
+    if (rest := room - sum(widths[:-1])) >= max(words[-1], widths[-1] / 2):
+        return [*widths[:-1], rest]
     for most in range(max(room, 1), 0, -1):
         fitted = [
             min(natural, max(most, min(word, UNBROKEN)))
