@@ -75,7 +75,7 @@ class Miner(Plugin, kw_only=True):
         return {}
 
     def clears(self, issue: Issue, subject: str, read: bool) -> bool:
-        """Whether an earlier issue, not found again, is fixed. `read` is true if its subject was."""
+        """Whether an earlier issue that was not found again is fixed. Its subject may be unread."""
         return read
 
 

@@ -1,4 +1,4 @@
-"""The issues and files that evaluators attached to their judgments, and the policy's say on them."""
+"""The issues and files that evaluators attached to judgments, and the policy's say on them."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ class Attached:
         self._unsettled: list[TrackedIssue] = []
         self._tracker: Tracker | None = None
         found = [result for result in viewer.results if result.graded.found]
-        if found or next(issues.find(db, experiment=run.info.experiment, unfixed=True), None):
+        if found or any(issues.find(db, experiment=run.info.experiment, miner="", unfixed=True)):
             self._track(viewer, found)
         if not own:
             kept = of_run(db, run.info)

@@ -36,7 +36,7 @@ class Sources:
 
     def _texts(self, name: str | None, texts: Mapping[str, Text]) -> Iterator[Text]:
         """The one that is named, and then whatever else the miner was reading."""
-        if name in texts:
+        if name and name in texts:
             yield texts[name]
         for label in self._folders if name else ():
             if text := self._read(label, (name or "").removeprefix(f"{label}/" * bool(label))):

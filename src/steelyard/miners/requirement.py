@@ -63,7 +63,7 @@ class Requirement(Miner, kw_only=True):
     """The requirement itself, in place of a file."""
     repository: str = "."
     head: str = "HEAD"
-    include: list[str] = ["*"]
+    include: list[str] = []
     exclude: list[str] = []
     part_size: Annotated[int, Meta(ge=1000, le=4_000_000)] = 60_000
     max_parts: Annotated[int, Meta(ge=1, le=1000)] = 20

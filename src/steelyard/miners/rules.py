@@ -57,7 +57,7 @@ class Rules(RuleMiner, kw_only=True):
     folder: str | None = None
     """A folder or a git URL."""
     ref: str | None = None
-    include: list[str] = ["*"]
+    include: list[str] = []
     exclude: list[str] = []
     model: str | Model | None = None
     """Drafts the rules. It has no part in running them."""
@@ -69,7 +69,7 @@ class Rules(RuleMiner, kw_only=True):
         self._chat: Chat | None = None
         self._names: list[str] = []
         if self.folder is None:
-            if (self.ref, self.include, self.exclude) != (None, ["*"], []):
+            if self.ref or self.include or self.exclude:
                 raise BadInput("`ref`, `include` and `exclude` choose files. Give their `folder`.")
             return
         with about("folder"):

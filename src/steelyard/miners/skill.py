@@ -85,7 +85,9 @@ class Skill(Miner, kw_only=True):
         if case and output:
             given = structs.asdict(case) | structs.asdict(output) | {"output": output.value}
             shown = ("id", "input", "context", "expected", "output", "messages", "tool_calls")
-            whole = {key: given[key] for key in (*shown, "details")} | {"metadata": {}}
+            whole: dict[str, Any] = {key: given[key] for key in (*shown, "details")} | {
+                "metadata": {}
+            }
             files = {"case.json": as_text(whole), "output.txt": output.text}
         work = await self._bench.run(
             Task(

@@ -18,7 +18,7 @@ def names(root: Path, include: Sequence[str], exclude: Sequence[str]) -> Iterato
             f for f in folders if f not in skipped and not fits(prefix + f, exclude)
         )
         for name in (prefix + file for file in sorted([*files, *links])):
-            if fits(name, include) and not fits(name, exclude):
+            if (not include or fits(name, include)) and not fits(name, exclude):
                 yield name
 
 

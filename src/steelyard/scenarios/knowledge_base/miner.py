@@ -105,7 +105,7 @@ class KnowledgeBaseMiner(Miner, kw_only=True):
 
 
 def _quotable(issue: Issue, page: Text, quotes: Quotes) -> Issue:
-    """The checks may point at a blank line, or at a node or a library that has no words to quote."""
+    """The checks may point at a blank line, or at a node or library with no words to quote."""
     evidence = []
     for one in issue.evidence:
         if one.file != page.name:

@@ -66,7 +66,7 @@ def _record(
     miner = task.part.plugin
     with workspace.location.connect() as db, db.lock(issues.LOCK, wait=True), db.transaction():
         info = None if site.run is None else runs.get(db, site.run.id)
-        tracker = Tracker(db, site.experiment, info and runs.load(db, info), task.name)
+        tracker = Tracker(db, site.experiment, runs.load(db, info) if info else None, task.name)
         for reading in dig.readings:
             if reading.issues:
                 tracker.see(reading.issues, reading.subject, reading.case, miner.steady)
@@ -77,7 +77,7 @@ def _record(
             version=task.part.version(without=("name",)),
             created=runs.now(),
             by=workspace.actor.name,
-            run=info and info.id,
+            run=info.id if info else None,
             read=len(dig.readings),
             issues=tracker.seen(),
             fixed=fixed,

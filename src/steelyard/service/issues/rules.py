@@ -81,7 +81,8 @@ class Rules:
         except Exception as error:
             error.args = (site.host.secrets.scrub(str(error)),)
             raise
-        notes, trials = [], {}
+        notes: list[str] = []
+        trials: dict[MiningRule, _Trial] = {}
 
         def tried(rule: MiningRule, text: str) -> list[tuple[int, int]]:
             try:
@@ -94,7 +95,8 @@ class Rules:
         for rule in dict.fromkeys(drafts):
             trials[rule] = trial = _Trial(rule, [])
             trial.issues = [i.id for i in accepted if any(tried(rule, e.quote) for e in i.evidence)]
-            if not trial.issues and trials.pop(rule, None):
+            if rule in trials and not trial.issues:
+                del trials[rule]
                 notes.append(
                     f"Refused {excerpt(rule.title)}: it matches no accepted issue's quote."
                 )
