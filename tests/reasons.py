@@ -6,6 +6,8 @@ The clustering's settings were chosen on SUPPORT. MEETINGS and QUERIES only meas
 import random
 from collections import Counter
 
+from steelyard.analysis.clusters import Shortfall, cluster
+
 SUPPORT = {
     "window": [
         "The reply never tells the customer that the {thing} must come back within 30 days",
@@ -196,6 +198,13 @@ def planted(name, count=None, seed=0):
         details["n"] = chance.randrange(10, 9000)
         output = "{name}, about the {thing}: reference {n}.".format(**details)
         yield cause, f"{before}{text}.{after}".format(**details), output
+
+
+def sort_planted(name, count, seed):
+    """The planted causes in each cluster."""
+    rows = list(planted(name, count, seed))
+    found = cluster([Shortfall(str(n), 0, "judge", *row[1:]) for n, row in enumerate(rows)])
+    return [[rows[int(one.case)][0] for one in cause.members] for cause in found]
 
 
 def purity(clusters):

@@ -13,7 +13,9 @@ from steelyard.core.values import excerpt
 MOST = 30
 """Clusters of one run. The smallest beyond these share the last."""
 APART = 0.15
-"""The share of its kind at which a recurring message or output is a cause of its own."""
+"""The share of one wording at which a recurring reason or output is a cause of its own."""
+MESSAGE_APART = (0.02, 0.05, APART)
+"""The same for an exception's message. The least is taken that leaves few enough clusters."""
 RECURS = 3
 LONGEST_NAME = 100
 REST = "Other causes"
@@ -40,6 +42,8 @@ class Cause(Struct, frozen=True):
 
 
 Named = tuple[str, list[Shortfall]]
+Alike = tuple[str, list[Shortfall], int]
+"""A group's typical wording, its members, and how many wordings it has."""
 
 
 def cluster(shortfalls: Sequence[Shortfall]) -> list[Cause]:
@@ -48,46 +52,52 @@ def cluster(shortfalls: Sequence[Shortfall]) -> list[Cause]:
     for one in sorted(shortfalls, key=lambda one: (one.in_baseline, one.case, one.trial)):
         error, said = terms.exception(one.reason) or ("", one.reason)
         kinds[one.evaluator, one.passed, error].append((terms.template(said), one))
-    causes = []
-    for (evaluator, passed, error), worded in kinds.items():
-        title = f"{evaluator}, passed" if passed else evaluator
-        for name, found in _of_error(error, worded) if error else _of_words(worded):
-            if members := [one for one in found if not one.in_baseline]:
-                before = [one for one in found if one.in_baseline]
-                causes.append(Cause(f"{title}: {_short(name)}", members, before))
+    alike = {kind: list(_alike(worded)) for kind, worded in kinds.items()}
+    for share in MESSAGE_APART:
+        causes = []
+        for (evaluator, passed, error), groups in alike.items():
+            title = f"{evaluator}, passed" if passed else evaluator
+            for name, found in _of_error(error, groups, share) if error else _of_words(groups):
+                if members := [one for one in found if not one.in_baseline]:
+                    before = [one for one in found if one.in_baseline]
+                    causes.append(Cause(f"{title}: {_short(name)}", members, before))
+        if len(causes) <= MOST:
+            break
     return _distinct(_capped(causes))
 
 
-def _of_error(error: str, worded: list[tuple[str, Shortfall]]) -> Iterator[Named]:
-    """An exception's type is a cause, and so is a message that much of the type shares."""
+def _of_error(error: str, groups: Sequence[Alike], share: float) -> Iterator[Named]:
+    """An exception's type is a cause, and so is a message that `share` of the type has."""
+    whole = sum(len(members) for _, members, _ in groups)
     rest: list[Shortfall] = []
-    for wording, members, _ in _alike(worded):
-        if wording.strip("… ") and (len(members) == len(worded) or _recurs(members, len(worded))):
+    for wording, members, _ in groups:
+        if wording.strip("… ") and (len(groups) == 1 or _recurs(members, share * whole)):
             yield f"{error}: {wording}", members
         else:
             rest += members
-    yield error, rest
+    yield error if len(rest) == whole else f"{error}, with another message or none", rest
 
 
-def _of_words(worded: list[tuple[str, Shortfall]]) -> Iterator[Named]:
+def _of_words(groups: Sequence[Alike]) -> Iterator[Named]:
     """Where all have one wording, as a check's reasons do, what recurs in them says more."""
-    for wording, members, wordings in _alike(worded):
-        rest = members
-        if wordings == 1:
-            alike, rest = _peel(rest, len(members), lambda one: one.output.strip())
-            if len(alike) == 1 and not rest and len({one.reason for one in members}) > 1:
-                alike, rest = [], members  # one output throughout sets none apart
-            for found in alike:
-                output = found[0].output.strip()
-                said = f"the output {excerpt(output, 40)}" if output else "an empty output"
-                yield f"{_short(_common(found, wording), 50)} (with {said})", found
-            alike, rest = _peel(rest, len(members), lambda one: one.reason)
-            yield from ((found[0].reason or wording, found) for found in alike)
-        yield _common(rest, wording), rest
+    for wording, members, wordings in groups:
+        if wordings > 1:
+            yield wording, members
+            continue
+        recurring, others = _peel(members, lambda one: one.reason)
+        for part in (*recurring, others):
+            canned, rest = _peel(part, lambda one: one.output.strip())
+            for found in canned:
+                name = _common(found, wording)
+                if not (output := found[0].output.strip()):
+                    name = f"{_short(name, 50)} (with an empty output)"
+                elif len(found) < len(part):
+                    name = f"{_short(name, 50)} (with the output {excerpt(output, 25)})"
+                yield name, found
+            yield _common(rest, wording), rest
 
 
-def _alike(worded: list[tuple[str, Shortfall]]) -> Iterator[tuple[str, list[Shortfall], int]]:
-    """Each group's most typical wording, its members, and how many wordings it has."""
+def _alike(worded: list[tuple[str, Shortfall]]) -> Iterator[Alike]:
     having: defaultdict[str, list[Shortfall]] = defaultdict(list)
     for wording, one in worded:
         having[wording].append(one)
@@ -95,7 +105,10 @@ def _alike(worded: list[tuple[str, Shortfall]]) -> Iterator[tuple[str, list[Shor
     texts = [terms.terms(wording, having[wording][0].output) for wording in wordings]
     for group in likeness.groups(texts):
         own = [texts[index] for index in group]
-        group.insert(0, group.pop(likeness.typical(own, own)))
+        sizes = [len(having[wordings[index]]) for index in group]
+        prevails = 4 * max(sizes) > sum(sizes) and max(sizes) > 1
+        first = sizes.index(max(sizes)) if prevails else likeness.typical(own, own)
+        group.insert(0, group.pop(first))
         clauses = terms.clauses(wordings[group[0]])
         gist = clauses[likeness.typical([terms.terms(one, "") for one in clauses], own)]
         members = list(chain.from_iterable(having[wordings[index]] for index in group))
@@ -103,18 +116,19 @@ def _alike(worded: list[tuple[str, Shortfall]]) -> Iterator[tuple[str, list[Shor
 
 
 def _peel(
-    members: list[Shortfall], whole: int, key: Callable[[Shortfall], str]
+    members: list[Shortfall], key: Callable[[Shortfall], str]
 ) -> tuple[list[list[Shortfall]], list[Shortfall]]:
     """The sets that share a key and recur, and the rest."""
     sharing: defaultdict[str, list[Shortfall]] = defaultdict(list)
     for one in members:
         sharing[key(one)].append(one)
-    apart = {shared: found for shared, found in sharing.items() if _recurs(found, whole)}
+    least = APART * len(members)
+    apart = {shared: found for shared, found in sharing.items() if _recurs(found, least)}
     return list(apart.values()), [one for one in members if key(one) not in apart]
 
 
-def _recurs(members: list[Shortfall], whole: int) -> bool:
-    return len(members) >= APART * whole and len({one.case for one in members}) >= RECURS
+def _recurs(members: list[Shortfall], least: float) -> bool:
+    return len(members) >= least and len({one.case for one in members}) >= RECURS
 
 
 def _common(members: list[Shortfall], wording: str) -> str:

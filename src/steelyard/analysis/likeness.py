@@ -110,7 +110,7 @@ def _join(
     if not others:
         return []
     postings = _postings([_mean([vectors[index] for index in group]) for group in groups])
-    left = []
+    left: list[int] = []
     for index in others:
         fits = np.zeros(len(groups))
         for term, weight in vectors[index].items():

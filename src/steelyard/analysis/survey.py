@@ -83,9 +83,12 @@ def survey(
     traits: dict[str, list[Trait]] = {}
     critical: set[str] = set()
     shortfalls: list[Shortfall] = []
+    fields = {SLICE}  # less a column of recorded outputs, which would only explain itself
     for view in views:
         ids.setdefault(buckets.bucket_of(view, own), []).append(view.id)
         traits[view.id] = list(_traits(view, by))
+        outputs = [trial.output for trial in view.trials]
+        fields.update(k for k, cell in view.metadata.items() if cell not in (outputs[0], outputs))
         critical.update([view.id] if view.critical else ())
         shortfalls += _shortfalls(view.id, view.trials, in_baseline=False)
         shortfalls += _shortfalls(view.id, view.baseline_trials, in_baseline=True)
@@ -96,6 +99,7 @@ def survey(
 
     causes = cluster(shortfalls)
     trials = [_trials(cause, order) for cause in causes]
+    leads = {id: [trait for trait in own if trait[0] in fields] for id, own in traits.items()}
     clusters = [
         Cluster(
             name=cause.name,
@@ -109,7 +113,7 @@ def survey(
             cases=list(cases),
             trials=list(cases.values()),
         )
-        for cause, cases, found in zip(causes, trials, concentrations(trials, traits), strict=True)
+        for cause, cases, found in zip(causes, trials, concentrations(trials, leads), strict=True)
     ]
     return Analysis(
         run=run,

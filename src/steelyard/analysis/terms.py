@@ -13,7 +13,7 @@ _DETAIL = re.compile(
     r"|(?<!\S)/\S.*/(?!\S)|\b[A-Za-z_]*+(?:-?\d[A-Za-z_]*+)++(?:[.,]\d+)*",
     re.ASCII,
 )
-_ERROR = re.compile(r"\b([A-Z]\w*(?:Error|Exception))(?::| \(|$)")
+_ERROR = re.compile(r"\b([A-Z]\w*Error|(?:[A-Z]\w*)?Exception)(?: at \S+:\d+)?(?=:| \(|$)")
 _CLAUSE = re.compile(r"[.;:!?](?:\s|$)|[。！？；\n]")
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W\d_{_UNSPACED}]{{2,}})")
@@ -69,7 +69,7 @@ def exception(reason: str) -> tuple[str, str] | None:
     found = _ERROR.search(reason[:200])
     if not found or reason.count(" ", 0, found.start()) > 4:
         return None
-    return found[1], reason[found.end(1) :].partition(" (")[0].lstrip(": ")
+    return found[1], reason[found.end() :].partition(" (")[0].lstrip(": ")
 
 
 def clauses(wording: str) -> list[str]:

@@ -1,6 +1,7 @@
 """One case across the runs of an experiment. Only that case's evidence is read from each."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec import Struct, structs
 
@@ -97,7 +98,7 @@ def history(db: Database, actor: Actor, id: str, every: Sequence[RunInfo], limit
         raise BadInput(f'No run of "{experiment}" ran a case "{id}". {closest(id, others)}')
     for sight in shown.values():
         sight.show(db, f"a case's history in {experiment}", [id])
-    for (entry, new, now), (_, old, was) in zip(found, found[1:], strict=False):
+    for (entry, new, now), (_, old, was) in pairwise(found):
         entry.changes.extend(["the case"] if was != now else [])
         entry.changes.extend(differences(structs.replace(old, dataset=new.dataset), new))
     return History(id, experiment, [entry for entry, _, _ in found[:limit]][::-1], len(closed))
