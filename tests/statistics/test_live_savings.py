@@ -22,10 +22,7 @@ def runs(tmp_path_factory):
     return found
 
 
-COSTLY = pytest.mark.xfail(strict=True, reason="an early BLOCK judges the baseline again in full")
-
-
-@pytest.mark.parametrize("drop", [0, pytest.param(0.1, marks=COSTLY)])
+@pytest.mark.parametrize("drop", DROPS)
 def test_the_same_decision_for_a_quarter_of_the_calls(runs, drop):
     reports, calls, full_reports, full_calls = zip(*runs[drop], strict=True)
     for report, full in zip(reports, full_reports, strict=True):

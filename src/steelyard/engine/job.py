@@ -12,7 +12,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from steelyard.analysis import regression
-from steelyard.analysis.attribution import moved
+from steelyard.analysis.attribution import moved, reproduced, witnesses
 from steelyard.analysis.comparison import Pairing, compare
 from steelyard.analysis.critical import FRESH_TRIALS
 from steelyard.analysis.report import Report
@@ -157,7 +157,8 @@ class Job:
             found.settled, found.unchecked, found.positions = None, (), run.positions
             found.results = stored.results(self._db, run, found.positions)
             found.baseline = await self._baseline(baseline)
-        await self._confirm(found.baseline.pairing)
+        if found.settled != "BLOCK":  # no fresh trial could lift that
+            await self._confirm(found.baseline.pairing)
 
     async def _run_cases(self, positions: Sequence[int]) -> None:
         if self._runner and self._order.own:
@@ -169,14 +170,21 @@ class Job:
             order.run.manifest.evaluators,
             Schedule(self._db, order.run, baseline, order.policy),
         )
-        await self._run_cases(schedule.always)
-        size = max(LEAST_WAVE, order.experiment.concurrency)
-        while not schedule.settled and (wave := schedule.next(size)):
-            partners = [schedule.partner[position] for position in wave]
-            await self._run_cases(wave)
+
+        async def paired(
+            cases: Sequence[int], partner: dict[int, int]
+        ) -> "zip[tuple[CaseResult, CaseResult]]":
+            partners = [partner[position] for position in cases]
             await self._regrade(baseline, partners, rules)
             before = stored.results(self._db, baseline, partners, rules)
-            schedule.consume(zip(before, stored.results(self._db, order.run, wave), strict=True))
+            return zip(before, stored.results(self._db, order.run, cases), strict=True)
+
+        await self._run_cases(schedule.always)
+        schedule.charge(await paired(list(schedule.critical), schedule.critical))
+        size = max(LEAST_WAVE, order.experiment.concurrency)
+        while not schedule.settled and (wave := schedule.next(size)):
+            await self._run_cases(wave)
+            schedule.consume(await paired(wave, schedule.partner))
             size = max(size, schedule.consumed // 16)  # few waves, and little overshoot
         return schedule
 
@@ -189,7 +197,8 @@ class Job:
         attribution, unverified = sides.attribution(pairing), False
 
         again = stored.recheck_rules(run, baseline)
-        if again != rules and self._is_whole(found.results) and self._moved(sides, pairing):
+        doubted = again != rules and self._is_whole(found.results) and self._moved(sides, pairing)
+        if doubted and not await self._cleared(baseline, pairing, again):
             await self._regrade(baseline, sides.shared, again, "Baseline, judged again")
             rechecked = sides.under(again)
             grades = (g for r in rechecked.before for t in r.graded.trials for g in t.grades)
@@ -199,13 +208,21 @@ class Job:
                     pairing, rules = rechecked, again
         return Baseline(baseline, rules, pairing, attribution, sides.changed_evaluators, unverified)
 
+    async def _cleared(self, baseline: StoredRun, pairing: Pairing, again: list[Rule]) -> bool:
+        """After an early BLOCK, a few outputs may clear the judge, and spare judging them all."""
+        if self._found.settled != "BLOCK":
+            return False
+        cases = witnesses(pairing, self._order.run.manifest.seed)
+        positions = [before.position for before, _ in cases]
+        await self._regrade(baseline, positions, again)
+        return reproduced(cases, stored.results(self._db, baseline, positions, again))
+
     def _moved(self, sides: Sides, pairing: Pairing) -> bool:
         """Whether the target is about to be blamed, by the attribution or by the gate."""
         seed, tolerance = self._order.run.manifest.seed, self._order.policy.tolerance
         if self._found.settled == "BLOCK" or moved(sides.triples(pairing), 1, 2, seed):
             return True
-        graded = {result.graded for result in pairing.after}
-        scaled = any(g.scaled for one in graded for trial in one.trials for g in trial.grades)
+        scaled = pairing.scaled
         moves = compare(
             pairing, baseline="", label=None, scaled=scaled, tolerance=tolerance, seed=seed
         )
