@@ -56,7 +56,7 @@ def world(tmp_path_factory):
     admin.evaluate(
         SPEC, label="gaps", target={"type": "recorded", "path": str(folder / "out.jsonl")}
     )
-    admin.save("full", folder / "saved.gz")
+    admin.save("base", folder / "saved.gz")
     admin.golden.create("gold", "support")
     admin.groups.add("g", "held")
     return folder
@@ -147,7 +147,7 @@ CHANGES = {
     "open it": lambda w, _: w.datasets.configure("held", use="development"),
     "become a reader": lambda w, _: w.datasets.configure("held", readers=["ed"]),
     "rotate": lambda w, _: w.holdouts.rotate("held", "dev", viewed=1),
-    "save": lambda w, folder: w.save("full", folder / "mine.gz"),
+    "save": lambda w, folder: w.save("base", folder / "mine.gz"),
     "export": lambda w, folder: w.datasets.export("held", folder / "mine.csv"),
 }
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput
 from steelyard.service.access import Actor, Forbidden
-from steelyard.store import holdouts, runs
+from steelyard.store import runs
+from steelyard.store.cases import is_in_dataset
 from steelyard.store.database import Database
-from steelyard.store.datasets import Dataset, Version
 from steelyard.store.runs import RunInfo
+
+if TYPE_CHECKING:
+    from steelyard.store.datasets import Dataset, Version
 
 WITHHELD = "(withheld)"
 
@@ -18,21 +21,24 @@ WITHHELD = "(withheld)"
 class Sight:
     """The release sets that some cases belong to, and which of them are closed to the actor."""
 
-    def __init__(self, actor: Actor, held: Iterable[tuple[Dataset, str]]) -> None:
+    def __init__(self, actor: Actor, held: Iterable[tuple["Dataset", str]]) -> None:
         """Each set comes with the snapshot that is being looked at."""
         self._actor = actor
         self._held = {one.name: (one, at) for one, at in held if one.settings.use == "release"}
         self.closed = [name for name, (one, _) in self._held.items() if not may_read(actor, one)]
 
     @classmethod
-    def of_version(cls, actor: Actor, dataset: Dataset, version: Version) -> "Sight":
+    def of_version(cls, actor: Actor, dataset: "Dataset", version: "Version") -> "Sight":
         return cls(actor, [(dataset, version.hash)])
 
     @classmethod
     def of_run(cls, db: Database, actor: Actor, info: RunInfo, baseline: str | None) -> "Sight":
         """A report names cases of its baseline too."""
         both = [*(runs.find(db, id=baseline) if baseline else ()), info]
-        snapshots = dict.fromkeys(run.snapshot for run in both)
+        if not (snapshots := [run.snapshot for run in both if is_in_dataset(db, run.snapshot)]):
+            return cls(actor, ())
+        from steelyard.store import holdouts
+
         return cls(actor, ((one, at) for at in snapshots for one in holdouts.release_sets(db, at)))
 
     @property
@@ -97,12 +103,14 @@ class Sight:
         what: str,
         ids: Sequence[str] | None,
     ) -> None:
-        exposure = holdouts.Exposure(kind, self._actor.name, runs.now(), what)
         for dataset, snapshot in self._held.values():
+            from steelyard.store import holdouts
+
+            exposure = holdouts.Exposure(kind, self._actor.name, runs.now(), what)
             holdouts.record(db, dataset, exposure, snapshot, ids)
 
 
-def may_read(actor: Actor, dataset: Dataset) -> bool:
+def may_read(actor: Actor, dataset: "Dataset") -> bool:
     settings = dataset.settings
     named = actor.name == settings.owner or actor.name in settings.readers
     return settings.use != "release" or named or actor.has("admin")

@@ -20,16 +20,15 @@ from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
 from steelyard.service import references
 from steelyard.service.access import Actor
-from steelyard.service.datasets.binding import FACTS, Binding, Stored
+from steelyard.service.datasets.binding import FACTS, Binding
 from steelyard.service.references import Reference
 from steelyard.service.sight import Sight
 from steelyard.spec import parts
 from steelyard.spec.experiment import Spec
 from steelyard.spec.parts import Part
-from steelyard.store import evidence, holdouts, runs
-from steelyard.store.cases import Snapshot, all_cases, encode
+from steelyard.store import evidence, runs
+from steelyard.store.cases import Snapshot, all_cases, draw_on, encode
 from steelyard.store.database import Busy, Database, Location
-from steelyard.store.datasets import Dataset
 from steelyard.store.runs import RunInfo
 
 
@@ -73,7 +72,8 @@ class Draft(Struct, frozen=True):
     positions: Sequence[int] | None
     notes: list[str]
     sight: Sight
-    datasets: Sequence[Dataset] = ()
+    datasets: Sequence[int] = ()
+    """The keys of the stored ones that it binds."""
 
 
 @contextmanager
@@ -143,7 +143,7 @@ def _draft(
         written = _scrubbed(kit, manifest.write(spec, dataset, target, kit.rules, trials), git=git)
         heads, slices = snapshot.heads(), inspection.slices
         positions = intake.select(options.selection, heads, slices, snapshot.size, written.seed)
-    return Draft(kit, written, positions, notes, sight, [one for one, _ in binding.bound])
+    return Draft(kit, written, positions, notes, sight, [one.key for one, _ in binding.bound])
 
 
 def _start(
@@ -163,7 +163,7 @@ def _start(
         else:
             snapshot.save(db)
             info = _create(db, new, options.label, baseline, held)
-        holdouts.draw_on(db, info.snapshot, new.datasets)
+        draw_on(db, info.snapshot, new.datasets)
         return _order(db, options.actor, new, info, baseline)
 
 
@@ -233,14 +233,7 @@ def _trials(asked: int | None, target: Target | Recording, notes: list[str]) -> 
 
 
 def _dataset_name(sources: Sequence[Part[Source]]) -> str:
-    return ", ".join(
-        str(
-            one.version
-            if isinstance(one := part.plugin, Stored)
-            else getattr(one, "path", part.type)
-        )
-        for part in sources
-    )
+    return ", ".join(str(getattr(part.plugin, "path", part.type)) for part in sources)
 
 
 def _scrubbed(kit: Kit, written: Manifest, **changes: object) -> Manifest:

@@ -34,7 +34,11 @@ def read_delimited(file: DataFile, usual: str) -> Iterator[tuple[int, Row]]:
         if declared := _SEP_LINE.match(sample):
             stream.readline()
             delimiter, sample, skipped = delimiter or declared[1], sample[declared.end() :], 1
-        choices = [delimiter] if delimiter else list(dict.fromkeys(usual + ",;\t|"))
+        choices = (
+            [delimiter]
+            if delimiter
+            else [usual, *(c for c in ",;\t|" if c != usual and c in sample)]
+        )
         fits = [(_fit(file, sample, skipped, choice), choice) for choice in choices]
         (*_, spaced), delimiter = max(fits, key=lambda fit: fit[0][:2])
         yield from read_table(file, _records(file, stream, skipped, delimiter, spaced))

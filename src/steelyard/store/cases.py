@@ -118,7 +118,7 @@ class Snapshot:
             [case.id for case in cases],
             _digests(map(canonical, map(_CONTENT, cases)), "q24x"),
             [+case.critical for case in cases],
-            [_slices(s if type(s := case.slice) is not list else tuple(s)) for case in cases],
+            [_slices(tuple(s) if isinstance(s := case.slice, list) else s) for case in cases],
             self._bodies,
         )
         self._hash.update(b"".join(hashes))
@@ -166,6 +166,20 @@ def unpack(packed: bytes) -> Sequence[int]:
 def members(db: Database, snapshot: str) -> Sequence[int]:
     """The key of the case at each position."""
     return unpack(db.query("SELECT members FROM snapshots WHERE hash = ?", [snapshot])[0][0])
+
+
+def is_dataset(db: Database, name: str) -> bool:
+    """This and `is_in_dataset` let a run on a file go without loading the dataset modules."""
+    return bool(db.query("SELECT 1 FROM datasets WHERE name = ?", [name]))
+
+
+def is_in_dataset(db: Database, snapshot: str) -> bool:
+    return bool(db.query("SELECT 1 FROM holdings WHERE snapshot = ? LIMIT 1", [snapshot]))
+
+
+def draw_on(db: Database, snapshot: str, datasets: Iterable[int]) -> None:
+    """Record that the snapshot holds cases of the datasets with these keys."""
+    db.insert("holdings", [(snapshot, key, 0) for key in datasets], "ON CONFLICT DO NOTHING")
 
 
 def read_heads(db: Database, keys: Sequence[int]) -> list[Head]:

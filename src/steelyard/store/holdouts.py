@@ -1,7 +1,7 @@
 """Which release sets a snapshot draws on, and how often they have been run and seen."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -19,11 +19,6 @@ class Exposure(Struct, frozen=True):
     by: str
     created: str
     what: str
-
-
-def draw_on(db: Database, snapshot: str, sources: Iterable[Dataset]) -> None:
-    rows = [(snapshot, dataset.key, 0) for dataset in sources]
-    db.insert("holdings", rows, "ON CONFLICT DO NOTHING")
 
 
 def release_sets(db: Database, snapshot: str) -> list[Dataset]:
