@@ -6,6 +6,7 @@ The peer benchmark (../shared/peers) installs the peers into SCRATCH. Its README
 """
 
 import argparse
+import compileall
 import json
 import shlex
 import subprocess
@@ -78,6 +79,7 @@ def main():
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--benchmark", type=Path, default=HERE.parents[1] / "shared" / "peers")
     args = parser.parse_args()
+    compileall.compile_dir(HERE.parent / "src", quiet=1)  # as the peers are, when installed
     rows = measure(args, ["floor", *args.peers], list(TIMES_FASTER)) + measure(args, [], OURS_ALONE)
     print()
     results = list(findings(rows, args.scratch))

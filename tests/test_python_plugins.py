@@ -375,3 +375,12 @@ def test_an_async_callable_runs_on_the_loop_of_its_caller(project):
         return await steelyard.aevaluate(target=on_this_loop, **spec)
 
     assert asyncio.run(main()).report.decision == "PASS"
+
+
+def test_a_hang_among_quick_calls_holds_up_no_other(project):
+    source = "import time\ndef answer(n):\n    time.sleep(600) if n == 50 else None\n    return n"
+    project.write("app.py", source)
+    rows = [{"input": n, "expected": n} for n in range(100)]
+    target = {"type": "python", "function": "app.py:answer"}
+    counts = project.run(rows, target=target, timeout=1).json["cases"]
+    assert (counts["passed"], counts["failed"]) == (99, 1)

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from steelyard.core import __version__
 from steelyard.core.errors import BadInput, CallError, Stop, StoreError
-from steelyard.core.plugins import Conclusion, Evaluator, Host, Recording, Scenario, Source, Target
+from steelyard.core.plugins import (
+    Analyst,
+    Conclusion,
+    Evaluator,
+    Host,
+    Recording,
+    Scenario,
+    Source,
+    Target,
+)
 from steelyard.core.policy import Policy
 from steelyard.core.values import (
     Abstain,
@@ -22,13 +31,20 @@ from steelyard.core.views import CaseView, Check, Table
 
 if TYPE_CHECKING:
     from steelyard.analysis.report import Report
+    from steelyard.core.briefing import Briefing, Explanation
+    from steelyard.core.miners import Found, Material, Miner
+    from steelyard.service.access import Actor, Forbidden
+    from steelyard.service.datasets.reading import Upload
     from steelyard.service.pending import Interrupted
     from steelyard.service.run import Run
     from steelyard.service.workspace import Workspace, aevaluate, evaluate
 
 __all__ = [
     "Abstain",
+    "Actor",
+    "Analyst",
     "BadInput",
+    "Briefing",
     "CallError",
     "Case",
     "CaseView",
@@ -36,9 +52,14 @@ __all__ = [
     "Conclusion",
     "Evaluator",
     "Evidence",
+    "Explanation",
+    "Forbidden",
+    "Found",
     "Host",
     "Interrupted",
     "Issue",
+    "Material",
+    "Miner",
     "Output",
     "Policy",
     "Recording",
@@ -53,6 +74,7 @@ __all__ = [
     "Table",
     "Target",
     "ToolCall",
+    "Upload",
     "Usage",
     "Workspace",
     "__version__",
@@ -61,6 +83,14 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Actor": "service.access",
+    "Forbidden": "service.access",
+    "Upload": "service.datasets.reading",
+    "Briefing": "core.briefing",
+    "Explanation": "core.briefing",
+    "Found": "core.miners",
+    "Material": "core.miners",
+    "Miner": "core.miners",
     "Report": "analysis.report",
     "Interrupted": "service.pending",
     "Run": "service.run",

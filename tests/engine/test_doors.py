@@ -251,3 +251,7 @@ def test_long_outputs_are_never_all_in_memory(project):
     finally:
         tracemalloc.stop()
     assert peak < 40_000_000
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(steelyard, name) for name in steelyard.__all__)

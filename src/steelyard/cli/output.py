@@ -45,9 +45,9 @@ def deliver(
     work: Callable[[Progress | None], Run], as_json: bool, **files: Path | None
 ) -> NoReturn:
     """Do the work, print and write its reports, and exit with its decision."""
-    for path in filter(None, files.values()):
-        if path.suffix.lower() in _INPUTS and path.is_file():
-            raise BadInput(f"{path} looks like an input, and a report would replace it.")
+    for named in filter(None, files.values()):
+        if named.suffix.lower() in _INPUTS and named.is_file():
+            raise BadInput(f"{named} looks like an input, and a report would replace it.")
     whole_process = click.get_current_context().obj
     if whole_process:
         _forbid_deciding_exits()

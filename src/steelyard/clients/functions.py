@@ -14,11 +14,13 @@ import msgspec
 
 from steelyard.clients import modules
 from steelyard.clients.callables import describe
-from steelyard.clients.threads import deliver, in_thread, loop_apart, settle
+from steelyard.clients.threads import Convoy, deliver, in_thread, loop_apart, settle
 from steelyard.core.errors import BadInput, CallError, Stop, closest
 from steelyard.core.plugins import Host
 from steelyard.core.values import digest
 
+QUICK = 0.0002
+"""Seconds. After a call this quick, the next shares a thread with others."""
 NOT_ABOUT_QUALITY = (401, 402, 403, 429)
 
 
@@ -36,6 +38,7 @@ class Function:
     ) -> None:
         """It must take `parameters` by position. `wants` says if it also names `optional`."""
         self._host = host
+        self._convoy, self._quick = Convoy(), False
         self._live = callable(reference)
         if self._live:
             self._function, self.fingerprint = reference, digest(describe(reference))
@@ -102,7 +105,9 @@ class Function:
         if self._is_async:
             result = await self._awaited(call, limit)
         else:
-            result = await _within(in_thread(_timed, call), limit)
+            start = self._convoy.add if self._quick else in_thread
+            result = await _within(start(_timed, call), limit)
+            self._quick = result is not None and result.seconds < QUICK
             if result and isinstance(result.value, Awaitable):
                 returned, spent = result.value, result.seconds
                 result = await self._awaited(lambda: returned, limit - spent)

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
 from queue import SimpleQueue
@@ -10,7 +11,8 @@ from threading import Thread
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_Inbox = SimpleQueue[tuple[Callable[..., Any], tuple[Any, ...], "asyncio.Future[Any]"]]
+_Job = tuple[Callable[..., Any], tuple[Any, ...], "asyncio.Future[Any]"]
+_Inbox = SimpleQueue[_Job]
 
 _idle: list[_Inbox] = []
 os.register_at_fork(after_in_child=_idle.clear)
@@ -19,13 +21,63 @@ os.register_at_fork(after_in_child=_idle.clear)
 def in_thread(work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
     """Start `work`, which must not raise, at once: on an idle thread, or else on a new one."""
     future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+    _start((copy_context().run, (work, *arguments), future))
+    return future
+
+
+def _start(job: _Job) -> None:
     try:
         inbox = _idle.pop()
     except IndexError:
         inbox = SimpleQueue()
         Thread(target=_serve, args=(inbox,), name="steelyard-call", daemon=True).start()
-    inbox.put((copy_context().run, (work, *arguments), future))
-    return future
+    inbox.put(job)
+
+
+class Convoy:
+    """Quick calls that are ready together share one thread, as waking one costs more than they do.
+
+    Should one of them turn out slow, those behind it get threads of their own after a moment.
+    """
+
+    PATIENCE = 0.002
+
+    def __init__(self) -> None:
+        self._gathering: deque[_Job] | None = None
+
+    def add(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+        loop = asyncio.get_running_loop()
+        if self._gathering is None:
+            self._gathering = deque()
+            loop.call_soon(self._leave, self._gathering)
+        future: asyncio.Future[T] = loop.create_future()
+        self._gathering.append((copy_context().run, (work, *arguments), future))
+        return future
+
+    def _leave(self, waiting: deque[_Job]) -> None:
+        self._gathering = None
+        done: deque[tuple[asyncio.Future[Any], Any]] = deque()
+
+        def work_through() -> None:
+            for work, arguments, future in _emptied(waiting):
+                done.append((future, work(*arguments)))
+
+        def hand_over(_: object = None) -> None:
+            late.cancel()
+            for future, result in _emptied(done):
+                settle(future, result)
+            for job in _emptied(waiting):
+                _start(job)
+
+        late = asyncio.get_running_loop().call_later(self.PATIENCE, hand_over)
+        in_thread(work_through).add_done_callback(hand_over)
+
+
+def _emptied(shared: deque[T]) -> Iterator[T]:
+    """Each item goes to exactly one of the threads that are taking them."""
+    with suppress(IndexError):
+        while True:
+            yield shared.popleft()
 
 
 def settle(future: "asyncio.Future[T]", result: T) -> None:

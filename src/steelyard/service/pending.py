@@ -1,9 +1,6 @@
 """A job that is ready to go, from synchronous code, from a coroutine, or from a notebook."""
 
-import asyncio
-import threading
-from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from steelyard.analysis.report import Report
 from steelyard.engine.job import Job, Order, Progress
@@ -11,6 +8,7 @@ from steelyard.service.access import Actor
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
 from steelyard.service.starting import Options, drafting
+from steelyard.service.waiting import wait_for
 from steelyard.spec.experiment import Spec
 from steelyard.store.database import Database, Location
 
@@ -48,13 +46,7 @@ class Pending:
 
     def wait(self) -> Run:
         try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            in_a_loop = False
-        else:
-            in_a_loop = True
-        try:
-            return self._on_a_thread() if in_a_loop else asyncio.run(self.execute())
+            return wait_for(self.execute())
         except KeyboardInterrupt:
             if self._job.report is None:
                 raise
@@ -62,31 +54,3 @@ class Pending:
 
     def _run(self, report: Report) -> Run:
         return Run(self._location, report, self._job.counted, self._sight)
-
-    def _on_a_thread(self) -> Run:
-        """The caller's loop is running, as in a notebook, and cannot be entered again."""
-        started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Task[Run]]] = Future()
-
-        async def main() -> None:
-            task = asyncio.create_task(self.execute())
-            started.set_result((asyncio.get_running_loop(), task))
-            await asyncio.wait([task])
-
-        ended = threading.Event()
-
-        def work() -> None:
-            try:
-                asyncio.run(main())
-            finally:
-                ended.set()
-
-        threading.Thread(target=work, daemon=True).start()
-        loop, task = started.result()
-        try:
-            ended.wait()
-        except KeyboardInterrupt:
-            with suppress(RuntimeError):  # it ended in the meantime
-                loop.call_soon_threadsafe(task.cancel)
-            ended.wait()
-            raise
-        return task.result()

@@ -1,10 +1,8 @@
 """Probing a run's judge for a bias, and recording the result under its version."""
 
-import asyncio
 import random
-from collections.abc import Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, TypeVar
+from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import structs
 
@@ -24,14 +22,13 @@ from steelyard.service.access import Actor
 from steelyard.service.revisiting import stored_spec
 from steelyard.service.run import Run
 from steelyard.service.starting import lend
+from steelyard.service.waiting import wait_for
 from steelyard.spec import experiment
 from steelyard.spec.experiment import Given
 from steelyard.store import calibrations, runs
 from steelyard.store.calibrations import Record
 from steelyard.store.cases import encode
 from steelyard.store.database import Database
-
-T = TypeVar("T")
 
 
 def position(db: Database, run: Run, evaluator: str | None) -> Probe:
@@ -81,19 +78,8 @@ def verbosity(
             " or probe fewer outputs with --sample."
         )
     calls = probing.judge_both(db, kit, grader, outputs, progress or Silent())
-    bias = probes.verbosity(rule.name, _wait_for(calls), seed)
+    bias = probes.verbosity(rule.name, wait_for(calls), seed)
     return _record(db, run, rule, "verbosity", bias, len(outputs))
-
-
-def _wait_for(calls: Coroutine[None, None, T]) -> T:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # a notebook's loop cannot be entered again
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, calls).result()
-    return asyncio.run(calls)
 
 
 def _rule(run: Run, name: str | None) -> Rule:

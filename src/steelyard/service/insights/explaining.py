@@ -16,8 +16,8 @@ from steelyard.core.plugins import Analyst
 from steelyard.core.values import digest
 from steelyard.engine.host import RunHost
 from steelyard.service.access import Actor
-from steelyard.service.probing import _wait_for
 from steelyard.service.starting import lend
+from steelyard.service.waiting import wait_for
 from steelyard.spec import registry
 from steelyard.spec.experiment import Experiment, Spec, plain
 from steelyard.spec.origin import Origin
@@ -65,7 +65,7 @@ def explain(db: Database, run: RunInfo, analysis: Analysis, hired: Hired | None)
         part.explanation = insights.find(db, run, "explanation", digest(briefing), Explanation, by)
         waiting += [] if part.explanation else [(part, briefing)]
     if hired and waiting:
-        _wait_for(_ask(db, run, hired, waiting))
+        wait_for(_ask(db, run, hired, waiting))
 
 
 async def _ask(

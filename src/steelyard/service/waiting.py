@@ -1,0 +1,48 @@
+"""Running a coroutine from synchronous code, a notebook's included."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C cancels the work, lets it clean up, and is then raised."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return _on_a_thread(work)
+    return asyncio.run(work)  # outside the handler, or its errors would cite that one
+
+
+def _on_a_thread(work: Coroutine[Any, Any, T]) -> T:
+    """The caller's loop is running, and cannot be entered again."""
+    started: Future[asyncio.Task[T]] = Future()
+    ended = threading.Event()
+
+    async def main() -> None:
+        started.set_result(task := asyncio.create_task(work))
+        await asyncio.wait([task])
+
+    def spin() -> None:
+        try:
+            asyncio.run(main())
+        finally:
+            ended.set()
+
+    threading.Thread(target=spin, daemon=True).start()
+    task = started.result()
+    try:
+        ended.wait()
+    except KeyboardInterrupt:
+        with suppress(RuntimeError):  # it ended in the meantime
+            task.get_loop().call_soon_threadsafe(task.cancel)
+        ended.wait()
+        raise
+    return task.result()
