@@ -4,6 +4,13 @@
 Statements end in a semicolon, which may stand nowhere else.
 """
 
-from steelyard.store.schema import calibration, datasets, insights, issues, runs
+from steelyard.store.schema import calibration, datasets, insights, issues, rubrics, runs
 
-MIGRATIONS = (runs.TABLES + datasets.TABLES + calibration.TABLES + issues.TABLES + insights.TABLES,)
+MIGRATIONS = (
+    runs.TABLES
+    + datasets.TABLES
+    + calibration.TABLES
+    + issues.TABLES
+    + insights.TABLES
+    + rubrics.TABLES,
+)
