@@ -26,6 +26,7 @@ class Briefing(Struct, frozen=True):
     subject: str
     facts: list[str]
     examples: list[Example]
+    task: str = ""  # Steelyard's own words, and no data: what to answer, if not the root cause
 
 
 class Explanation(Struct, frozen=True, omit_defaults=True):

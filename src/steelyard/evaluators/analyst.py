@@ -57,7 +57,7 @@ class ModelAnalyst(Analyst, kw_only=True):
         texts = [text for _, text in parts]
         word = marker(texts)
         fenced = (f"<{name}-{word}>\n{text}\n</{name}-{word}>" for name, text in parts)
-        prompt = "\n\n".join([TASK, WORDS["fence"].format(word), *fenced, REPLY])
+        prompt = "\n\n".join([briefing.task or TASK, WORDS["fence"].format(word), *fenced, REPLY])
         reply = await self._chat.complete([{"role": "user", "content": prompt}], schema=SCHEMA)
         answer = JudgeReply(reply.text)
         try:
