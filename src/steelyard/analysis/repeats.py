@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from math import fsum, sqrt
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from steelyard.core.records import Mark, Outcome, Rule
+from steelyard.core.records import Mark, Outcome, Rule, Settlement
 from steelyard.core.taxonomy import EVALUATION_ERROR, GRADER_DISAGREEMENT
 
 FIRST, FULL, CLOSE_CALL = 2, 5, 11
@@ -33,6 +33,9 @@ class Grade(Struct, frozen=True, gc=False):
     """Repeats that erred, and are left out of a grade that the others gave."""
     unfinished: bool = False
     """A planned judgment was never made, as opposed to having failed."""
+    settlement: Settlement | None = None
+    judged: "Grade | None" = None
+    """The evaluator's own grade, where people have settled this one."""
 
 
 UNFINISHED = Grade("error", failure=EVALUATION_ERROR, unfinished=True)
@@ -87,6 +90,25 @@ def wanted(rule: Rule, critical: bool, voices: Sequence[Asked]) -> list[tuple[in
 def grade(rule: Rule, critical: bool, marks: Iterable[Mark]) -> Grade:
     voices = [_one_voice(rule, critical, n, asked) for n, asked in enumerate(standing(rule, marks))]
     return voices[0] if len(voices) == 1 else _panel(voices)
+
+
+def settled(rule: Rule, was: Grade, by: Settlement) -> Grade:
+    """People's verdict never fills in an error. The repeats stay, to measure the evaluator."""
+    if was.outcome == "error":
+        return was
+    passed = by.outcome == "pass"
+    score = float(passed) if by.score is None else by.score / 10
+    found = was.failure if was.outcome == "fail" else None
+    return structs.replace(
+        was,
+        outcome=by.outcome,
+        score=score,
+        failure=None if passed else by.failure or found or rule.failure,
+        scaled=was.scaled or by.score is not None,
+        plain_mean=score if was.plain_mean is None else was.plain_mean,
+        settlement=by,
+        judged=was,
+    )
 
 
 def trimmed(values: Sequence[float]) -> tuple[float, int | None]:

@@ -1,13 +1,13 @@
 """From grades to trials to cases. Results hold no texts, and equal ones are one object."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import fsum
 
 from msgspec import Struct, structs
 
-from steelyard.analysis.repeats import UNFINISHED, Grade, grade
-from steelyard.core.records import TARGET, Mark, Outcome, Rule
+from steelyard.analysis.repeats import UNFINISHED, Grade, grade, settled
+from steelyard.core.records import TARGET, Mark, Outcome, Rule, Settlement
 
 WORST_FIRST: tuple[Outcome, ...] = ("error", "fail", "pending", "pass")
 
@@ -92,6 +92,14 @@ class Grading:
             return _together([self._weigh(grades) for grades in trials])
 
         return [structs.replace(result, graded=assume(result.graded)) for result in results]
+
+    def settle(self, graded: Graded, by: Mapping[tuple[int, int], Settlement]) -> Graded:
+        """With people's verdicts, given by trial and by the evaluator's place among the rules."""
+        grades = [list(trial.grades) for trial in graded.trials]
+        for (trial, index), settlement in by.items():
+            if trial < len(grades):
+                grades[trial][index] = settled(self.rules[index], grades[trial][index], settlement)
+        return _together([self._weigh(tuple(own)) for own in grades], graded.found)
 
     def _case(self, critical: bool, marks: Marks) -> Graded:
         by_trial: dict[int, tuple[Mark, ...]] = {}

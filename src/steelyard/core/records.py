@@ -70,6 +70,52 @@ class Rule(Struct, frozen=True, kw_only=True):
         return (value >= self.threshold - 1e-9) != self.negate
 
 
+Remedy = Literal["label", "evaluator", "target", "policy"]
+"""What a reviewer says should change."""
+
+
+class Settlement(Struct, frozen=True, kw_only=True):
+    """The verdict that people came to on one output. It stands beside the evaluator's."""
+
+    item: str
+    subject: str | None
+    """Names the case, the output and the rubric. None if it is only a label."""
+    evaluator: str
+    version: str
+    experiment: str
+    run: str
+    case: str
+    trial: int
+    """From 1."""
+    side: str
+    """`candidate` for one of the run's own trials."""
+    outcome: Literal["pass", "fail"]
+    score: float | None
+    """From 0 to 10, where the evaluator has a scale."""
+    failure: str | None
+    reason: str
+    changes: tuple[Remedy, ...]
+    by: tuple[str, ...]
+    reviewers: int
+    """How many gave a verdict unseen by the others."""
+    random: bool
+    created: str
+    judge: Outcome
+    judge_reason: str | None
+    objection: str | None
+
+    @property
+    def overturns(self) -> bool:
+        return {self.judge, self.outcome} == {"pass", "fail"}
+
+
+class Counted(Struct, frozen=True):
+    """The settlements that a decision counts: up to this number, by so many reviewers or more."""
+
+    upto: int
+    reviewers: int
+
+
 class DatasetVersion(Struct, frozen=True):
     name: str
     hash: str
@@ -103,3 +149,4 @@ class Manifest(Struct, frozen=True, kw_only=True):
     git: dict[str, Any] | None = None
     environment: dict[str, str] = {}
     regraded_from: str | None = None
+    reviews: Counted | None = None

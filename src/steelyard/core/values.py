@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 canonical = msgspec.json.Encoder(order="deterministic").encode
 """JSON bytes that do not depend on the order of keys: what every hash is taken over."""
@@ -144,6 +144,25 @@ class Score(Struct, frozen=True, gc=False):
     issues: list[Issue] | None = None
     files: dict[str, str] | None = None
     """Reports, as text by file name."""
+
+
+class Dimension(Struct, frozen=True, forbid_unknown_fields=True):
+    """One thing that a person scores."""
+
+    name: Annotated[str, Meta(min_length=1)]
+    weight: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
+    description: str = ""
+
+
+class Form(Struct, frozen=True):
+    """What a reviewer is asked. An evaluator puts it among its facts, under `FORM`."""
+
+    rubric: str = ""
+    dimensions: list[Dimension] = []
+    version: str | None = None
+
+
+FORM = "form"
 
 
 class Abstain(Struct, frozen=True, gc=False):

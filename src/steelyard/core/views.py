@@ -67,13 +67,27 @@ class JudgmentView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     files: dict[str, str] | None = None
 
 
-class GradeView(Struct, frozen=True):
+class ReviewView(Struct, frozen=True, kw_only=True):
+    """Who settled a grade, and what the evaluator had made of the output."""
+
+    item: str
+    run: str
+    """Where it was reviewed, which may be an earlier run."""
+    by: tuple[str, ...]
+    created: str
+    judge: Outcome
+    judge_score: float | None
+    judge_reason: str | None
+
+
+class GradeView(Struct, frozen=True, omit_defaults=True):
     outcome: Outcome
     score: float | None
     plain_mean: float | None
     confidence: float | None
     failure: str | None
     reason: str | None
+    review: ReviewView | None = None
 
 
 class TrialView(Struct, frozen=True, kw_only=True, omit_defaults=True):
