@@ -23,6 +23,8 @@ from steelyard.spec.origin import Origin
 from steelyard.store.database import Database
 
 if TYPE_CHECKING:
+    from steelyard.service.rubrics.rubrics import Rubrics
+    from steelyard.service.rubrics.taxonomy import Taxonomy
     from steelyard.service.workspace import Workspace
 
 SAMPLE, PROBED = 100, 50
@@ -33,6 +35,20 @@ class Judges:
 
     def __init__(self, workspace: "Workspace") -> None:
         self._workspace, self._actor = workspace, workspace.actor
+
+    @property
+    def rubrics(self) -> "Rubrics":
+        """Rubrics that look wrong, and tested amendments to them."""
+        from steelyard.service.rubrics.rubrics import Rubrics
+
+        return Rubrics(self._workspace)
+
+    @property
+    def taxonomy(self) -> "Taxonomy":
+        """New classes for failures that keep recurring as `other`."""
+        from steelyard.service.rubrics.taxonomy import Taxonomy
+
+        return Taxonomy(self._workspace)
 
     def calibrate(
         self,

@@ -1,0 +1,187 @@
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from steelyard.analysis.suspicion import Flag
+from steelyard.cli import INVALID, output
+from steelyard.cli.datasets import FILE, print_rows, show, when
+from steelyard.cli.progress import progress_bar
+from steelyard.core.errors import Stop
+from steelyard.reports import judges, terminal
+from steelyard.reports.blocks import Block, Room, Section, Table, Text
+from steelyard.service.rubrics.flagging import Flags
+from steelyard.service.rubrics.rubrics import Amendment
+from steelyard.service.workspace import Workspace
+from steelyard.store.improvements import Improvement
+
+ROOM = Room()
+
+
+@click.group("rubric")
+def command() -> None:
+    """Find rubrics that look wrong, and test amendments to them."""
+
+
+@command.command()
+@click.option("--experiment", "experiments", multiple=True, help="Only this one. Repeatable.")
+@click.option("--evaluator", metavar="NAME", help="By default, every judge.")
+@click.option("--by", metavar="FIELD", help="The domain. By default `domain`, or else the slice.")
+@output.json_option
+def flags(experiments: Sequence[str], evaluator: str | None, by: str | None, as_json: bool) -> None:
+    """List the signs that a rubric is wrong. Nothing is called."""
+    found = Workspace().judges.rubrics.flags(experiments, evaluator=evaluator, by=by)
+    show(found, as_json, _print_flags)
+
+
+@command.command()
+@click.argument("run", default="latest")
+@click.option("--labels", type=FILE, help="By default, the run's calibration labels and reviews.")
+@click.option("--scale", type=(float, float), help="The lowest and highest label, if numbers.")
+@click.option("--evaluator", metavar="NAME", help="By default, the only judge.")
+@click.option("--model", metavar="PROVIDER:NAME", help="Who proposes. By default, the judge's.")
+@click.option("--experiment", type=FILE, help="By default, the run's own.")
+@click.option("--seed", type=int, help="For the split. By default, the run's.")
+@output.json_option
+def propose(
+    run: str,
+    labels: Path | None,
+    scale: tuple[float, float] | None,
+    evaluator: str | None,
+    model: str | None,
+    experiment: Path | None,
+    seed: int | None,
+    as_json: bool,
+) -> None:
+    """Have a model amend a rubric from half of the labels, and test that on the other half."""
+    try:
+        with output.stdout_kept_clean(), progress_bar() as progress:
+            made = Workspace().judges.rubrics.propose(
+                run,
+                labels,
+                evaluator=evaluator,
+                scale=scale,
+                model=model,
+                experiment=experiment,
+                seed=seed,
+                progress=progress,
+            )
+    except Stop as stop:
+        raise failed(stop) from None
+    show(made, as_json, _print_amendment)
+
+
+@command.command("list")
+@click.option("--experiment", help="Only those of the experiment of this name.")
+@output.json_option
+def list_(experiment: str | None, as_json: bool) -> None:
+    """List the amendments, oldest first."""
+    show(Workspace().judges.rubrics.find(experiment), as_json, _print_amendments)
+
+
+@command.command("show")
+@click.argument("id")
+@output.json_option
+def show_(id: str, as_json: bool) -> None:
+    """Show an amendment, its test, and who ruled on it."""
+    show(Workspace().judges.rubrics.get(id), as_json, _print_amendment)
+
+
+@command.command()
+@click.argument("id")
+@click.option("--reason", default="", help="Needed if it adds false passes, or shows no gain.")
+@output.json_option
+def approve(id: str, reason: str, as_json: bool) -> None:
+    """Write the amended rubric to its file, or print the text to put in."""
+    show(Workspace().judges.rubrics.approve(id, reason), as_json, print_ruling)
+
+
+@command.command()
+@click.argument("id")
+@click.option("--reason", required=True)
+@output.json_option
+def reject(id: str, reason: str, as_json: bool) -> None:
+    """Refuse an amendment."""
+    show(Workspace().judges.rubrics.reject(id, reason), as_json, print_ruling)
+
+
+def failed(stop: Stop) -> Exception:
+    click.echo(f"Error: {stop}", err=True)
+    return click.exceptions.Exit(INVALID)
+
+
+def print_page(title: str, about: list[str], lead: Sequence[str], sections: list[Section]) -> None:
+    said: list[Block] = [Text(line) for line in lead]
+    output.print_text(terminal.render_page(title, about, said, sections, **output.style()))
+
+
+def grid(headers: list[str], rows: Sequence[Sequence[object]]) -> list[Block]:
+    cells = [[Text(str(cell)[: ROOM.text]) for cell in row] for row in rows[: ROOM.rows]]
+    return [Table(headers, cells), *ROOM.rest(len(rows), "row")] if rows else []
+
+
+def print_ruling(one: Improvement) -> None:
+    """The text to put in is printed as it is, never wrapped."""
+    if ruling := one.ruling:
+        about = [one.id, f"by {ruling.by}", when(ruling.created)]
+        lead = [line for line in (ruling.reason, ruling.effect) if line]
+        print_page(ruling.status.capitalize(), about, lead, [])
+        if ruling.paste:
+            shown = (c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in ruling.paste)
+            output.print_text(f"\n{''.join(shown)}")
+
+
+def _print_flags(found: Flags) -> None:
+    lead = [] if found.flags else ["No rubric is flagged."]
+    about = [f"runs looked at: {len(found.runs):,}"]
+    print_page("Rubric flags", about, [*lead, *found.notes], list(map(_flag, found.flags)))
+
+
+def _flag(flag: Flag) -> Section:
+    counts = [(one.witness, f"{one.cases:,}", one.of or "") for one in flag.witnesses]
+    examples = [(one.case, one.output, one.objection or one.reason) for one in flag.examples]
+    return Section(
+        f"{flag.evaluator}: {flag.signal}",
+        [
+            *map(Text, (flag.pattern, flag.rests_on, flag.caution)),
+            *grid(["Where", "Cases", "Of"], counts),
+            *grid(["Example", "Output", "Reason"], examples),
+        ],
+    )
+
+
+def _print_amendments(every: Sequence[Amendment]) -> None:
+    rows = (
+        (
+            one.id,
+            one.status,
+            one.experiment,
+            one.evaluator,
+            one.test.new_false_passes,
+            one.test.gain,
+        )
+        for one in every
+    )
+    headers = ("Id", "Status", "Experiment", "Judge", "New false passes", "Test")
+    print_rows(headers, rows, "No amendments.")
+
+
+def _print_amendment(one: Amendment) -> None:
+    sides = one.test.before, one.test.after
+    figures = [
+        ("False passes", *(judges._rate(side.false_pass) for side in sides)),
+        ("False fails", *(judges._rate(side.false_fail) for side in sides)),
+        ("Kappa", *(judges.coefficient(side.kappa) for side in sides)),
+    ]
+    changed = [(c.case, c.trial or "", c.change, c.reason) for c in one.test.changed]
+    sections = [
+        Section("What is wrong, by the model", [Text(one.answer.cause)]),
+        Section("Added to the rubric", [Text(one.answer.fix)]),
+        Section("On the held-out labels", grid(["", "Before", "After"], figures)),
+        Section("Changed", grid(["Case", "Trial", "Change", "Its reason now"], changed)),
+    ]
+    about = [one.id, one.status, one.evaluator, f"run {one.run}"]
+    print_page("Amendment", about, [*one.test.summary, *one.notes], sections)
+    print_ruling(one)
+    if not one.ruling:
+        click.echo(f"Nothing changes until `steelyard rubric approve {one.id}`.", err=True)

@@ -1,0 +1,1 @@
+"""Judges that improve: suspect rubrics, tested amendments, and new failure classes."""

@@ -1,0 +1,107 @@
+"""What people said of a run's outputs, from a file, from calibrations and from reviews."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.analysis.calibration import Calibrator
+from steelyard.analysis.subjects import Subject
+from steelyard.core.errors import BadInput, closest
+from steelyard.core.records import Outcome
+from steelyard.core.values import Case, Output, excerpt
+from steelyard.core.views import CaseView, TrialView
+from steelyard.engine import sides
+from steelyard.engine.labels import Label
+from steelyard.service.calibrating import Scale, _Given, _look_up, _matched, _Reading
+from steelyard.service.run import Run
+from steelyard.store import improvements, runs
+from steelyard.store.database import Database
+
+LabelSet = tuple[str, Sequence[Label], Scale | None]
+"""Its name, its rows, and the scale of their numbers."""
+
+
+class Said(Struct, frozen=True):
+    """People's verdict on one output, or on a case with all its trials."""
+
+    view: CaseView
+    trial: int | None
+    evaluator: str
+    passes: bool
+    why: str = ""
+
+    @property
+    def case(self) -> Case:
+        return case_of(self.view)
+
+    @property
+    def trials(self) -> Sequence[TrialView]:
+        return self.view.trials if self.trial is None else [self.view.trials[self.trial]]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output(t.output, t.messages, t.tool_calls, t.usage, t.details) for t in self.trials]
+
+    @property
+    def telling(self) -> TrialView:
+        """The trial that gave the evaluator's verdict."""
+        order = ("fail", "error", "pending", "pass")
+        return min(self.trials, key=lambda one: order.index(one.grades[self.evaluator].outcome))
+
+    @property
+    def judged(self) -> Outcome:
+        return self.telling.grades[self.evaluator].outcome
+
+    @property
+    def overturned(self) -> bool:
+        return self.judged == ("fail" if self.passes else "pass")
+
+
+def case_of(view: CaseView) -> Case:
+    return Case(view.id, view.input, view.context, view.expected, metadata=view.metadata)
+
+
+def gather(db: Database, run: Run, subject: Subject, given: LabelSet | None = None) -> list[Said]:
+    """The labels that are given, or else all on record: the later word on an output stands."""
+    sets = [given] if given else list(_stored(db, run, subject))
+    ids = {label.id for _, labels, _ in sets for label in labels}
+    if not ids:
+        return []
+    views = {view.id: view for view in run.cases() if view.id in ids}
+    stored = runs.load(db, info := runs.get(db, run.id))
+    results = sides.results(db, stored, runs.ending(db, info)[1] or stored.positions)
+    cases = {result.id: result for result in results if result.id in views}
+    seen = _look_up(views.values(), ids, subject)[0]
+    found: dict[tuple[str, int | None], Said] = {}
+    for name, labels, scale in sets:
+        for label in labels if given else ():
+            if label.id not in cases:
+                cure = closest(label.id, [result.id for result in results[:10_000]])
+                said = f"the run has no case {excerpt(label.id)}"
+                raise BadInput(f"{name}:{label.line}: {said}. {cure}")
+        filled = [label for label in labels if label.values and label.id in cases]
+        reading = _Reading(name, filled, subject, scale)
+        calibrator = Calibrator(stored.manifest.evaluators, subject, reading.numeric)
+        for one in _matched(name, filled, cases, seen, reading):
+            found.pop(key := (one.case.id, one.trial), None)
+            if not one.crashed and (passes := calibrator._passes(one)) is not None:
+                found[key] = Said(views[one.case.id], one.trial, subject.name, passes)
+    return sorted(found.values(), key=lambda one: (cases[one.view.id].position, one.trial or 0))
+
+
+def _stored(db: Database, run: Run, subject: Subject) -> Iterator[LabelSet]:
+    for info in _lineage(db, run):
+        for body in improvements.label_sets(db, info, subject.name):
+            kept = msgspec.json.decode(body, type=_Given)
+            yield f"the labels of {kept.created}", kept.labels, kept.scale
+
+
+def _lineage(db: Database, run: Run) -> list[runs.RunInfo]:
+    """A re-grade has the outputs of the run that it was made from, and so its labels."""
+    found: list[runs.RunInfo] = []
+    id: str | None = run.id
+    while id and (info := next(runs.find(db, id=id), None)) and info not in found:
+        found.insert(0, info)
+        id = runs.load(db, info).manifest.regraded_from
+    return found
