@@ -92,17 +92,15 @@ def corrections(labels, correlation, rate):
 
 @pytest.mark.parametrize("labels", [30, 200])
 @pytest.mark.parametrize(("correlation", "rate"), [(0.5, 0.7), (0.9, 0.7), (0.8, 0.9)])
-def test_corrected_intervals_cover_the_truth(labels, correlation, rate, record_property):
+def test_corrected_intervals_cover_the_truth(labels, correlation, rate):
     found, _ = corrections(labels, correlation, rate)
     coverage = fmean(each.low <= rate <= each.high for each in found)
-    record_property("coverage", coverage)
     assert coverage >= 0.95 - slack(0.95)
 
 
-def test_a_good_judge_halves_the_labels_needed(record_property):
+def test_a_good_judge_halves_the_labels_needed():
     found, alone = corrections(100, 0.8, 0.7)
     saving = np.mean((alone - 0.7) ** 2) / fmean((each.value - 0.7) ** 2 for each in found)
-    record_property("saving", saving)
     assert saving >= 2
 
 

@@ -134,7 +134,7 @@ def interval_of(values, low):
 
 @pytest.mark.parametrize("n", [12, 30, 100, 1000])
 @pytest.mark.parametrize("setup", SETUPS)
-def test_intervals_cover_the_truth(setup, n, record_property):
+def test_intervals_cover_the_truth(setup, n):
     low, truth, draw = SETUPS[setup]
     covered = 0
     for sample in draw(np.random.default_rng(n), (REPLICATIONS, n)):
@@ -142,19 +142,17 @@ def test_intervals_cover_the_truth(setup, n, record_property):
         few = len(values) < 4
         found = interval_of(frozenset(values.items()), low) if few else estimate(values, low)
         covered += found.low <= truth <= found.high
-    record_property("coverage", covered / REPLICATIONS)
     assert covered / REPLICATIONS >= 0.95 - slack(0.95)
 
 
 @pytest.mark.parametrize("n", [12, 30, 100, 1000])
-def test_intervals_are_about_as_narrow_as_students(n, record_property):
+def test_intervals_are_about_as_narrow_as_students(n):
     ours = students = 0
     for won, times in counted(np.random.default_rng(n).binomial(n, 0.8, REPLICATIONS)).items():
         found = estimate({1: won, 0: n - won})
         ours += times * (found.high - found.low)
         error = (found.value * (1 - found.value) / (n - 1)) ** 0.5
         students += times * 2 * t_quantile(0.975, n - 1) * error
-    record_property("width", ours / students)
     assert ours / students <= 1.1
 
 

@@ -70,7 +70,7 @@ def overall_rule(d):
 @pytest.mark.parametrize(
     ("cases", "drop", "saving"), [(1000, 0, 2.5), (1000, 0.1, 2), (1000, 0.2, 6), (200, 0.05, 1)]
 )
-def test_stopping_saves_cases_and_keeps_the_decision(cases, drop, saving, record_property):
+def test_stopping_saves_cases_and_keeps_the_decision(cases, drop, saving):
     random = np.random.default_rng(0)
     rates = flaky_rates(random, (REPLICATIONS, cases))
     runs = verdicts(random, broken(random, rates, drop)) - verdicts(random, rates)
@@ -80,16 +80,14 @@ def test_stopping_saves_cases_and_keeps_the_decision(cases, drop, saving, record
         decision, seen = stop(d[critical:].tolist())
         used += critical + seen
         differed += critical + seen < cases and decision != overall_rule(d)
-    record_property("saving, differed", (REPLICATIONS * cases / used, differed / REPLICATIONS))
     assert REPLICATIONS * cases / used >= saving
     assert differed / REPLICATIONS <= 0.025 + slack(0.025)
 
 
-def test_a_loss_just_past_the_tolerance_is_seldom_passed(record_property):
+def test_a_loss_just_past_the_tolerance_is_seldom_passed():
     random = np.random.default_rng(0)
     d = np.repeat([-1, 1, 0], [21, 10, 169])
     passed = np.mean(
         [stop(random.permutation(d).tolist())[0] == "PASS" for _ in range(REPLICATIONS)]
     )
-    record_property("passed", passed)
     assert passed <= 0.025 + slack(0.025)

@@ -178,24 +178,22 @@ def test_the_seed_fixes_the_deals():
 
 
 @pytest.mark.parametrize(("cases", "trials"), [(12, 1), (30, 3), (100, 3)])
-def test_the_same_system_twice_is_seldom_called_worse(cases, trials, record_property):
+def test_the_same_system_twice_is_seldom_called_worse(cases, trials):
     random = np.random.default_rng(cases)
     rates = flaky_rates(random, (REPLICATIONS, cases))
     runs = zip(verdicts(random, rates, trials), verdicts(random, rates, trials), strict=True)
     alarms = np.mean([p_worse(paired(*run), 0) <= 0.025 for run in runs])
-    record_property("alarms", alarms)
     assert alarms <= 0.025 + slack(0.025)
 
 
-def test_the_position_probe_seldom_accuses_a_fair_judge(record_property):
+def test_the_position_probe_seldom_accuses_a_fair_judge():
     first, second = np.random.default_rng(0).random((2, REPLICATIONS, 100)) < 0.05
     counts = zip((first & ~second).sum(1).tolist(), (second & ~first).sum(1).tolist(), strict=True)
     accused = np.mean([p_binomial(*count) <= 0.05 for count in counts])
-    record_property("accused", accused)
     assert accused <= 0.05 + slack(0.05)
 
 
-def test_the_verbosity_probe_seldom_accuses_a_fair_judge_and_finds_half_a_point(record_property):
+def test_the_verbosity_probe_seldom_accuses_a_fair_judge_and_finds_half_a_point():
     random = np.random.default_rng(0)
     plain, padded = random.uniform(3, 7, (REPLICATIONS, 50, 1)) + random.normal(
         0, 0.7, (2, REPLICATIONS, 50, 1)
@@ -206,7 +204,6 @@ def test_the_verbosity_probe_seldom_accuses_a_fair_judge_and_finds_half_a_point(
         return np.mean([p_changed(paired(*probe), n) <= 0.05 for n, probe in enumerate(probes)])
 
     fair, biased = accused(0, REPLICATIONS), accused(0.5, 200)
-    record_property("accused", (fair, biased))
     assert fair <= 0.05 + slack(0.05)
     assert biased >= 0.94 - slack(0.94, 200)
 

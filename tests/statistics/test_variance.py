@@ -81,15 +81,13 @@ def simulate(target, judge):
         yield components(Counter(zip(outputs[::3], outputs[1::3], outputs[2::3], strict=True)))
 
 
-def test_components_are_unbiased_despite_gaps(record_property):
+def test_components_are_unbiased_despite_gaps():
     means = np.mean([astuple(found) for found in simulate(0.7, 0.7)], axis=0)
-    record_property("components", means.tolist())
     assert means == approx([0.49, 0.49, 2.25], rel=0.03)
 
 
-def test_a_noisy_judge_does_not_make_a_steady_target_look_unsteady(record_property):
+def test_a_noisy_judge_does_not_make_a_steady_target_look_unsteady():
     consistency = np.mean([steadiness(found.target, False) for found in simulate(0, 1)])
-    record_property("consistency", consistency)
     assert consistency >= 9.3
 
 
