@@ -6,6 +6,7 @@ from pathlib import Path
 from steelyard.core.errors import BadInput
 
 MAX_BYTES = 64 << 20
+FILE = "file://"
 
 
 def read_text(path: Path) -> str:
@@ -22,3 +23,13 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}:{line}: not {error.encoding} text. Save it as UTF-8.") from None
+
+
+def option_text(given: str, folder: Path, option: str | tuple[str, ...]) -> str:
+    """An option's own text, or that of the file which it names as `file://PATH`."""
+    if not given.startswith(FILE):
+        return given
+    try:
+        return read_text(folder / given.removeprefix(FILE).strip())
+    except BadInput as error:
+        raise BadInput(str(error), option) from None

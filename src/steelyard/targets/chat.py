@@ -10,7 +10,7 @@ from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Case, Output, as_text
 from steelyard.formats.templates import TARGET_NAMES, Template, target_variables
-from steelyard.formats.text import read_text
+from steelyard.formats.text import FILE, option_text
 
 Message = dict[str, Any]
 
@@ -96,13 +96,8 @@ class Chat(Target, kw_only=True):
 
     def _add(self, message: Message, option: str) -> None:
         content = message.get("content")
-        if isinstance(content, str) and content.startswith("file://"):
-            path = self._host.folder / content.removeprefix("file://")
-            try:
-                text = read_text(path)
-            except BadInput as error:
-                raise BadInput(str(error), option) from None
-            self._files[content] = content = text
+        if isinstance(content, str) and content.startswith(FILE):
+            self._files[content] = content = option_text(content, self._host.folder, option)
         self._turns.append((message, Template(content, TARGET_NAMES, option)))
 
 

@@ -11,9 +11,8 @@ from steelyard.core.values import Case, as_text, excerpt
 from steelyard.evaluators.judge.prompt import Message
 from steelyard.evaluators.judge.rubrics import Rubric, shipped
 from steelyard.formats.templates import EVALUATOR_NAMES, Template, Variables, evaluator_variables
-from steelyard.formats.text import read_text
+from steelyard.formats.text import FILE, option_text
 
-_FILE = "file://"
 _OUTPUT_NAMES = {"output", "tool_calls", "first", "second"}
 
 
@@ -38,7 +37,7 @@ class Wording:
 
     def criterion(self, source: str, option: tuple[str, ...]) -> tuple[Template, str | None]:
         """A rubric's template, and the failure class that goes with it."""
-        rubric = None if source.startswith(_FILE) else shipped(source, option)
+        rubric = None if source.startswith(FILE) else shipped(source, option)
         rubric = rubric or Rubric(self._text(source, option))
         if rubric.needs:
             self._needs[rubric.needs] = source.strip()
@@ -117,12 +116,7 @@ class Wording:
         return [*self._templates, self.prompt] if self.prompt else self._templates
 
     def _text(self, source: str, option: tuple[str, ...]) -> str:
-        text = source
-        if source.startswith(_FILE):
-            try:
-                text = read_text(self._folder / source.removeprefix(_FILE).strip())
-            except BadInput as error:
-                raise BadInput(str(error), option) from None
+        text = option_text(source, self._folder, option)
         if not text.strip():
             what = source if source.strip() else f"`{option[-1]}`"
             raise BadInput(f"{what} is empty. Say what to judge.", option)
