@@ -57,6 +57,13 @@ def scenario(spec: Spec, host: Host) -> tuple[Spec, Part[Scenario] | None]:
     return supplied(spec, keys), part
 
 
+def _place(spec: Spec, key: str, *index: int) -> Steps:
+    """Where a part is written. One that the scenario supplies got its options from there."""
+    own = spec.given.get(key)
+    written = own is not None and (key != "evaluators" or index[0] < len(own))
+    return (key, *index) if written or spec.given.get("scenario") is None else ("scenario",)
+
+
 def sources(
     spec: Spec, host: Host, stored: Callable[[str, bool], Sequence[Source]] = lambda *_: ()
 ) -> list[Part[Source]]:
@@ -64,11 +71,11 @@ def sources(
     dataset = spec.experiment.dataset
     named: list[tuple[Steps, Any]]
     if not isinstance(dataset, list | tuple):
-        named = [(("dataset",), dataset)]
+        named = [(_place(spec, "dataset"), dataset)]
     elif not dataset or any(map(_is_case, dataset)):
-        named = [(("dataset",), {"rows": list(dataset)})]
+        named = [(_place(spec, "dataset"), {"rows": list(dataset)})]
     else:
-        named = [(("dataset", n), one) for n, one in enumerate(dataset)]
+        named = [(_place(spec, "dataset", n), one) for n, one in enumerate(dataset)]
     found: list[Part[Source]] = []
     for steps, given in named:
         with spec.origin.at(*steps):
@@ -102,7 +109,7 @@ def source_options(given: Any) -> dict[str, Any]:
 
 
 def target(spec: Spec, host: Host) -> Part[Target | Recording]:
-    steps = ("target",)
+    steps = _place(spec, "target")
     return Part(*build("target", spec.experiment.target, spec.origin, steps, host), steps)
 
 
@@ -122,10 +129,10 @@ def taxonomy(spec: Spec) -> tuple[str, ...]:
 
 def evaluators(spec: Spec, host: Host) -> list[tuple[Part[Evaluator], Rule]]:
     origin = spec.origin
-    parts: list[Part[Evaluator]] = [
-        Part(*build("evaluator", given, origin, ("evaluators", n), host), ("evaluators", n))
-        for n, given in enumerate(spec.experiment.evaluators)
-    ]
+    parts: list[Part[Evaluator]] = []
+    for n, given in enumerate(spec.experiment.evaluators):
+        steps = _place(spec, "evaluators", n)
+        parts.append(Part(*build("evaluator", given, origin, steps, host), steps))
     if not any(part.plugin.required for part in parts):
         raise origin.error(("evaluators",), "no evaluator is required, so no case could fail.")
     if not any(part.plugin.weight for part in parts if part.plugin.required):
