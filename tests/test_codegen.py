@@ -100,6 +100,9 @@ def test_leaving_early_or_printing_never_passes(project):
         f"{ADD}def check(candidate):\n    assert candidate(1, 2) == add(1, 2)",
         f"async def test_add():\n    {TESTS}",
         f"class TestAdd:\n    def test_it(self):\n        {TESTS}",
+        f"class TestAdd:\n    @staticmethod\n    def test_it():\n        {TESTS}",
+        "class A:\n    n = 0\n    def test_it(self):\n        assert add(1, self.n) == 1 + self.n\n"
+        "class B(A):\n    n = 2",
         "def check(candidate):\n    assert candidate(1, 2) == 3",
         "def check(candidate):\n    assert candidate(1, 2) == 3\ncheck(add)",
         f"def main():\n    {TESTS}\nif __name__ == '__main__':\n    main()",
@@ -114,6 +117,20 @@ def test_every_style_of_python_test_really_runs(project, tests):
     table = {ADD + demo: None, SUBTRACT: "wrong_answer"}
     table[f"def add(a, b):\n    {EXITS[0]}"] = "runtime_error"
     expect(project, table, tests, entry_point="add")
+
+
+def test_a_test_that_yields_is_no_pass(project):
+    (reason,) = expect(project, {SUBTRACT: "runtime_error"}, f"def test_a():\n {TESTS}\n yield")
+    assert "never ran" in reason
+
+
+def test_a_fault_in_an_option_that_is_handed_on_has_its_line(project):
+    project.write("cases.jsonl", [{"input": "Add.", "expected": TESTS, "output": ADD}])
+    start = "dataset: cases.jsonl\ntarget: {type: recorded, field: output}\nevaluators: [json]\n"
+    project.write("e.yaml", f"{start}scenario:\n  type: codegen\n  language: cobol\n")
+    assert "e.yaml:6:" in project.cli("run", "e.yaml").err
+    project.write("e.yaml", f"{start}scenario:\n  type: codegen\n  review: {{modle: m}}\n")
+    assert "e.yaml:4:" in project.cli("run", "e.yaml").err
 
 
 def test_code_is_found_in_a_reply(project):
@@ -302,6 +319,8 @@ def test_a_review_judge(project, required, code):
     [
         ("3", {}, "assert nothing"),
         (ADD, {}, "run nothing"),
+        (f"def verify():\n    {TESTS}\nprint('ok')", {}, "nothing calls verify()"),
+        (f"class T(TestCase):\n  async def test_a(self):\n    {TESTS}", {}, "never awaits"),
         (None, {}, 'no "expected"'),
         ("assert (", {}, "not valid Python"),
         ("def check(f):\n    assert f()", {}, "Give `entry_point`"),

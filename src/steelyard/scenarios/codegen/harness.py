@@ -14,7 +14,7 @@ import traceback
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from types import CoroutineType, FunctionType, ModuleType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, ModuleType
 from typing import Any
 
 _SOLUTION = "solution.py"
@@ -106,9 +106,9 @@ def _run_class(tests: type) -> None:
         if (suite := unittest.defaultTestLoader.loadTestsFromTestCase(tests)).countTestCases():
             _run_suite(suite)
         return
-    for name, method in vars(tests).items():
-        if name.startswith("test") and isinstance(method, FunctionType):
-            _finish(method(tests()))
+    for name in dir(tests):  # Inherited and static methods too.
+        if name.startswith("test") and callable(getattr(tests, name)):
+            _finish(getattr(tests(), name)())
 
 
 def _finish(result: object) -> None:
@@ -116,6 +116,8 @@ def _finish(result: object) -> None:
         import asyncio
 
         asyncio.run(result)
+    elif isinstance(result, (GeneratorType, AsyncGeneratorType)):
+        raise _NothingRan(f"{result.__name__}() yields, so its body never ran")
 
 
 def _unittest(*arguments: str) -> None:

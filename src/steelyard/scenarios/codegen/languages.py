@@ -80,11 +80,35 @@ def check_tests(language: str, tests: str, has_entry_point: bool) -> None:
             _check_python(tests, has_entry_point)
 
 
+def _check_reached(body: list[ast.stmt]) -> None:
+    """Refuse assertions that Python would pass over in silence."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    idle = [
+        node
+        for node in body
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        and not (node.name in used or node.name == "check" or node.name.startswith("test"))
+        and any(isinstance(inner, ast.Assert) for inner in ast.walk(node))
+    ]
+    if idle and not any(_CAN_FAIL.search(ast.unparse(node)) for node in body if node not in idle):
+        cure = "Call it, or start its name with test."
+        raise BadInput(f"nothing calls {idle[0].name}(), so the tests run nothing. {cure}", "tests")
+    for node in nodes:
+        bases = {ast.unparse(base) for base in node.bases} if isinstance(node, ast.ClassDef) else ()
+        if bases in ({"TestCase"}, {"unittest.TestCase"}):
+            for part in ast.iter_child_nodes(node):
+                if isinstance(part, ast.AsyncFunctionDef) and part.name.startswith("test"):
+                    cure = "Extend unittest.IsolatedAsyncioTestCase."
+                    raise BadInput(f"a TestCase never awaits {part.name}(). {cure}", "tests")
+
+
 def _check_python(tests: str, has_entry_point: bool) -> None:
     try:
         body = ast.parse(tests).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise BadInput(f"the tests are not valid Python: {error}.", "tests") from None
+    _check_reached(body)
     runs = False
     for node in body:
         if isinstance(node, ast.ClassDef):
