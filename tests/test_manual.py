@@ -39,6 +39,13 @@ def test_every_key_class_and_plugin_is_described():
     assert not [name for name in names if not re.search(rf"(`|type: ){name}\b", everything)]
 
 
+@pytest.mark.parametrize("kind", ["evaluators", "targets"])
+def test_each_evaluator_and_target_has_a_linked_row(kind):
+    rows = [row for row in read(f"docs/{kind}.md").split("\n") if row[:1] == "|" and "](" in row]
+    listed = {name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[1])}
+    assert entry_points(group=f"steelyard.{kind}").names <= listed
+
+
 def test_the_readme_lists_every_page():
     assert not [page.name for page in PAGES[1:] if f"docs/{page.name}" not in read("README.md")]
 
