@@ -156,6 +156,9 @@ def script(*lines):
 
 
 TABLE = "\n\nParameters\n\n| Name | Type | Default |\n|---|---|---|\n"
+LIST = "\n\n**Parameters:**\n\n"
+ROWS = "| Parameter | Type |\n|---|---|\n"
+TOTAL = "## total(cart, limit=20)\n\n"
 DRAIN = "### Drain(ctx context.Context, from, to string, crates <-chan {}) error"
 
 DRIFTED = [
@@ -183,6 +186,21 @@ DRIFTED = [
     ("## total" + TABLE + "| limit | int | 20 |", "the parameter cart is not documented"),
     ("## total\n\n**Parameters:**\n\n- `cart`: it\n- `limit`: a\n- `tax`: b", "no parameter tax"),
     ("## total(cart, limit=20)\n\nReturns: `str`", "returns float, not str"),
+    ("## total" + LIST + "- `cart: Cart` - a\n- `limit: str` - b", "limit is int in the source"),
+    ("## total" + LIST + "- `cart`: a\n- `limit`: `str` - b", "limit is int in the source"),
+    ("## total" + LIST + "- `cart`: a\n- `limit` (*str*, optional)", "limit is int in the source"),
+    ("## total" + LIST + "- `cart`: a\n- `limit`: b. Defaults to `5`.", "default of limit is 20"),
+    ("## total" + LIST + "- `cart`: a\n- `limit` (int, default 5): b", "default of limit is 20"),
+    (TOTAL + "### Returns\n\n`str` - the sum", "returns float, not str"),
+    (TOTAL + "**Returns:**\n\n- `str`: the sum", "returns float, not str"),
+    (TOTAL + "Sums.\n\n" + ROWS + "| limit | str |", "limit is int in the source"),
+    ("## sum_up\n\n" + ROWS + "| cart | Cart |\n\nReturns: `int`", "sum_up is not in the source"),
+    ("## func (*Yard) Lift\n\n" + ROWS + "| labels | int |", "Yard.Lift is not in the source"),
+    ("**total(cart: Cart, limit: str = 20)**", "limit is int in the source"),
+    ("## total\n\n    total(cart: Cart, limit: int = 20) -> str", "returns float, not str"),
+    ("Call `total(cart: Cart, limit: int = 20) -> str` last.", "returns float, not str"),
+    ("### getRule(String count)", "count is named account"),
+    (fence("ts", 'import { parseTopic } from "./relay";', "parseTopic();"), "it needs 1"),
     ("### send(topic: number, options?: SendOptions, urgent = false)", "topic is string"),
     ("### parseTopic(text: string): number[]", "returns string[], not number[]"),
     ("### queue.drainAll(reason, force[, done])", "there is no parameter force"),
@@ -220,6 +238,16 @@ CORRECT = [
     "## add(self, sku: str, count: int = 1, note: str | None = None) -> Cart",
     "## add(sku[, count[, note]])",
     "## add(sku, ...)",
+    "## total\n\n" + ROWS + "| cart | Cart |\n| limit | number |",
+    "## Cart.clear\n\n" + ROWS + "| self | Cart |\n| keep | bool |",
+    "## Yard.Close()" + LIST + "- `None`",
+    "## Cart.add" + LIST + "- `sku`, `count`: what\n- `note`: why",
+    "## Cart.add" + LIST + "- sku: what\n- `count=1`\n- `note`: why",
+    "## Cart.add\n\n" + ROWS + "| `sku`, `count` | |\n| note | str |",
+    "## total\n\n**Optional parameters**\n\n" + ROWS + "| limit | int |",
+    "## total\n\nRequired arguments:\n\n- `cart`\n\nOptional arguments:\n\n- `limit`",
+    "## total" + LIST + "- `cart`: a\n- `limit`: Defaults to 2 dozen.",
+    TOTAL + "Returns:\n\n- `str`: one part\n- `bool`: another",
     "## `Cart.add()`",
     "## tag(name, colour=None)",
     "## Basket(*, owner=None, gift=False, currency='EUR', note=None)",
@@ -288,6 +316,8 @@ def test_what_is_unsure_is_unresolved(index, page):
     [
         "## Installation (Linux)\n\n## Option(s)\n\n## Calling helper(x)",
         "<!--\n## gone(x)\n-->",
+        fence("java", "return fetchAll(id);"),
+        "Pass a listener such as `onLine(line: string): void` to it.",
         fence("python", "def handle(request): ..."),
         fence("text", "FOR EACH cart: total(cart, 1, 2, 3)"),
     ],
@@ -368,6 +398,12 @@ def test_the_fingerprint_follows_the_source_and_not_its_place(tmp_path):
     first, second = (build(tmp_path / name, SOURCES).fingerprint() for name in "ab")
     assert first == second
     assert build(tmp_path / "b", {"yard.go": "package depot"}).fingerprint() != first
+
+
+def test_a_src_folder_is_imported_by_the_name_of_its_package(tmp_path):
+    build(tmp_path, SOURCES)
+    (issue,) = check_page(SourceIndex({"": tmp_path / "src"}), "a.md", script("r.send();")).issues
+    assert "it needs 1" in issue.title
 
 
 def test_a_missing_folder_is_refused(tmp_path):

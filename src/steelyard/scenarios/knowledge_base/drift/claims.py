@@ -62,7 +62,7 @@ class Claims:
         known = [
             any(m.symbols for m in found)
             for claim, found in pairs
-            if claim.form != "named" or claim.labelled
+            if claim.callable and not claim.passing
         ]
         found_count, unknown = sum(known), known.count(False)
         self._ours = not mentions.foreign and (len(known) < 4 or found_count * 2 >= unknown)
@@ -156,7 +156,7 @@ class Claims:
         declaration = matches[0].declaration
         shown = f"{declaration.qualifier}.{declaration.name}".lstrip(".")
         if not options:
-            if claim.form == "named" and (existing or not claim.labelled):
+            if claim.form == "named" and (existing or not claim.callable):
                 return
             if declaration.qualifier:  # Only the languages that have such a class can tell.
                 matches = [match for match in matches if match.owners] or matches
@@ -273,7 +273,7 @@ class Claims:
 
     def _absent(self, claim: Claim, match: Match) -> bool:
         declaration, name = match.declaration, match.declaration.name
-        if not self._ours or declaration.spaced or UNIVERSAL.fullmatch(name):
+        if not self._ours or claim.passing or declaration.spaced or UNIVERSAL.fullmatch(name):
             return False
         nowhere = not self.index.mentions(name) and name not in FUNCTIONS and name.isascii()
         if nowhere and claim.form == "stated" and self._familiar(match) and not name.istitle():
@@ -297,6 +297,8 @@ class Claims:
                 or not name.istitle()
                 or (self._mostly_known and declaration.signature.names != {"s"})
             )
+        if claim.form == "named" and claim.compound and claim.returns:
+            return True
         return self._well_known and (claim.form == "listed" or not name.istitle())
 
     def _check_rows(
@@ -331,7 +333,8 @@ class Claims:
                 self.ledger.checked(
                     place, symbol, min((v for v in verdicts if v is not None), key=len)
                 )
-        if not written and known:
+        if not written and known and not claim.partial:
+            names |= claim.listed
             absent = min((comparison.unlisted(names) for comparison in comparisons), key=len)
             if absent:
                 self.ledger.checked(claim.place, symbol, absent)

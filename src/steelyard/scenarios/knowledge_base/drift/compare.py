@@ -44,8 +44,12 @@ def _plain(name: str) -> str:
 
 def _abbreviates(one: str, other: str) -> bool:
     """`cb` and `callback`, `opts` and `putOptions`."""
-    short, long = sorted((_plain(one), _plain(other)), key=len)
-    letters = iter(long)
+    short, long = sorted((one, other), key=lambda name: len(_plain(name)))
+    short = _plain(short)
+    # From the start of a word: `count` is not short for `account`.
+    starts = (word.start() for word in re.finditer(r"^.|[A-Z]|(?<=_)[^_]", long))
+    start = next((at for at in starts if long[at].lower() == short[:1]), None)
+    letters = iter("" if start is None else _plain(long[start:]))
     return all(letter in letters for letter in short)
 
 

@@ -1,6 +1,7 @@
 """Follows the names in a page's examples to the source, and checks each call on the way."""
 
 import re
+from pathlib import PurePosixPath
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -160,6 +161,8 @@ class Examples:
                 self.ledger.missing(self._place(node), last, above)
             elif self.language == "go" and "/" in found.module:
                 return self._unpublished(found)
+            elif self.language == "script" and found.module.startswith("."):
+                return self._relative(found)
             return UNKNOWN
         value = Value([module])
         if self.language == "script" and not found.name:  # The default export, by its usual name.
@@ -174,6 +177,13 @@ class Examples:
         packages = [s for s in top_level(self.index, "go", found.local) if s.kind == "module"]
         ours = [s for s in packages if s.value.startswith("/")]
         return Value(ours if found.local not in STANDARD["go"] else [], guessed=True)
+
+    def _relative(self, found: Import) -> Value:
+        """`./client` is taken for the source's file of that name, if that has what is imported."""
+        stem = PurePosixPath(found.module).stem
+        symbols = top_level(self.index, "script", found.name or found.local)
+        ours = [s for s in symbols if PurePosixPath(s.where.file or "").stem == stem != "index"]
+        return Value(ours, guessed=True) if ours else UNKNOWN
 
     def _name(self, name: str) -> Value:
         for scope in (*reversed(self._local), self._names, self._carried):

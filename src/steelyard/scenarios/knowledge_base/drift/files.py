@@ -74,7 +74,10 @@ def _modules(
     )
     python = f"{python}.{folder.name}".lstrip(".") if "__init__.py" in names or not keeps else ""
     go = _declared(folder / "go.mod", rb"(?m)^module\s+\"?([^\s\"]+)")
-    package = _declared(folder / "package.json", rb'"name"\s*:\s*"([^"]+)"')
+    # Given a package's src folder, its name is one folder up.
+    inner = above is None and folder.name in ("src", "lib") and "package.json" not in names
+    home = folder.parent if inner else folder
+    package = _declared(home / "package.json", rb'"name"\s*:\s*"([^"]+)"')
     return {
         "python": python,
         "go": go or (f"{outer['go']}/{folder.name}" if outer else ""),

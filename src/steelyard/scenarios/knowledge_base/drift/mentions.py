@@ -9,7 +9,13 @@ from msgspec import Struct
 from steelyard.scenarios.knowledge_base.drift import fences, historic
 from steelyard.scenarios.knowledge_base.drift.blocks import Block, Text
 from steelyard.scenarios.knowledge_base.drift.results import Place
-from steelyard.scenarios.knowledge_base.drift.rows import PARAMETERS, item_row, table_rows
+from steelyard.scenarios.knowledge_base.drift.rows import (
+    APART,
+    PARAMETERS,
+    item_row,
+    leading_names,
+    table_rows,
+)
 from steelyard.scenarios.knowledge_base.drift.signatures import Declaration, read_declaration
 from steelyard.scenarios.knowledge_base.drift.symbols import Language, Parameter, Signature
 
@@ -18,6 +24,9 @@ PART_LABEL = re.compile(
     r"(?i)(?:returns?(?: values?| type)?|examples?(?: \d+)?|usage|description)\W*"
 )
 RETURNS = re.compile(r"(?i)[*_]*returns?(?: type)?[*_]*:[*_]* *")
+BOLD = re.compile(r"^(\*\*|__)(.*)\1$")
+RETURNS_LABEL = re.compile(r"(?i)[\W_]*returns?(?: values?| type)?[\W_]*")
+GO_METHOD = re.compile(r"^func \((?:\w+ )?\*?(\w+)\) (?=\w+$)")
 PATH = re.compile(r"(?:(?i:class|func|function|method|type):? )?((?:[\w$]+[.#])*)([^\W\d][\w$]*)")
 
 Form = Literal["stated", "listed", "named"]
@@ -34,7 +43,24 @@ class Claim(Struct):
     rows: list[tuple[Parameter, Place]] = []
     labelled: bool = False
     """The rows are said to be parameters."""
+    listed: set[str] = set()
+    """Every name that its rows start with, even where a row cannot be compared."""
+    partial: bool = False
+    """The rows are only the optional parameters."""
     returns: Place | None = None
+    passing: bool = False
+    """It stands within a sentence, which may be about the reader's own code."""
+
+    @property
+    def callable(self) -> bool:
+        """Whether the page shows that it is a function, and not a topic or a setting."""
+        return self.form != "named" or self.labelled or bool(self.rows and self.compound)
+
+    @property
+    def compound(self) -> bool:
+        """Its name is spelled as only code is: `getOrder`, `get_order`, `Client.get`."""
+        one = next(iter(self.readings.values()))
+        return bool(one.qualifier or re.search(r"[a-z](?:[A-Z]|_[a-z])", one.name))
 
 
 class Example(Struct):
@@ -50,6 +76,12 @@ def _is_prose(java: Declaration) -> bool:
     """A heading such as "Calling f(x)" reads as Java with a return type."""
     returns, typed = java.signature.returns, any(p.type for p in java.signature.parameters)
     return returns.isalpha() and returns.istitle() and returns != "String" and not typed
+
+
+def _is_typed(declaration: Declaration) -> bool:
+    return not declaration.spaced and any(
+        p.name and p.type for p in declaration.signature.parameters
+    )
 
 
 class Mentions:
@@ -116,7 +148,7 @@ class Mentions:
         title = re.sub(
             r"^\d+(?:\.\d+)*\.? +|^(?i:method|function|constructor):? +(?=\S+\()", "", text.plain
         )
-        title = re.sub(r"^(\*\*|__)(.*)\1$", r"\2", title)
+        title = BOLD.sub(r"\2", title)
         readings = self._read(title)
         java = readings.get("java")
         if java and not text.spans and _is_prose(java):
@@ -129,7 +161,7 @@ class Mentions:
         if readings:
             self._subject = self._claim(place, "stated", readings)
             self._subject.headings.append(next(iter(readings.values())).name)
-        elif found := PATH.fullmatch(title):
+        elif found := PATH.fullmatch(GO_METHOD.sub(r"\1.", title)):
             name = Declaration(found[1][:-1], found[2], Signature(loose=True), False)
             self._subject = self._claim(place, "named", dict.fromkeys(self.languages, name))
         else:
@@ -138,40 +170,75 @@ class Mentions:
 
     def _paragraph(self, block: Block) -> None:
         text = block.text
-        found = RETURNS.match(text.plain)
-        if (
-            found
-            and self._subject
-            and text.spans
-            and text.plain.startswith(text.spans[0][0], found.end())
-        ):
-            self._subject.returns = self._subject.returns or self._place(*text.spans[0])
-        else:
+        subject, found = self._subject, RETURNS.match(text.plain)
+        code = text.spans[0][0] if text.spans else ""
+        if subject and RETURNS_LABEL.fullmatch(self._label[:40]) and self._result(block, subject):
+            return
+        if found and subject and code and text.plain.startswith(code, found.end()):
+            subject.returns = subject.returns or self._place(*text.spans[0])
+        elif code:
             self._prose(text, leads=block.kind == "item")
+        elif block.kind == "paragraph":
+            self._uncoded(text)
+
+    def _result(self, block: Block, subject: Claim) -> bool:
+        """Whether this block, under "Returns", gives the type."""
+        text, first = block.text, not self._listing
+        self._listing = True
+        if not first:
+            if block.level == 1:  # Several items are the parts of a result, or its cases.
+                subject.returns = None
+            return False
+        code = text.spans[0][0] if text.spans else ""
+        if not (code and text.plain.startswith(code) and APART.match(text.plain, len(code))):
+            return False
+        subject.returns = subject.returns or self._place(*text.spans[0])
+        return True
+
+    def _uncoded(self, text: Text) -> None:
+        """A paragraph that is a typed signature and nothing else: in bold, or indented."""
+        readings = {
+            language: one
+            for language, one in self._read(BOLD.sub(r"\2", text.plain)).items()
+            if _is_typed(one)
+        }
+        if readings and (BOLD.match(text.plain) or self._names_subject(readings)):
+            self._subject = self._claim(self._place(text.plain, text.line), "stated", readings)
 
     def _item(self, block: Block) -> None:
         subject = self._subject
         labelled = bool(PARAMETERS.fullmatch(self._label.strip(":*_ ")))
         row = item_row(block.text) if labelled and block.level == 1 else None
-        if subject and row and (self._listing or not subject.rows):
+        if subject and labelled and block.level == 1:
+            subject.listed.update(leading_names(block.text))
+        if subject and row and (self._listing or self._takes_rows(subject)):
             subject.rows.append((row, self._place(block.text.plain, block.text.line)))
             subject.labelled = self._listing = True
         else:
             self._paragraph(block)
+
+    def _takes_rows(self, subject: Claim) -> bool:
+        """Only the first list or table is its own, unless they are "Required" and "Optional"."""
+        kind = re.match(r"(?i)[*_]*(?:(optional)|required) (?:param|arg)", self._label)
+        if not subject.rows:
+            subject.partial = bool(kind and kind[1])
+        return bool(kind) or not subject.rows
 
     def _table(self, block: Block) -> None:
         subject, first = self._subject, block.rows[0][0].bare
         labelled = bool(PARAMETERS.fullmatch(self._label.strip(":*_ ")))
         titled = bool(PARAMETERS.fullmatch(first))
         other = re.fullmatch(
-            r"(?i)(?:return|response|result|callback|output).{0,20}|[\w.]+", self._label
+            r"(?i)(?:return|response|result|callback|output).{0,20}|\w+(?:\.\w+)*", self._label
         )
         ours = labelled or (
             titled and not (other and subject and self._label not in subject.place.quote)
         )
-        if subject and not subject.rows and ours and (titled or first.lower() in ("name", "field")):
+        ours &= titled or first.lower() in ("name", "field")
+        if subject and ours and self._takes_rows(subject):
             rows = table_rows(block.rows)
-            subject.rows = [(row, self._place(text.plain, text.line)) for row, text in rows]
+            subject.rows += [(row, self._place(text.plain, text.line)) for row, text in rows]
+            subject.listed.update(name for row in block.rows[1:] for name in leading_names(row[0]))
             subject.labelled = labelled
             return
         for row in block.rows:
@@ -207,7 +274,14 @@ class Mentions:
     def _inline(self, text: Text, spans: list[tuple[str, int]]) -> None:
         past = bool(spans and historic.PROSE.search(text.plain))
         for code, line in spans:
-            if re.fullmatch(r"(?:await |new )?[\w$.]+\(.*\);?", code[:1000]):
+            whole = {
+                language: one
+                for language, one in self._read(code).items()
+                if _is_typed(one) and one.signature.returns
+            }
+            if whole:
+                self._claim(self._place(code, line, past), "listed", whole).passing = True
+            elif re.fullmatch(r"(?:await |new )?[\w$.]+\(.*\);?", code[:1000]):
                 place = self._place(code, line, past)
                 self.examples.append(Example(code, place, None, inline=True))
 

@@ -176,6 +176,8 @@ def read_declaration(text: str, language: Language) -> Declaration | None:
         text = generics[1]
     if not (head := HEAD.match(text)) or (head["type"] and language != "java"):
         return None
+    if head["type"] in ("return", "throw", "else", "yield", "assert"):  # A statement.
+        return None
     text = text[head.end() :]
     if text.startswith("[" if language in ("go", "python") else "<") and (generics := group(text)):
         text = generics[1]

@@ -193,7 +193,8 @@ class Types:
     def _same_dynamic(self, given: Type, real: Type) -> bool:
         families = {self._family(given), self._family(real)}
         if families == {"integer", "float"}:
-            return self.language == "script" or self._family(given) == "integer"
+            vague = self.language == "script" or given.head.lower() == "number"
+            return vague or self._family(given) == "integer"
         if "object" in (given.head.lower(), real.head.lower()):
             return self.language == "python" or not families & set(SCALARS)
         if None not in families:
