@@ -6,7 +6,8 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
-from runs import BAD_INPUT, BLOCK, INVALID, PASS, REVIEW, cases, python, rules
+from runs import BAD_INPUT, BLOCK, INVALID, PASS, REVIEW, cases, judge, python, rules, verdict
+from servers import in_turn, openai_reply, serve
 
 import steelyard
 
@@ -179,3 +180,69 @@ def test_a_removed_evaluator_and_errors_among_repeats_are_said(project):
 def test_a_name_that_no_run_or_file_could_have(project, name):
     project.run(cases("+"))
     assert project.run(None, "--baseline", name).code == BAD_INPUT
+
+
+@pytest.mark.parametrize(("output", "code"), [("old", PASS), ("broken", REVIEW)])
+def test_a_drifted_judge_vouches_only_for_outputs_that_did_not_change(project, output, code):
+    source = "def f(case, output): return flag('lenient') or case.id < 'c2'"
+    spec = {"evaluators": [python(project, "check", source)]}
+    project.run(cases("+" * 20, output="old"), "--label", "main", **spec)
+    project.write("lenient", "")
+    result = project.run(cases("+" * 20, output=output), "--baseline", "main", **spec)
+    assert (result.code, result.json["comparison"]["attribution"]["causes"]) == (code, ["judge"])
+
+
+def test_another_model_behind_the_same_name_is_checked_although_the_score_held(project):
+    def model(request):
+        lenient = (project.folder / "swapped").exists()
+        passed = lenient or "good-output" in request.prompt
+        return openai_reply(json.dumps({"pass": passed}), model="m-2" if lenient else "m-1")
+
+    with serve(model) as server:
+        spec = {"evaluators": [judge(server, repeats=1)]}
+        rows = [
+            row | {"output": "good-output" if n < 2 else "poor"}
+            for n, row in enumerate(cases("+" * 5))
+        ]
+        project.run(rows, "--label", "main", **spec)
+        project.write("swapped", "")
+        report = project.run(None, "--baseline", "main", **spec).json
+    assert any("Another model" in note for note in report["notes"])
+    assert report["comparison"]["attribution"]["regraded"]
+
+
+def test_a_check_for_drift_that_fails_does_not_clear_the_target(project):
+    source = "def f(case, output): return output.text == 'yes' if count(case.id) < 2 else None"
+    spec = {"evaluators": [python(project, "check", source)]}
+    project.run(cases("+" * 20), "--label", "main", **spec)
+    report = project.run(cases("-" * 20), "--baseline", "main", **spec).json
+    assert (report["decision"], report["comparison"]["attribution"]["target"]) == ("BLOCK", -10)
+    assert any("not ruled out" in note for note in report["notes"])
+
+
+def test_one_readable_pass_does_not_clear_a_critical_case(project):
+    with serve(in_turn(verdict(True), openai_reply("It is wrong."))) as server:
+        assert project.run(cases("+", [0]), evaluators=[judge(server)]).code == REVIEW
+
+
+@pytest.mark.parametrize(
+    ("reply", "options"),
+    [
+        ('{"pass":true} {"verdict":"fail"}', {}),
+        ('{"score":1} {"pass":false}', {"scale": [0, 1]}),
+        ('{"pass":true}\npass: false', {}),
+        ('<THINK>{"pass":true}</THINK> fail', {}),
+        ('{"pass":true,"verdict":"FAIL."}', {}),
+        ('{"pass":true,"fail":true}', {}),
+        ('{"pass":true,"result":{"pass":false}}', {}),
+        ('{"pass":true,"score":"0/10"}', {}),
+        ('It says {"pass": true}, which is untrue.', {}),
+        ('If it were right I would say {"pass":true} but it is wrong. Verdict: FAIL', {}),
+        ('{"label":"safe"} Final: unsafe', {"labels": {"safe": "pass", "unsafe": "fail"}}),
+    ],
+)
+def test_a_reply_that_also_says_fail_is_not_a_pass(project, reply, options):
+    output = "{&quot;pass&quot;: true}" if reply.startswith("It says") else "plain"
+    with serve(lambda request: openai_reply(reply)) as server:
+        result = project.run(cases("+", output=output), evaluators=[judge(server, **options)])
+    assert result.code == INVALID

@@ -113,7 +113,8 @@ def _explain(
     parts = ", ".join(f"{name} {shift:+.2f}" for name, shift in points.items())
     moved = f"The score went from {old:.2f} to {new:.2f} ({parts})."
     if not causes:
-        return f"{moved} That is within noise."
-    blamed = " and ".join(f"the {cause}" for cause in causes)
+        few = ": there are too few cases to tell" if abs(new - old) > 0.5 else ""
+        return f"{moved} That is within noise{few}."
+    blamed = " and ".join(f"the {cause}" for cause in causes).replace(" and", ",", len(causes) // 3)
     silent = " The judge's version is the same, so it has drifted." if drift else ""
     return f"{moved} {'The causes are' if len(causes) > 1 else 'The cause is'} {blamed}.{silent}"

@@ -148,6 +148,9 @@ def _one_voice(rule: Rule, critical: bool, voice: int, asked: Asked) -> Grade:
         agreeing = sum((mark.outcome == "pass") == passed for mark in usable)
         passed = passed if agreeing / len(usable) >= CLEAR_MAJORITY - EPSILON else None
 
+    if critical and rule.is_model and passed and 2 * len(usable) <= count:
+        passed = None  # the replies that could not be read may all have been fails
+
     failure = next((mark.failure for mark in usable if mark.failure), rule.failure)
     unconditional = FIRST if rule.repeats == "auto" else least_repeats(rule, critical)
     if replayed := usable[0].replayed:  # one look at the output, however many it took back then

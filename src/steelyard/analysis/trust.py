@@ -18,7 +18,9 @@ def measure(cases: Mapping[tuple[Grade, ...], int], rule: Rule, scaled: bool) ->
         if outputs := tuple(tuple(top * r for r in g.repeats) for g in grades if g.repeats):
             raw[outputs] += number
     if not raw:
-        unknown = dict.fromkeys(("confidence", "consistency"), "nothing was scored")
+        scored = any(grade.score is not None for grades in cases for grade in grades)
+        why = "the first repeats all erred" if scored else "nothing was scored"
+        unknown = dict.fromkeys(("confidence", "consistency"), why)
         return Trust(confidence=None, consistency=None, unknown=unknown)
 
     parts = components(raw)

@@ -18,7 +18,7 @@ from steelyard.analysis.report import (
     Report,
 )
 from steelyard.analysis.results import CaseResult, Graded
-from steelyard.analysis.wording import counted, listed
+from steelyard.analysis.wording import counted, listed, percent
 from steelyard.core.plugins import Conclusion
 from steelyard.core.policy import Policy
 from steelyard.core.records import Rule
@@ -51,6 +51,9 @@ class Baseline(Struct, frozen=True):
     attribution: Attribution | None
     changed_evaluators: list[str]
     drift_unchecked: bool
+    swapped_models: list[str]
+    obscured: float
+    """The share of cases in which a judge's drift could hide a loss."""
 
 
 class Findings(Struct, kw_only=True):
@@ -90,7 +93,7 @@ def conclude(
     )
     smoke = run.smoke or bool(cached)
     given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
-    given += _blind(baseline) if baseline else ()
+    given += [*_blind(baseline), *_drifted(baseline, policy)] if baseline else ()
     given += attached.checks(policy)
     manifest = structs.replace(manifest, **(kit.on_record() if kit and own else {}))
     drifted = bool(baseline and baseline.attribution and baseline.attribution.silent_drift)
@@ -218,6 +221,16 @@ def _against(
     )
 
 
+def _drifted(baseline: Baseline, policy: Policy) -> list[Check]:
+    if baseline.obscured <= policy.tolerance:
+        return []
+    reason = (
+        f"A judge has drifted. On {percent(baseline.obscured)} of the cases it no longer gives the"
+        " baseline's verdict, and the output has changed too, so a loss there could go unseen."
+    )
+    return [Check("judge_drift", "REVIEW", reason)]
+
+
 def _blind(baseline: Baseline) -> list[Check]:
     """Against a baseline that scores nothing but zeros, no regression could ever show."""
     before, after = baseline.pairing.before, baseline.pairing.after
@@ -252,6 +265,8 @@ def _notes(
         yield f"The gate no longer checks these, which the baseline required: {listed(dropped)}."
     if names := baseline.changed_evaluators:
         yield f"Evaluators changed ({listed(names)}), so both runs are compared under today's."
+    if names := baseline.swapped_models:
+        yield f"Another model than in the baseline now answers for: {listed(names)}."
     if baseline.drift_unchecked:
         yield "The baseline could not be judged again, so a drift of the judge is not ruled out."
     yield from (suspect.reason for suspect in comparison.suspects if suspect.decision == "PASS")

@@ -197,16 +197,23 @@ class Job:
         attribution, unverified = sides.attribution(pairing), False
 
         again = stored.recheck_rules(run, baseline)
-        doubted = again != rules and self._is_whole(found.results) and self._moved(sides, pairing)
+        kit = self._order.kit if self._order.own else None
+        swapped = sides.swapped_models(kit.on_record()["models"] if kit else run.manifest.models)
+        doubted = again != rules and self._is_whole(found.results)
+        doubted = doubted and (bool(swapped) or self._moved(sides, pairing))
+        hidden = 0.0
         if doubted and not await self._cleared(baseline, pairing, again):
             await self._regrade(baseline, sides.shared, again, "Baseline, judged again")
             rechecked = sides.under(again)
+            was, now = (sum(bool(r.graded.scores) for r in p.before) for p in (pairing, rechecked))
             grades = (g for r in rechecked.before for t in r.graded.trials for g in t.grades)
-            if not (unverified := any(grade.unfinished for grade in grades)):
+            if not (unverified := now < 0.9 * was or any(grade.unfinished for grade in grades)):
                 attribution = sides.attribution(rechecked, as_known=pairing)
                 if attribution and attribution.silent_drift:
+                    hidden = sides.obscured(pairing, rechecked)
                     pairing, rules = rechecked, again
-        return Baseline(baseline, rules, pairing, attribution, sides.changed_evaluators, unverified)
+        changes = (sides.changed_evaluators, unverified, swapped, hidden)
+        return Baseline(baseline, rules, pairing, attribution, *changes)
 
     async def _cleared(self, baseline: StoredRun, pairing: Pairing, again: list[Rule]) -> bool:
         """After an early BLOCK, a few outputs may clear the judge, and spare judging them all."""

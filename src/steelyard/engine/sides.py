@@ -1,23 +1,32 @@
 """A run's results and its baseline's, loaded from the store and paired."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import fsum
+from typing import Any
 
-from msgspec import structs
+import msgspec
+from msgspec import Struct, structs
 
 from steelyard.analysis.attribution import Triples, attribute, moved
 from steelyard.analysis.comparison import Pairing, pair
 from steelyard.analysis.critical import FRESH_TRIALS, Fresh
 from steelyard.analysis.report import Attribution
 from steelyard.analysis.results import CaseResult, Graded, Grading, mean
-from steelyard.core.records import Rule
+from steelyard.core.records import Manifest, Rule
+from steelyard.core.values import canonical
 from steelyard.engine.manifest import changed_rules
-from steelyard.store import evidence
+from steelyard.store import evidence, runs
 from steelyard.store.cases import all_cases, all_heads
 from steelyard.store.database import Database
 from steelyard.store.evidence import Arm
 from steelyard.store.runs import StoredRun
+
+_ANSWERED = "returned_model"
+
+
+class _Ended(Struct):
+    manifest: Manifest
 
 
 def results(
@@ -119,6 +128,32 @@ class Sides:
             seed=seed,
         )
 
+    def swapped_models(self, models: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[str]:
+        """The unchanged evaluators for which another model answers than did in the baseline."""
+        names = [rule.name for rule in self._run.manifest.evaluators if rule.name in models]
+        if not (names := [name for name in names if name not in self.changed_evaluators]):
+            return []
+        report = runs.ending(self._db, self.baseline.info)[0]
+        before = msgspec.json.decode(report, type=_Ended).manifest.models
+        return [
+            name
+            for name in names
+            for was, now in zip(before.get(name, ()), models[name], strict=False)
+            if len({was.get(_ANSWERED), now.get(_ANSWERED)} - {None}) > 1
+        ]
+
+    def obscured(self, known: Pairing, drifted: Pairing) -> float:
+        """The share of cases whose output changed while a drift moved the verdict on the old one.
+
+        There, a judge that no longer draws the line where it did could be hiding a loss.
+        """
+        cases = zip(known.before, drifted.before, drifted.after, strict=True)
+        moved = [(was, now) for was, again, now in cases if was.graded.share != again.graded.share]
+        old = evidence.read(self._db, self.baseline, Arm.MAIN, [was.position for was, _ in moved])
+        new = evidence.read(self._db, self._run, Arm.MAIN, [now.position for _, now in moved])
+        changed = sum(_said(was) != _said(now) for was, now in zip(old, new, strict=True))
+        return changed / max(1, len(known.before))
+
     def _edited(self, pairing: Pairing) -> set[str]:
         """Cases where a metadata column that an evaluator reads is no longer what it was."""
         columns = {column for rule in self._run.manifest.evaluators for column in rule.reads}
@@ -134,6 +169,11 @@ class Sides:
             for was, now in zip(old, new, strict=True)
             if any(was.metadata.get(column) != now.metadata.get(column) for column in columns)
         }
+
+
+def _said(stored: evidence.Stored) -> set[bytes]:
+    outputs = (evidence.decode_output(body) for _, body in stored.outputs)
+    return {canonical((output.value, output.tool_calls)) for output in outputs}
 
 
 def _mean_score(cases: Sequence[CaseResult]) -> tuple[float, int]:

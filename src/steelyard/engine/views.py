@@ -210,7 +210,9 @@ def _why(grade: Grade, judgments: Sequence[JudgmentView]) -> str | None:
     counted = [one for one in judgments if not one.superseded]
     if grade.outcome == "pending" and grade.failure:
         passes, fails = (sum(one.outcome == side for one in counted) for side in ("pass", "fail"))
-        return f"the verdicts are split, {passes} to pass and {fails} to fail"
+        unread = sum(one.outcome == "error" for one in counted)
+        rest = f", with {unread} in error" if unread else ""
+        return f"the verdicts are split, {passes} to pass and {fails} to fail{rest}"
     wanted = "abstained" if grade.outcome == "pending" else grade.outcome
     return next((one.reason for one in counted if one.outcome == wanted), None)
 

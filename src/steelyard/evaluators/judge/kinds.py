@@ -19,6 +19,12 @@ _VERDICT_WORDS = {
     **dict.fromkeys(("true", "pass", "passed", "yes"), True),
     **dict.fromkeys(("false", "fail", "failed", "no"), False),
 }
+# A verdict to fail, in prose or in another object: `pass: false`, `Verdict: fail`, a bare FAIL.
+_SAYS_FAIL = re.compile(
+    r"(?i:\b(?:pass|passed|verdict|final)\W{0,3}[:=]\W{0,4}(?:false|fail|failed|no)\b)"
+    r"|\bFAIL(?:ED)?\W{0,4}\Z"
+)
+_LAST_WORD = re.compile(r"(?i:\b(?:verdict|final|label|score))\W{0,3}: *(.{1,80})\Z")
 
 
 class Kind:
@@ -41,6 +47,12 @@ class Kind:
         verdict = reply.verdict(self.key, judged, self._read, self.bare)
         if isinstance(verdict, Abstain) and not abstain:
             raise Unreadable("it abstains, which this judge may not")
+        if isinstance(verdict, Score) and reply.beside:
+            last = _LAST_WORD.search(reply.beside)
+            other = self.bare(last[1]) if last else None
+            differs = other and getattr(self._read(other), "value", None) != verdict.value
+            if differs or (_SAYS_FAIL.search(reply.beside) and self.denies(False, verdict)):
+                raise Unreadable("it gives another verdict outside its JSON")
         return verdict
 
     def bare(self, text: str) -> Fields | None:
@@ -61,9 +73,13 @@ class Kind:
         score = self.score(fields[self.key], _reason(fields), fields)
         for key in _VERDICT_KEYS:
             if key != self.key and key in fields:
-                said = _VERDICT_WORDS.get(as_text(fields[key]).lower())
+                text = as_text(fields[key])
+                said = _VERDICT_WORDS.get(text.lower().strip(" .!"))
+                said = False if isinstance(fields[key], dict) and _SAYS_FAIL.search(text) else said
                 if said is not None and self.denies(said, score):
                     raise Unreadable(f'its "{key}" contradicts its "{self.key}"')
+        if True in (fields.get("fail"), fields.get("failed")) and self.denies(False, score):
+            raise Unreadable(f'its "fail" contradicts its "{self.key}"')
         return score
 
 
@@ -75,8 +91,8 @@ class PassFail(Kind):
 
     def score(self, value: Any, reason: str, fields: Fields) -> Score:
         passed, extra = _flag(value, "pass"), fields.get("score")
-        if isinstance(extra, str) and _PLAIN_NUMBER.fullmatch(extra):
-            extra = float(extra)
+        if isinstance(extra, str) and _PLAIN_NUMBER.fullmatch(top := extra.partition("/")[0]):
+            extra = float(top) if top == extra or not float(top) else None
         # The scale of an unasked score is unknown, so only what fits no usual scale counts.
         if isinstance(extra, int | float) and (extra < 0.5 if passed else extra in (1, 10, 100)):
             raise Unreadable('its "score" contradicts its "pass"')

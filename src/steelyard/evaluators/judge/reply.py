@@ -1,5 +1,6 @@
 """The one reader of judges' replies. Whatever could be read in two ways is not read at all."""
 
+import html
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from steelyard.core.values import canonical, excerpt
 T = TypeVar("T")
 Fields = dict[str, Any]
 
-_TAG = re.compile(r"<(/?)(think|thinking)>")
+_TAG = re.compile(r"<(/?)((?i:think|thinking))>")
 _TAG_OR_OBJECT = re.compile(rf'{_TAG.pattern}|\{{\s*(?:"|\Z)')
 _NO_PROSE = re.compile(r"(?:```(?:json)?\s*```)?", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])?")
@@ -33,6 +34,8 @@ class JudgeReply:
         self._split(text)
         self.visible = "".join(piece for piece, _ in self._pieces).strip()
         """The reply without its hidden reasoning."""
+        self.beside = ""
+        """What it says outside its verdict, once that has been read."""
 
     def verdict(
         self,
@@ -60,7 +63,7 @@ class JudgeReply:
                 rest.append(piece)
         if not verdicts:
             raise Unreadable(f'it has no "{key}" verdict')
-        prose = "".join(rest).strip()
+        prose = self.beside = "\n".join(rest).strip()
         mention = re.compile(rf'["{{,](?:{key}|abstain)"?[:=]')
         if prose and mention.search(_squeezed(prose)):
             raise Unreadable(f'it gives "{key}" outside its verdict too')
@@ -129,7 +132,9 @@ _decode = json.JSONDecoder(object_pairs_hook=_once_each).raw_decode
 
 def _squeezed(text: str) -> str:
     """Text without what a quotation may change: spacing, escapes, case and the style of quotes."""
-    text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
+    text = _ESCAPE.sub(
+        lambda found: chr(int(found[1], 16)) if found[1] else "", html.unescape(text)
+    )
     return _QUOTE_MARK.sub('"', "".join(text.split())).lower()
 
 
