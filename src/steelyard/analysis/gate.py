@@ -15,6 +15,7 @@ from steelyard.core.records import Decision, Rule
 from steelyard.core.views import Check
 
 PRECEDENCE: tuple[Decision, ...] = ("INVALID", "BLOCK", "REVIEW", "PASS")
+BASELINE_UNSETTLED = "The baseline has no verdict on"
 
 
 class Against(Struct, frozen=True, kw_only=True):
@@ -127,8 +128,9 @@ def _unsettled(
                 if any(trial.grades[index].outcome == "pending" for trial in graded.trials)
             }
             ids = [result.id for result in results if result.graded in waiting]
+            why = "has no verdict yet" if rule.type == "manual" else "abstained or was split"
             reason = (
-                f'"{rule.name}" abstained or was split on {counted(len(ids), "case")},'
+                f'"{rule.name}" {why} on {counted(len(ids), "case")},'
                 f" which a person must settle: {listed(ids)}."
             )
             yield Check("unsettled", "REVIEW", reason)
@@ -153,7 +155,7 @@ def _unsettled_baseline(
     other = structs.replace(against, pairing=structs.replace(was, before=before), settled=None)
     if _apply(policy, evaluators, results, other, seed).decision != "PASS":
         reason = (
-            f"The baseline has no verdict on {counted(len(passed), 'case')}, and if it had passed"
+            f"{BASELINE_UNSETTLED} {counted(len(passed), 'case')}, and if it had passed"
             f" there, this run would not pass: {listed(list(passed))}."
         )
         yield Check("unsettled", "REVIEW", reason)

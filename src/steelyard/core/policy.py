@@ -46,6 +46,7 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     """The share of outputs with an evaluator error that is borne, if they cannot tip the gate."""
     confirm: bool = True
     """Give a critical suspect fresh trials before blocking."""
+    reviewers: Literal[1, 2] = 1
     scope: Literal["full"] | None = None
     require: list[str] = []
     """What the target must declare: `version`, or the name of a component."""

@@ -5,11 +5,12 @@ decide again from what is stored.
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from steelyard.analysis import regression
 from steelyard.analysis.attribution import moved, reproduced, witnesses
@@ -17,10 +18,11 @@ from steelyard.analysis.comparison import Pairing, compare
 from steelyard.analysis.critical import FRESH_TRIALS
 from steelyard.analysis.report import Report
 from steelyard.analysis.results import CaseResult
+from steelyard.analysis.wording import counted
 from steelyard.core.errors import Stop
 from steelyard.core.plugins import Target
 from steelyard.core.policy import Policy
-from steelyard.core.records import Rule
+from steelyard.core.records import Counted, Rule
 from steelyard.core.views import Check
 from steelyard.engine import health
 from steelyard.engine import sides as stored
@@ -30,7 +32,7 @@ from steelyard.engine.kit import Kit
 from steelyard.engine.runner import Runner, Work
 from steelyard.engine.sides import Sides
 from steelyard.spec.experiment import Experiment
-from steelyard.store import evidence
+from steelyard.store import evidence, settlements
 from steelyard.store.database import Busy, Database
 from steelyard.store.evidence import Arm
 from steelyard.store.runs import StoredRun
@@ -78,6 +80,7 @@ class Order(Struct, kw_only=True):
 
 class Job:
     def __init__(self, db: Database, order: Order, progress: Progress | None = None) -> None:
+        order = _with_settlements(db, order)
         self._db, self._order, self._progress = db, order, progress or Silent()
         self._runner: Runner | None = None
         self._found = Findings(
@@ -116,6 +119,8 @@ class Job:
 
     def _conclude(self) -> Report:
         order = self._order
+        if order.run.manifest.reviews:
+            self._found.notes += _settled(self._found.results)
         self.report = conclude(
             self._db, order.run, order.experiment, order.policy, order.kit, self._found, order.own
         )
@@ -275,3 +280,22 @@ class Job:
     def _is_whole(self, results: Sequence[CaseResult]) -> bool:
         """A run that will be INVALID leaves further calls to its resumption."""
         return bool(self._order.policy.errors) or all(r.graded.outcome != "error" for r in results)
+
+
+def _with_settlements(db: Database, order: Order) -> Order:
+    """Both sides count the same verdicts: all so far, but no new one for an INVALID run."""
+    upto, brief = settlements.count(db), order.run.info.brief
+    if not order.own and brief and brief.decision == "INVALID":
+        upto = brief.reviews.upto if brief.reviews else 0
+    reviews = Counted(upto, order.policy.reviewers) if upto else None
+    baseline = order.baseline.counting(reviews) if order.baseline else None
+    return structs.replace(order, run=order.run.counting(reviews), baseline=baseline)
+
+
+def _settled(results: Sequence[CaseResult]) -> list[str]:
+    tally = Counter(result.graded for result in results)
+    grades = [(g, n) for one, n in tally.items() for trial in one.trials for g in trial.grades]
+    moves = [({g.judged.outcome, g.outcome}, n) for g, n in grades if g.judged]
+    overturned = sum(n for move, n in moves if move == {"pass", "fail"})
+    settled = counted(sum(n for _, n in moves), "grade")
+    return [f"People's verdicts settle {settled}, and overturn {overturned:,}."] if moves else []

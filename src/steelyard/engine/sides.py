@@ -16,7 +16,7 @@ from steelyard.analysis.results import CaseResult, Graded, Grading, mean
 from steelyard.core.records import Manifest, Rule
 from steelyard.core.values import canonical
 from steelyard.engine.manifest import changed_rules
-from steelyard.store import evidence, runs
+from steelyard.store import evidence, runs, settlements
 from steelyard.store.cases import all_cases, all_heads
 from steelyard.store.database import Database
 from steelyard.store.evidence import Arm
@@ -36,14 +36,24 @@ def results(
     rules: Sequence[Rule] | None = None,
     arm: Arm = Arm.MAIN,
 ) -> list[CaseResult]:
-    """The cases at `positions`, as `rules` (by default the run's own) grade them."""
+    """The cases at `positions`, as `rules` (by default the run's own) and people grade them."""
     trials = run.manifest.trials if arm == Arm.MAIN else FRESH_TRIALS
-    graded = Grading(rules or run.manifest.evaluators, trials).case
-    return [
+    grading = Grading(rules or run.manifest.evaluators, trials)
+    graded = grading.case
+    found = [
         CaseResult(
             at, head.id, head.content, head.critical, head.slices, graded(head.critical, marks)
         )
         for at, head, marks in evidence.read_marks(db, run, arm, positions)
+    ]
+    cases = ((result.position, result.id) for result in found)
+    if not (settled := dict(settlements.applying(db, run, grading.rules, arm, cases))):
+        return found
+    return [
+        structs.replace(one, graded=grading.settle(one.graded, settled[one.position]))
+        if one.position in settled
+        else one
+        for one in found
     ]
 
 

@@ -7,12 +7,20 @@ from typing import Any
 from msgspec import Struct, structs
 
 from steelyard.analysis.comparison import Pairing, change
-from steelyard.analysis.critical import FRESH_TRIALS
 from steelyard.analysis.repeats import Grade, standing
-from steelyard.analysis.results import CaseResult, Graded, Grading, Trial, mean
+from steelyard.analysis.results import CaseResult, Graded, Trial, mean
 from steelyard.core.records import TARGET, Judgment, Rule
 from steelyard.core.values import Output
-from steelyard.core.views import CaseView, Change, GradeView, JudgmentView, Side, TrialView
+from steelyard.core.views import (
+    CaseView,
+    Change,
+    GradeView,
+    JudgmentView,
+    ReviewView,
+    Side,
+    TrialView,
+)
+from steelyard.engine import sides
 from steelyard.store import evidence
 from steelyard.store.cases import decode_case
 from steelyard.store.database import Database
@@ -107,9 +115,8 @@ class Viewer:
         if result.position not in self._confirmed[arm]:
             return []
         (stored,) = evidence.read(self._db, self._run, arm, [result.position])
-        rules = self._run.manifest.evaluators
-        marks = tuple((trial, evidence.decode_marks(body)) for trial, body in stored.judgments)
-        return _trials(rules, Grading(rules, FRESH_TRIALS).case(result.critical, marks), stored)
+        (fresh,) = sides.results(self._db, self._run, [result.position], arm=arm)
+        return _trials(self._run.manifest.evaluators, fresh.graded, stored)
 
 
 def _urgency(result: CaseResult, moved: Change | None) -> int:
@@ -160,10 +167,21 @@ def _trial(
             )
             for one in sorted(own, key=lambda one: (one.voice, one.repeat))
         ]
-        why = fault or _why(grade, mine)
+        why, review = fault or _why(grade.judged or grade, mine), None
+        if (people := grade.settlement) and (was := grade.judged):
+            review = ReviewView(
+                item=people.item,
+                run=people.run,
+                by=people.by,
+                created=people.created,
+                judge=was.outcome,
+                judge_score=_points(was.score),
+                judge_reason=why,
+            )
+            why = f"settled by {', '.join(people.by)} (it was {was.outcome}): {people.reason}"
         confidence = None if grade.confidence is None else round(grade.confidence, 10)
         scores = (_points(grade.score), _points(grade.plain_mean), confidence)
-        grades[rule.name] = GradeView(grade.outcome, *scores, grade.failure, why)
+        grades[rule.name] = GradeView(grade.outcome, *scores, grade.failure, why, review)
         if reason is None and rule.required and grade.outcome == trial.outcome != "pass":
             reason = f"{rule.name}: {why}"
         views += mine

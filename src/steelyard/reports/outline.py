@@ -67,8 +67,11 @@ def outline(report: Report, room: Room) -> Outline:
     if against := report.comparison:
         identity += f" against {changes.named(against.baseline, against.baseline_label)}"
     sections = (section(report, room) for section in SECTIONS)
+    excepted = any(check.rule == "release_exception" for check in report.checks)
     return Outline(
-        Text(report.decision, TONES[report.decision]),
+        Text("PASS BY EXCEPTION", "warn")
+        if excepted
+        else Text(report.decision, TONES[report.decision]),
         cut(report.experiment, room.text),
         cut(identity, room.text),
         _rules(report, room) + _scope(report),

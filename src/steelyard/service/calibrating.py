@@ -46,6 +46,8 @@ class Assessment(Calibration, frozen=True, kw_only=True):
     false_passes: list[Miss]
     false_fails: list[Miss]
     notes: list[str]
+    targeted: int = 0
+    """Labels on outputs that went to review for a cause, and so are not random."""
 
 
 class _Seen(Struct, frozen=True):
@@ -62,6 +64,7 @@ class _Given(Struct, frozen=True):
     created: str
     scale: Scale | None
     labels: list[Label]
+    targeted: int = 0
 
 
 def calibrate(
@@ -72,10 +75,12 @@ def calibrate(
     subject: Subject,
     scale: Scale | None,
     by: str,
+    targeted: int = 0,
 ) -> Assessment:
+    """With any `targeted` label the figures are shown, and neither stand nor correct a score."""
     manifest, ids = run.report.manifest, {label.id for label in labels}
-    seen, others = _look_up(run.cases(), ids, subject)
-    stored = runs.load(db, info := runs.get(db, run.id))
+    seen, others = _look_up(run.as_judged().cases(), ids, subject)
+    stored = runs.load(db, info := runs.get(db, run.id)).counting(None)
     results = sides.results(db, stored, runs.ending(db, info)[1] or stored.positions)
     cases = {result.id: result for result in results if result.id in seen}
     for label in labels:
@@ -90,6 +95,8 @@ def calibrate(
     compared, left_out = calibrator.compare(labelled)
     agreement = calibrator.agreement(labelled)
     drawn, why_not = _whole_draw(calibrations.draws(db, info), labelled, run.id)
+    if targeted:
+        drawn, why_not = [], "only labels on a random draw may correct a score"
     corrected = calibrator.corrected(drawn, results) if drawn else None
     calibration = Calibration(
         **structs.asdict(agreement),
@@ -106,14 +113,19 @@ def calibrate(
     notes = list(_notes(subject, reading, labelled, len(manifest.evaluators)))
     with db.transaction():
         old = standing(db, info, manifest).calibrations.get(subject.name)
-        if old and not old.stale and not supersedes(calibration, old):
+        if targeted:
+            notes.append(
+                f"Not random: {targeted:,} of these labels are on outputs that were chosen for"
+                " review, so the rates are biased. They are not stored as the calibration."
+            )
+        elif old and not old.stale and not supersedes(calibration, old):
             notes.append(
                 f"These labels are too few to replace the calibration on the run {old.run}."
             )
         else:
             record = (LABELS, subject.version, info.experiment, subject.name, encode(calibration))
             calibrations.add(db, Record(*record))
-        given = encode(_Given(by, calibration.created, scale, filled))
+        given = encode(_Given(by, calibration.created, scale, filled, targeted))
         score = encode(corrected) if corrected else None
         calibrations.add_labels(db, info, subject.name, given, score)
     fields = structs.asdict(calibration)
@@ -125,6 +137,7 @@ def calibrate(
         false_passes=[miss for passed, miss in misses if passed],
         false_fails=[miss for passed, miss in misses if not passed],
         notes=notes,
+        targeted=targeted,
     )
 
 

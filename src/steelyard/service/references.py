@@ -93,12 +93,16 @@ def require_ended(info: RunInfo, purpose: str) -> runs.Brief:
     return info.brief
 
 
-def require_whole(info: RunInfo, purpose: str) -> None:
+def require_valid(info: RunInfo, purpose: str) -> runs.Brief:
     brief = require_ended(info, purpose)
     if brief.decision == "INVALID":
         cure = "Finish it with `steelyard run FILE --resume`."
         raise BadInput(f"The run {info.id} is INVALID, so it cannot {purpose}. {cure}")
-    if brief.scope != "full":
+    return brief
+
+
+def require_whole(info: RunInfo, purpose: str) -> None:
+    if require_valid(info, purpose).scope != "full":
         raise BadInput(
             f"The run {info.id} is a smoke run, so it cannot {purpose}. Make a full run."
         )
@@ -106,7 +110,7 @@ def require_whole(info: RunInfo, purpose: str) -> None:
 
 def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunInfo:
     if name == LATEST:
-        own = filter(_gates, runs.find(db))
+        own = filter(gates, runs.find(db))
         if latest := _choose(list(own), kin) if kin else next(own, None):
             return latest
         raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
@@ -132,7 +136,7 @@ def _is_file(name: Reference) -> bool:
     return os.path.isfile(name)  # noqa: PTH113 - Path's raises for a name that is too long
 
 
-def _gates(info: RunInfo) -> bool:
+def gates(info: RunInfo) -> bool:
     name = info.experiment
     return info.folder is not None and not name.startswith(SCORING) and not name.endswith(MEASURING)
 

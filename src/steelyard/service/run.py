@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, closest
-from steelyard.core.records import Decision
+from steelyard.core.records import Decision, Manifest
 from steelyard.core.views import CaseView
 from steelyard.engine import sides
 from steelyard.engine.attachments import RunIssue
@@ -38,10 +38,14 @@ class Listed(Struct, frozen=True, kw_only=True):
     passed: int | None = None
     total: int | None = None
     score: float | None = None
+    exception_to: Decision | None = None
+    """What the decision is without its release exception."""
 
     @classmethod
     def of(cls, info: runs.RunInfo) -> "Listed":
         fields = structs.asdict(info) | (structs.asdict(info.brief) if info.brief else {})
+        if info.excepted:
+            fields |= {"decision": "PASS", "exception_to": fields["decision"]}
         return msgspec.convert({"run": info.id, **fields}, cls)
 
 
@@ -49,9 +53,17 @@ class Event(Struct, frozen=True):
     """One entry in a run's history. None is ever changed or removed."""
 
     created: str
-    kind: Literal["ended", "decided again", "approved"]
+    kind: Literal["ended", "decided again", "settled", "exception", "approved"]
     decision: Decision | None
     note: str
+
+    @classmethod
+    def of(cls, when: str, own: bool, brief: runs.Brief, note: str, sight: Sight) -> "Event":
+        if not (revision := brief.revision):
+            return cls(when, "ended" if own else "decided again", brief.decision, note)
+        if revision.kind == "exception":
+            note = f"by {revision.by}, owned by {revision.owner}: {sight.words(revision.reason)}"
+        return cls(when, revision.kind, brief.decision, note)
 
 
 class Run:
@@ -82,6 +94,10 @@ class Run:
         return self._report.decision
 
     @property
+    def manifest(self) -> Manifest:
+        return self._report.manifest
+
+    @property
     def reasons(self) -> list[str]:
         return self.report.reasons
 
@@ -108,6 +124,13 @@ class Run:
         """
         self._sight.require("see its cases")  # at once, and not at the first case
         return self._cases(most_of_a_kind)
+
+    def as_judged(self) -> "Run":
+        """For measuring the evaluators: its cases have their grades, and none of people's."""
+        report = structs.replace(
+            self._report, manifest=structs.replace(self.manifest, reviews=None)
+        )
+        return Run(self._location, report, self._positions, self._sight)
 
     def issues(self) -> list[RunIssue]:
         """What the evaluators found to fix, worst first."""
@@ -160,11 +183,12 @@ class Run:
             yield from attachments.read(db, runs.get(db, self.id), kind)
 
     def _viewer(self, db: Database, positions: Sequence[int] | None = None) -> Viewer:
-        run = runs.load(db, runs.get(db, self.id))
+        reviews = self.manifest.reviews
+        run = runs.load(db, runs.get(db, self.id)).counting(reviews)
         results = sides.results(db, run, positions or self._positions or run.positions)
         if not (comparison := self._report.comparison):
             return Viewer(db, run, results, None)
-        baseline = runs.load(db, runs.get(db, comparison.baseline))
+        baseline = runs.load(db, runs.get(db, comparison.baseline)).counting(reviews)
         drifted = comparison.attribution and comparison.attribution.silent_drift
         rules = sides.recheck_rules(run, baseline) if drifted else run.manifest.evaluators
         pairing = sides.Sides(db, run, results, baseline).under(rules)

@@ -8,11 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from steelyard.analysis.results import CaseResult
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Host
 from steelyard.core.values import Case
 from steelyard.core.views import CaseView
 from steelyard.engine import labels, sides
+from steelyard.service import references
 from steelyard.service.run import Run
 from steelyard.store import calibrations, runs
 from steelyard.store.database import Database
@@ -28,22 +30,30 @@ class Sample(Struct, frozen=True):
     """Where no file was asked for."""
 
 
-def draw(db: Database, run: Run, size: int, path: Path | None, host: Host) -> Sample:
-    """A run has one random order, so drawing again cannot fish for a kinder sample."""
+def choose(db: Database, run: Run, size: int) -> list[tuple[CaseResult, int]]:
+    """Cases, each with one of its trials.
+
+    A run has one random order, so drawing again cannot fish for a kinder sample.
+    """
     if size < 1:
         raise BadInput(f"A sample of {size} holds no case.")
-    if run.decision == "INVALID":
-        cure = "Finish it with `steelyard run FILE --resume`."
-        raise BadInput(f"The run {run.id} is INVALID, so it cannot be sampled. {cure}")
-    if path and path.exists():
-        raise BadInput(f"{path} exists, and may hold people's labels. Name a new file.")
     stored = runs.load(db, info := runs.get(db, run.id))
+    references.require_valid(info, "be sampled")
     positions = list(runs.ending(db, info)[1] or stored.positions)
     chance = random.Random(f"{run.id} {stored.manifest.seed}")
     chance.shuffle(positions)
     results = sides.results(db, stored, positions[:size])
-    trials = {result.id: chance.randrange(len(result.graded.trials)) for result in results}
-    numbered = any(len(result.graded.trials) > 1 for result in results)
+    return [(result, chance.randrange(len(result.graded.trials))) for result in results]
+
+
+def draw(db: Database, run: Run, size: int, path: Path | None, host: Host) -> Sample:
+    chosen = choose(db, run, size)
+    if path and path.exists():
+        raise BadInput(f"{path} exists, and may hold people's labels. Name a new file.")
+    stored = runs.load(db, info := runs.get(db, run.id))
+    positions = runs.ending(db, info)[1] or stored.positions
+    trials = {result.id: trial for result, trial in chosen}
+    numbered = any(len(result.graded.trials) > 1 for result, _ in chosen)
     columns = sorted({column for rule in stored.manifest.evaluators for column in rule.reads})
     rows = {
         view.id: _row(view, trials[view.id], numbered, columns)
@@ -52,7 +62,7 @@ def draw(db: Database, run: Run, size: int, path: Path | None, host: Host) -> Sa
     }
     drawn = [rows[id] for id in trials]
     with db.transaction():
-        calibrations.add_draw(db, info, [(one.position, trials[one.id]) for one in results])
+        calibrations.add_draw(db, info, [(one.position, trial) for one, trial in chosen])
         if path:
             labels.source("file", host, path=str(path)).write(drawn)
             return Sample(run.id, str(path), len(drawn), len(positions), None)

@@ -54,6 +54,7 @@ _REWORDED = {
     "evaluator_errors": "An evaluator could not judge some outputs.",
     "policy.forbid": "A failure class that the policy forbids was found.",
     "new_policy_failure": "Cases newly fail as critical_policy_failure.",
+    "release_exception": "Release exception: the run did not pass, and its owner released it.",
     "stopped": "The run stopped before its end. --resume goes on from there.",
 }
 

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from steelyard.service.insights import Insights
     from steelyard.service.issues import Issues
     from steelyard.service.judges import Judges
+    from steelyard.service.reviews import Reviews
 
 
 class RunArguments(TypedDict, total=False):
@@ -116,6 +117,13 @@ class Workspace:
         from steelyard.service.issues import Issues
 
         return Issues(self)
+
+    @property
+    def reviews(self) -> "Reviews":
+        """The review queue, and release exceptions."""
+        from steelyard.service.reviews import Reviews
+
+        return Reviews(self)
 
     @property
     def datasets(self) -> "Datasets":
@@ -236,7 +244,7 @@ class Workspace:
             sight = self._sight(db, info)
             sight.require_whole(self._is_hidden(db, info))
             sight.count(db, "totals", f"the run {info.id}")
-            report, positions = runs.ending(db, info)
+            report, positions = runs.standing(db, info)
         return Run(self.location, msgspec.json.decode(report, type=Report), positions, sight)
 
     def runs(
@@ -257,7 +265,7 @@ class Workspace:
             sight = self._sight(db, info)
             sight.require_whole(self._is_hidden(db, info))
             events = [
-                Event(when, "ended" if own else "decided again", brief.decision, _against(brief))
+                Event.of(when, own, brief, _against(brief), sight)
                 for when, own, brief in runs.decisions(db, info)
             ]
             for one in runs.approvals(db, info):

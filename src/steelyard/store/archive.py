@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from steelyard.core.errors import BadInput
-from steelyard.core.records import Manifest
-from steelyard.store import evidence, runs
-from steelyard.store.cases import BATCH_BYTES, Snapshot, decode_case, encode
+from steelyard.core.records import Counted, Manifest, Settlement
+from steelyard.store import evidence, runs, settlements
+from steelyard.store.cases import BATCH_BYTES, Snapshot, all_heads, decode_case, encode
 from steelyard.store.database import Database, Row
 from steelyard.store.evidence import Arm
 
@@ -37,6 +37,7 @@ class _Header(_Kind):
     brief: runs.Brief
     report: Raw
     approvals: list[runs.Approval]
+    settlements: list[Settlement] = []
 
 
 class _Line(Struct):
@@ -52,7 +53,8 @@ def save(db: Database, run: runs.StoredRun, file: IO[bytes]) -> None:
     every = range(len(run.members))
     confirmed = {arm: set(evidence.positions_in(db, info, arm)) for arm in list(Arm)[1:]}
     with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
-        packed.write(encode(_Header("run", FORMAT, *about, runs.approvals(db, info))) + b"\n")
+        header = _Header("run", FORMAT, *about, runs.approvals(db, info), _settled(db, run))
+        packed.write(encode(header) + b"\n")
         for main in evidence.read(db, run, Arm.MAIN, every):
             arms = [(Arm.MAIN, main)]
             for arm in (arm for arm in confirmed if main.position in confirmed[arm]):
@@ -71,7 +73,10 @@ def restore(db: Database, path: Path, check_report: Callable[[Raw], object]) -> 
         with db.transaction():
             header = _header(path)
             check_report(header.report)
-            info = next(runs.find(db, id=header.id), None) or _add(db, path, header)
+            known = next(runs.find(db, id=header.id), None)
+            info = known or _add(db, path, header)
+            if info.folder is None and (_learn(db, header.settlements) or not known):
+                runs.add_decision(db, info, header.brief, _renumbered(db, header), own=True)
             recorded = runs.approvals(db, info)
             for approval in header.approvals:
                 if approval not in recorded:
@@ -81,6 +86,36 @@ def restore(db: Database, path: Path, check_report: Callable[[Raw], object]) -> 
         raise _damaged(path, str(error) or "it is empty") from None
     except OSError as error:
         raise BadInput(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def _settled(db: Database, run: runs.StoredRun) -> list[Settlement]:
+    """The verdicts that its decision counts, and no other."""
+    found: dict[Settlement, None] = {}
+    for arm in Arm:
+        cases = enumerate(head.id for head in all_heads(db, run.members))
+        for _, own in settlements.applying(db, run, run.manifest.evaluators, arm, cases):
+            found.update(dict.fromkeys(own.values()))
+    return list(found)
+
+
+def _learn(db: Database, brought: list[Settlement]) -> bool:
+    """Add those that are newer than the workspace's own, and say whether any was."""
+    before = settlements.count(db)
+    for one in brought:
+        own = settlements.latest(db, one.subject or "", one.reviewers)
+        if own is None or own.created < one.created:
+            settlements.add(db, one)
+    return settlements.count(db) > before
+
+
+def _renumbered(db: Database, header: _Header) -> bytes:
+    """Its report counts settlements by the numbers of another workspace."""
+    if not (counted := header.brief.reviews):
+        return bytes(header.report)
+    report = msgspec.json.decode(header.report)
+    here = Counted(settlements.count(db), counted.reviewers)
+    report["manifest"]["reviews"] = here if header.settlements else None
+    return encode(report)
 
 
 def _lines(path: Path) -> Iterator[bytes]:
@@ -134,7 +169,6 @@ def _add(db: Database, path: Path, header: _Header) -> runs.RunInfo:
                 db.insert(into, waiting)
                 waiting.clear()
             size = 0
-    runs.add_decision(db, info, header.brief, bytes(header.report), own=True)
     return info
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from steelyard.store.cases import encode
 from steelyard.store.database import Database
-from steelyard.store.runs import RunInfo
+from steelyard.store.runs import MEASURED, RunInfo
 
 T = TypeVar("T")
 Kind = Literal["analysis", "explanation", "drift"]
@@ -31,5 +31,5 @@ def find(
 
 def endings(db: Database, run: RunInfo) -> int:
     """How often the run has ended. Resuming it outdates what was worked out before."""
-    sql = "SELECT count(*) FROM decisions WHERE run = ? AND own = 1"
+    sql = f"SELECT count(*) FROM decisions WHERE run = ? AND {MEASURED}"
     return int(db.query(sql, [run.key])[0][0])

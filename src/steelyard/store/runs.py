@@ -5,11 +5,24 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from steelyard.core.records import Decision, Manifest
+from steelyard.core.records import Counted, Decision, Manifest
 from steelyard.store.cases import encode, members, pack, unpack
 from steelyard.store.database import Database
+
+MEASURED = "(own = 1 OR key IN (SELECT decision FROM revisions WHERE kind = 'settled'))"
+"""Decisions that say how a run did: those that ended it, and those that followed a review."""
+_STANDING = "(own = 1 OR key IN (SELECT decision FROM revisions))"
+
+
+class Revision(Struct, frozen=True):
+    """Why a later decision speaks for its run."""
+
+    kind: Literal["settled", "exception"]
+    by: str
+    owner: str = ""
+    reason: str = ""
 
 
 class Brief(Struct, frozen=True, kw_only=True):
@@ -21,6 +34,17 @@ class Brief(Struct, frozen=True, kw_only=True):
     passed: int
     total: int
     score: float | None
+    reviews: Counted | None = None
+    revision: Revision | None = None
+    """Given only in a run's history."""
+
+
+class _Counting(Struct):
+    reviews: Counted | None = None
+
+
+class _Reported(Struct):
+    manifest: _Counting
 
 
 class Approval(Struct, frozen=True):
@@ -41,8 +65,9 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     folder: str | None
     """Where its experiment's paths start. None for a run from a file, whose spec is never run."""
     brief: Brief | None
-    """None until it ends."""
+    """None until it ends. It follows a review, and never an exception."""
     approved: bool
+    excepted: bool = False
 
 
 class StoredRun(Struct, frozen=True):
@@ -55,6 +80,10 @@ class StoredRun(Struct, frozen=True):
     @property
     def smoke(self) -> bool:
         return len(self.positions) < len(self.members)
+
+    def counting(self, reviews: Counted | None) -> "StoredRun":
+        """The run as graded with these settlements. With none, as its evaluators judged it."""
+        return structs.replace(self, manifest=structs.replace(self.manifest, reviews=reviews))
 
 
 def now() -> str:
@@ -106,18 +135,21 @@ def find(
     used = {condition: value for condition, value in filters.items() if value is not None}
     sql = f"""
         SELECT key, id, experiment, label, created, snapshot, baseline, folder,
-            (SELECT brief FROM decisions WHERE run = runs.key AND own = 1
+            (SELECT brief FROM decisions WHERE run = runs.key AND {MEASURED}
                 ORDER BY key DESC LIMIT 1),
-            EXISTS (SELECT 1 FROM approvals WHERE run = runs.key)
+            EXISTS (SELECT 1 FROM approvals WHERE run = runs.key),
+            (SELECT CASE WHEN {MEASURED} THEN 0 ELSE 1 END FROM decisions
+                WHERE run = runs.key AND {_STANDING} ORDER BY key DESC LIMIT 1)
         FROM runs WHERE {" AND ".join([*used, "key < ?"])} ORDER BY key DESC LIMIT 50
     """
     before = 2**62
     while rows := db.query(sql, [*used.values(), before]):
-        for *head, brief, approved in rows:
+        for *head, brief, approved, excepted in rows:
             yield RunInfo(
                 **dict(zip(RunInfo.__struct_fields__, head, strict=False)),
                 brief=brief and msgspec.json.decode(brief, type=Brief),
                 approved=bool(approved),
+                excepted=bool(excepted),
             )
         before = rows[-1][0]
 
@@ -128,7 +160,8 @@ def load(db: Database, info: RunInfo) -> StoredRun:
     )[0]
     keys = members(db, info.snapshot)
     chosen = range(len(keys)) if positions is None else unpack(positions)
-    return StoredRun(info, msgspec.json.decode(manifest, type=Manifest), keys, chosen)
+    run = StoredRun(info, msgspec.json.decode(manifest, type=Manifest), keys, chosen)
+    return run.counting(info.brief.reviews if info.brief else None)
 
 
 def add_decision(
@@ -140,23 +173,47 @@ def add_decision(
     own: bool,
     positions: Sequence[int] | None = None,
 ) -> None:
+    counted = msgspec.json.decode(report, type=_Reported).manifest.reviews
+    brief = structs.replace(brief, reviews=counted)
     row = (run.key, now(), int(own), encode(brief), positions and pack(positions), report)
     db.insert("decisions (run, created, own, brief, positions, report)", [row])
 
 
+def revise(db: Database, run: RunInfo, report: bytes, revision: Revision) -> None:
+    """Let the recorded decision with this report speak for the run."""
+    sql = "SELECT max(key) FROM decisions WHERE run = ? AND own = 0 AND report = ?"
+    ((key,),) = db.query(sql, [run.key, report])
+    db.insert("revisions (decision, kind, body)", [(key, revision.kind, encode(revision))])
+
+
 def ending(db: Database, run: RunInfo) -> tuple[bytes, Sequence[int] | None]:
-    """The report with which the run last ended, and its cases if it stopped early."""
-    sql = "SELECT report, positions FROM decisions WHERE run = ? AND own = 1 ORDER BY key DESC"
+    """The report with which it last ended or was settled, and its cases if it stopped early."""
+    return _latest(db, run, MEASURED)
+
+
+def standing(db: Database, run: RunInfo) -> tuple[bytes, Sequence[int] | None]:
+    """Its `ending`, or the release exception that was made to that."""
+    return _latest(db, run, _STANDING)
+
+
+def _latest(db: Database, run: RunInfo, among: str) -> tuple[bytes, Sequence[int] | None]:
+    sql = f"SELECT report, positions FROM decisions WHERE run = ? AND {among} ORDER BY key DESC"
     report, positions = db.query(f"{sql} LIMIT 1", [run.key])[0]
     return report, positions and unpack(positions)
 
 
 def decisions(db: Database, run: RunInfo) -> list[tuple[str, bool, Brief]]:
     """When each was taken, whether it ended the run, and what it was. Oldest first."""
-    rows = db.query(
-        "SELECT created, own, brief FROM decisions WHERE run = ? ORDER BY key", [run.key]
-    )
-    return [(when, bool(own), msgspec.json.decode(brief, type=Brief)) for when, own, brief in rows]
+    sql = """
+        SELECT created, own, brief, body FROM decisions LEFT JOIN revisions ON decision = key
+        WHERE run = ? ORDER BY key
+    """
+    found = []
+    for when, own, body, revised in db.query(sql, [run.key]):
+        revision = revised and msgspec.json.decode(revised, type=Revision)
+        brief = structs.replace(msgspec.json.decode(body, type=Brief), revision=revision)
+        found.append((when, bool(own), brief))
+    return found
 
 
 def add_approval(db: Database, run: RunInfo, approval: Approval) -> None:

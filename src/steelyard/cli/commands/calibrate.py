@@ -37,7 +37,11 @@ def command(
     found = Workspace().judges.calibrate(run, labels, evaluator=evaluator, scale=scale)
     if as_json:
         output.print_json(found)
-        return
+    else:
+        print_assessment(found)
+
+
+def print_assessment(found: Assessment) -> None:
     about = [called(found.evaluator), f"version {found.version}", f"run {found.run}"]
     page = ("Calibration", about, judges.verdict(found, ROOM), _sections(found))
     output.print_text(terminal.render_page(*page, **output.style()))

@@ -4,7 +4,7 @@
 Statements end in a semicolon, which may stand nowhere else.
 """
 
-from steelyard.store.schema import calibration, datasets, insights, issues, rubrics, runs
+from steelyard.store.schema import calibration, datasets, insights, issues, reviews, rubrics, runs
 
 MIGRATIONS = (
     runs.TABLES
@@ -12,5 +12,6 @@ MIGRATIONS = (
     + calibration.TABLES
     + issues.TABLES
     + insights.TABLES
+    + reviews.TABLES
     + rubrics.TABLES,
 )

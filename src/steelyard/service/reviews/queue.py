@@ -1,0 +1,165 @@
+"""The queue as one actor has it: filling it, taking turns, and what follows a settlement."""
+
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from steelyard.analysis.report import Report
+from steelyard.analysis.subjects import WHOLE, Subject
+from steelyard.core.errors import BadInput
+from steelyard.core.records import Decision, Settlement
+from steelyard.engine.labels import Label
+from steelyard.service import calibrating, references
+from steelyard.service.access import Actor
+from steelyard.service.calibrating import Assessment
+from steelyard.service.reviews import deciding, verdicts
+from steelyard.service.reviews.items import Finder
+from steelyard.service.reviews.showing import person
+from steelyard.service.run import Run
+from steelyard.service.sight import Sight
+from steelyard.store import reviews, runs, settlements
+from steelyard.store.database import Database
+from steelyard.store.reviews import Item, Lane, Record
+from steelyard.store.runs import RunInfo
+
+if TYPE_CHECKING:
+    from steelyard.service.workspace import Workspace
+
+RECENT = 200
+"""The runs that are searched for items when none is named."""
+_UNSEEN = Sight(Actor("queue", "viewer"), ())
+"""Finding items shows no case to anyone, so it is no viewing of a release set."""
+
+
+class Queue:
+    def __init__(self, workspace: "Workspace", db: Database) -> None:
+        self._workspace, self._actor, self.db = workspace, workspace.actor, db
+        self._sights: dict[str, Sight] = {}
+
+    def sight(self, run: str) -> Sight:
+        if run not in self._sights:
+            info = runs.get(self.db, run)
+            self._sights[run] = Sight.of_run(self.db, self._actor, info, info.baseline)
+        return self._sights[run]
+
+    def fill(self, run: RunInfo | None) -> None:
+        """Items are found when the queue is read, so that no run waits for it."""
+        recent = filter(_is_held, islice(runs.find(self.db), RECENT))
+        for info in [run] if run else list(recent)[::-1]:
+            if (decision := reviews.unfilled(self.db, info)) is None:
+                continue
+            body, positions = runs.ending(self.db, info)
+            finder = Finder(report := msgspec.json.decode(body, type=Report))
+            cases = Run(self.db.location, report, positions, _UNSEEN).cases()
+            found = finder.find(cases) if finder.may_find else []
+            with self.db.transaction():
+                reviews.add(self.db, info, found)
+                reviews.mark_filled(self.db, decision)
+            waited = any(item.lane == Lane.HOLDING for item in found)
+            counted = report.manifest.reviews.upto if report.manifest.reviews else 0
+            if waited and counted < settlements.count(self.db):  # perhaps settled while it ran
+                self._decide_if_done(info.id, Lane.HOLDING)
+
+    def items(self, lanes: Sequence[Lane], run: RunInfo | None, only_open: bool) -> Iterator[Item]:
+        seen = set()
+        for item in reviews.find(self.db, lanes, run, only_open=only_open):
+            if item.id not in seen and not self.sight(item.run).closed:
+                seen.add(item.id)
+                yield item
+
+    def item(self, id: str) -> Item:
+        found = reviews.named(self.db, id) if id.isalnum() else []
+        if not (shown := [item for item in found if not self.sight(item.run).closed]):
+            raise BadInput(f"There is no item {id!r}. `steelyard review list` gives their ids.")
+        return shown[0]
+
+    def obstacle(self, item: Item, reviewer: str) -> str | None:
+        """Why this person cannot have a turn now. Call it under the lock."""
+        if not reviews.is_open(self.db, item):
+            return "is settled. To have it reviewed again, use `steelyard review add`"
+        records = reviews.records(self.db, item)
+        if any(person(one.reviewer) == person(reviewer) for one in records):
+            return f"has {reviewer}'s verdict already, and needs another person's"
+        others = reviews.reservations(self.db, item, time.time()).keys() - {person(reviewer)}
+        if len(records) + len(others) >= verdicts.turns(item, records):
+            return f"is reserved by {', '.join(sorted(others))}. Take another one"
+        return None
+
+    def record(self, item: Item, record: Record) -> Settlement | None:
+        db = self.db
+        with db.lock(settlements.LOCK, wait=True), db.transaction():
+            if obstacle := self.obstacle(item, record.reviewer):
+                raise BadInput(f"The item {item.id} {obstacle}.")
+            records = reviews.records(db, item)
+            if len(records) >= item.reviewers:
+                record = msgspec.structs.replace(record, turn="adjudication")
+            reviews.add_record(db, item, len(records), record)
+            reviews.release(db, item, person(record.reviewer))
+            if len(records := [*records, record]) < verdicts.turns(item, records):
+                return None
+            experiment = runs.get(db, item.run).experiment
+            settled = verdicts.settlement(item, experiment, records, binding=self._binds(item))
+            settlements.add(db, settled)
+            return settled
+
+    def follow(self, item: Item, settled: Settlement) -> dict[str, Decision]:
+        """The new decisions. A run waits for the rest of its lane, unless a grade is overturned."""
+        if item.lane == Lane.RANDOM and not reviews.any_open(
+            self.db, info := runs.get(self.db, item.run), [Lane.RANDOM]
+        ):
+            self.calibrate(info, item.evaluator, only_random=True)
+        lanes: dict[str, Lane | None] = {}
+        for one in reviews.about(self.db, item.subject) if settled.subject else [item]:
+            changed = one.judge != "pending" and one.judge != settled.outcome
+            if settled.subject and (changed or item.lane == Lane.REQUESTED):
+                lanes[one.run] = None
+            elif one.lane < Lane.REQUESTED or one.id == item.id:
+                lanes.setdefault(one.run, one.lane)
+        made = [(run, self._decide_if_done(run, lane)) for run, lane in lanes.items()]
+        return {run: now for run, now in made if now and not self.sight(run).closed}
+
+    def calibrate(self, info: RunInfo, evaluator: str | None, *, only_random: bool) -> Assessment:
+        run = self._workspace.get(info.id)
+        subject = Subject(run.manifest.evaluators, evaluator)
+        chosen: dict[tuple[str, int], tuple[Item, Settlement]] = {}
+        # The random lane comes last, so its label is the one that is kept.
+        lanes = [Lane.RANDOM] if only_random else list(Lane)
+        for item in reviews.find(self.db, lanes, info, only_open=False):
+            own = item.evaluator == subject.name and item.side == "candidate"
+            if own and (settled := settlements.of_item(self.db, item.id)):
+                chosen[item.case, item.trial] = item, settled
+        if not chosen:
+            which = "random item" if only_random else "item"
+            raise BadInput(f'No {which} of "{subject.name}" is settled in the run {info.id}.')
+        scaled = all(one.score is not None for _, one in chosen.values())
+        labels = [
+            Label(n, case, [(one.score or 0) / 10 if scaled else one.outcome == "pass"], trial - 1)
+            for n, ((case, trial), (_, one)) in enumerate(chosen.items(), 1)
+        ]
+        targeted = sum(item.lane != Lane.RANDOM for item, _ in chosen.values())
+        scale, by = (0.0, 1.0) if scaled else None, self._actor.name
+        return calibrating.calibrate(self.db, run, "reviews", labels, subject, scale, by, targeted)
+
+    def _binds(self, item: Item) -> bool:
+        """A random label fills in no error, and does not undo what people have settled."""
+        if item.lane != Lane.RANDOM:
+            return True
+        earlier = settlements.latest(self.db, item.subject, item.reviewers)
+        return item.evaluator != WHOLE and item.judge != "error" and not earlier
+
+    def _decide_if_done(self, run: str, lane: Lane | None) -> Decision | None:
+        info = runs.get(self.db, run)
+        if not info.brief or info.brief.decision == "INVALID":
+            return None
+        if lane is not None and reviews.any_open(self.db, info, [lane]):
+            return None
+        deciding.settle(self.db, self._actor.name, run)
+        return references.require_ended(runs.get(self.db, run), "be settled").decision
+
+
+def _is_held(info: RunInfo) -> bool:
+    held = info.brief and info.brief.decision in ("REVIEW", "BLOCK")
+    return bool(held) and references.gates(info) and not (info.approved or info.excepted)

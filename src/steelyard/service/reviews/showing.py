@@ -1,0 +1,120 @@
+"""An item as one reviewer may see it."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct, structs
+
+from steelyard.analysis.subjects import Subject
+from steelyard.core.records import Outcome
+from steelyard.core.values import Form, ToolCall
+from steelyard.service.reviews import verdicts
+from steelyard.service.reviews.items import trials_of
+from steelyard.service.run import Run
+from steelyard.store import reviews, settlements
+from steelyard.store.database import Database
+from steelyard.store.reviews import Item, Kind, Record, Side
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    """An item in a list. Until it is settled, nothing here tells anyone's verdict."""
+
+    id: str
+    kind: Kind
+    run: str
+    case: str
+    side: Side
+    trial: int
+    evaluator: str
+    status: Literal["open", "conflict", "settled"]
+    reviews: int
+    needed: int
+    reserved: dict[str, str]
+    """Who holds a turn, and until when."""
+    outcome: Literal["pass", "fail"] | None
+
+
+class Judged(Struct, frozen=True):
+    outcome: Outcome
+    score: float | None
+    reason: str | None
+
+
+class Sheet(Entry, frozen=True, kw_only=True):
+    """All that a reviewer needs."""
+
+    rubric_version: str
+    form: Form
+    scale: tuple[float, float] | None
+    threshold: float | None
+    input: Any
+    context: Any
+    expected: Any
+    metadata: dict[str, Any]
+    output: Any
+    messages: list[dict[str, Any]] | None
+    tool_calls: list[ToolCall] | None
+    judge: Judged | None
+    """None for a random item, until the viewer has submitted or it is settled."""
+    records: list[Record]
+    """Only the viewer's own, until every reviewer has submitted."""
+
+
+def person(name: str) -> str:
+    """Another case or spacing does not make another person."""
+    return " ".join(name.casefold().split())
+
+
+def entry(db: Database, item: Item) -> Entry:
+    records, settled = reviews.records(db, item), None
+    if not reviews.is_open(db, item):
+        settled = settlements.of_item(db, item.id)
+        settled = settled or settlements.latest(db, item.subject, item.reviewers)
+    held = {} if settled else reviews.reservations(db, item, time.time())
+    conflict = verdicts.in_conflict(item, records)
+    return Entry(
+        id=item.id,
+        kind=item.kind,
+        run=item.run,
+        case=item.case,
+        side=item.side,
+        trial=item.trial,
+        evaluator=item.evaluator,
+        status="settled" if settled else "conflict" if conflict else "open",
+        reviews=len(records),
+        needed=verdicts.turns(item, records),
+        reserved={
+            name: datetime.fromtimestamp(until, UTC).isoformat(timespec="seconds")
+            for name, until in held.items()
+        },
+        outcome=settled.outcome if settled else None,
+    )
+
+
+def sheet(db: Database, item: Item, run: Run, viewer: str) -> Sheet:
+    manifest, case, head = run.manifest, run.case(item.case), entry(db, item)
+    trial, graded = (
+        trials_of(case, item.side)[item.trial - 1],
+        Subject(manifest.evaluators, item.evaluator),
+    )
+    records = reviews.records(db, item)
+    own = [one for one in records if person(one.reviewer) == person(viewer)]
+    blind = item.kind == "random" and not own and head.status != "settled"
+    columns = {column for rule in graded.parts for column in rule.reads}
+    return Sheet(
+        **structs.asdict(head),
+        rubric_version=item.version,
+        form=verdicts.form_of(manifest, item.evaluator),
+        scale=item.scale,
+        threshold=graded.rule.threshold if graded.rule and item.scale else None,
+        input=case.input,
+        context=case.context,
+        expected=case.expected,
+        metadata={name: value for name, value in case.metadata.items() if name in columns},
+        output=trial.output,
+        messages=trial.messages,
+        tool_calls=trial.tool_calls,
+        judge=None if blind else Judged(item.judge, item.judge_score, item.judge_reason),
+        records=own if head.status == "open" else records,
+    )

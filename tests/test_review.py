@@ -1,0 +1,255 @@
+"""The manual evaluator, the review queue, and the decisions that follow."""
+
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from steelyard import Workspace
+from steelyard.service.access import Actor, Forbidden
+
+MANUAL = {"type": "manual", "rubric": "It is polite."}
+GRADER = {"type": "python", "name": "g", "function": "code.py:grade"}
+CODE = """
+from steelyard import Abstain, Score
+
+def grade(case, output):
+    if output.text == "boom":
+        raise ValueError("boom")
+    if output.text == "odd":
+        return Score(False, "odd", failure="unsupported_claim")
+    return Abstain("unsure") if output.text.startswith("hm") else output.text == "ok"
+"""
+
+
+def rows(*outputs, **more):
+    return [{"id": f"c{n}", "input": f"q{n}", "output": o, **more} for n, o in enumerate(outputs)]
+
+
+def graded(project, cases, *args, **spec):
+    project.write("code.py", CODE)
+    return project.run(cases, *args, evaluators=[GRADER], **spec)
+
+
+def review(project, *args):
+    return project.cli("review", *args, "--json")
+
+
+def submit(project, item, *said, by="ann"):
+    return review(project, "submit", item, *said, "--reason", f"{by} says so", "--by", by)
+
+
+def settle_all(project, verdict, *where):
+    return [
+        submit(project, one["id"], verdict).json for one in review(project, "list", *where).json
+    ]
+
+
+def history(project, run="latest"):
+    events = project.cli("show", run, "--history", "--json").json
+    return [(event["kind"], event["decision"]) for event in events]
+
+
+def test_two_reviewers_disagree_and_a_third_adjudicates(project, either_database):
+    first = graded(project, rows("ok", "hm"), "--label", "main", policy={"reviewers": 2})
+    assert first.code == 3
+    item = review(project, "next", "--by", "ann").json["id"]
+    assert submit(project, item, "pass").json["status"] == "open"
+    assert submit(project, item, "pass", by=" ANN").code == 2
+    assert review(project, "next", "--by", "ann").json is None
+    blind = review(project, "next", "--by", "bo").json
+    assert (blind["id"], blind["kind"], blind["records"]) == (item, "abstention", [])
+    assert submit(project, item, "fail", by="bo").json["status"] == "conflict"
+    assert submit(project, item, "pass", by="bo").code == 2
+    assert history(project) == [("ended", "REVIEW")]
+
+    assert "bo says so" in project.cli("review", "next", "--by", "cy").out
+    last = submit(project, item, "pass", "--changes", "evaluator", by="cy").json
+    assert last["decisions"] == {first.json["run"]: "PASS"}
+    assert [one["turn"] for one in last["records"]] == ["review", "review", "adjudication"]
+    assert history(project) == [("ended", "REVIEW"), ("settled", "PASS")]
+    assert project.cli("show", "main", "--json").json["decision"] == "PASS"
+    assert project.cli("runs", "--json").json[0]["decision"] == "PASS"
+    (trial,) = project.export()[1]["trials"]
+    assert (trial["outcome"], trial["judgments"][0]["outcome"]) == ("pass", "abstained")
+    assert trial["grades"]["g"]["review"]["by"] == ["cy"]
+    (verdict,) = review(project, "verdicts").json
+    assert (verdict["judge"], verdict["changes"]) == ("pending", ["evaluator"])
+    assert submit(project, item, "fail", by="di").code == 2
+
+
+def test_dimensions_are_weighted(project):
+    dimensions = [{"name": "facts", "weight": 3}, {"name": "tone"}]
+    manual = MANUAL | {"dimensions": dimensions, "scale": [1, 5]}
+    assert project.run(rows("a"), evaluators=[manual]).code == 3
+    item = review(project, "list").json[0]["id"]
+    assert "--score facts=N --score tone=N" in project.cli("review", "show", item).out
+    whole = ["--score", "facts=5", "--score", "tone=1"]
+    for bad in (["pass"], whole[:2], ["--score=facts=nan", *whole[2:]], ["fail", *whole]):
+        assert submit(project, item, *bad).code == 2
+    assert submit(project, item, *whole).json["outcome"] == "pass"
+    assert project.cli("show", "--json").json["score"]["value"] == 7.5
+
+
+@pytest.mark.parametrize(
+    ("case", "spec", "code"),
+    [
+        ({"note": "unread"}, {}, 0),
+        ({"output": "a "}, {}, 3),
+        ({"input": "other"}, {}, 3),
+        ({"expected": "x"}, {}, 3),
+        ({"critical": True}, {}, 3),
+        ({"id": "other"}, {}, 3),
+        ({}, {"evaluators": [MANUAL | {"rubric": "It is short."}]}, 3),
+        ({}, {"policy": {"reviewers": 2}}, 3),
+    ],
+    ids=str,
+)
+def test_a_verdict_carries_over_only_to_the_same_output(project, case, spec, code):
+    project.run(rows("a"), evaluators=[MANUAL])
+    settle_all(project, "pass")
+    assert project.run([rows("a")[0] | case], **{"evaluators": [MANUAL]} | spec).code == code
+
+
+def test_a_settled_pass_is_a_baseline_here_and_from_a_file(project):
+    graded(project, rows("ok", "ok"), "--label", "main")
+    held = graded(project, rows("ok", "hm"), "--label", "main", "--baseline", "main").json["run"]
+    assert project.cli("baseline", "save", held, "main.run").code == 2
+    settle_all(project, "pass")
+    assert project.cli("baseline", "save", "main", "main.run").code == 0
+    for baseline in ("main", "main.run"):
+        again = graded(project, rows("ok", "hm"), "--baseline", baseline)
+        assert (again.code, again.json["comparison"]["baseline"]) == (0, held)
+        assert again.json["comparison"]["unchanged_pass"] == 2
+        shutil.rmtree(".steelyard")
+
+
+def test_a_regraded_baseline_takes_verdicts_and_may_need_its_own(project):
+    graded(project, rows("ok", "ok", critical=True), "--label", "main")
+    cases, both = rows("ok", "no", critical=True), {"evaluators": [MANUAL]}
+    project.run(cases, "--baseline", "main", **both)
+    settle_all(project, "pass")
+    comparison = project.cli("show", "--json").json["comparison"]
+    assert (comparison["unchanged_pass"], comparison["undecided"]) == (1, 1)
+
+
+def test_a_blocking_regression_can_be_overturned_and_reviewed_again(project, either_database):
+    graded(project, rows("ok", "ok", critical=True), "--label", "main")
+    run = graded(project, rows("ok", "no", critical=True), "--baseline", "main").json["run"]
+    (done,) = settle_all(project, "pass")
+    assert (done["kind"], done["decisions"]) == ("regression", {run: "PASS"})
+    assert Workspace().reviews.verdicts()[0].overturns
+    again = review(project, "add", run, "c1").json["id"]
+    assert submit(project, again, "fail").json["decisions"] == {run: "BLOCK"}
+    assert [decision for _, decision in history(project)] == ["BLOCK", "PASS", "BLOCK"]
+
+
+def test_a_new_failure_class_is_queued(project):
+    graded(project, rows("no", "ok"), "--label", "main")
+    run = graded(project, rows("odd", "ok"), "--baseline", "main").json["run"]
+    assert [one["kind"] for one in review(project, "list", run).json] == ["new_failure_class"]
+
+
+@pytest.mark.parametrize("broken", [{"output": "boom"}, {}], ids=["error", "missing"])
+def test_no_review_revives_an_invalid_run(project, broken):
+    cases = [*rows("hm"), {"id": "x", "input": "x", **broken}]
+    run = graded(project, cases).json["run"]
+    graded(project, rows("hm"))
+    settle_all(project, "pass")
+    for args in (["list", run], ["decide", run], ["add", run, "x"], ["sample", run]):
+        assert "INVALID" in review(project, *args).err
+    assert project.cli("exception", run, "--owner", "ann", "--reason", "late").code == 2
+    assert history(project, run) == [("ended", "INVALID")]
+    assert graded(project, cases).code == 4
+
+
+def test_a_verdict_never_fills_in_an_error_on_the_same_output(project):
+    project.write(
+        "code.py",
+        "def grade(case, output):\n    return __import__('pathlib').Path('say').read_text() == 'y'\n",
+    )
+    project.write("say", "n")
+    project.run(rows("a"), evaluators=[GRADER])
+    submit(project, review(project, "add", "latest", "c0").json["id"], "pass")
+    assert project.run(rows("a"), evaluators=[GRADER]).code == 0
+    (project.folder / "say").unlink()
+    assert project.run(rows("a"), evaluators=[GRADER]).code == 4
+
+
+def test_settling_does_not_excuse_a_changed_dataset(project):
+    graded(project, rows("ok", "ok", "ok"), "--label", "main")
+    run = graded(project, rows("ok", "hm"), "--baseline", "main").json["run"]
+    assert settle_all(project, "pass")[0]["decisions"] == {run: "REVIEW"}
+    assert [c["rule"] for c in review(project, "decide", run).json["checks"]] == ["dataset_changed"]
+
+
+def test_an_exception_is_marked_and_makes_no_baseline(project, either_database):
+    good = graded(project, rows("ok", critical=True), "--label", "main").json["run"]
+    bad = rows("no", critical=True)
+    run = graded(project, bad, "--label", "main", "--baseline", "main").json["run"]
+    assert project.cli("exception", good, "--owner", "ann", "--reason", "why").code == 2
+    assert project.cli("exception", "main", "--owner", "ann", "--reason", " ").code == 2
+    assert project.cli("exception", "main", "--owner", "ann", "--reason", "A hotfix.").code == 0
+    for format in ("terminal", "markdown", "junit", "html"):
+        assert "PASS BY EXCEPTION" in project.cli("show", run, "--format", format).out
+    assert project.cli("show", run, "--json").json["checks"][0]["rule"] == "release_exception"
+    assert project.cli("runs", "--json").json[0]["exception_to"] == "BLOCK"
+    assert history(project, run) == [("ended", "BLOCK"), ("exception", "PASS")]
+    assert project.cli("baseline", "save", run, "x.run").code == 2
+    assert graded(project, bad, "--baseline", "main").json["comparison"]["baseline"] == good
+
+
+def test_only_a_whole_random_draw_corrects_the_score(project, either_database):
+    graded(project, rows("ok", "ok", "ok", "hm"))
+    settle_all(project, "pass")
+    targeted = review(project, "calibrate", "latest").json
+    assert (targeted["targeted"], targeted["corrected"]) == (1, None)
+    drawn = review(project, "sample", "latest", "--size", 4).json
+    assert review(project, "list").json == []
+    assert review(project, "next", "--random", "--by", "ann").json["judge"] is None
+    for one in drawn:
+        assert project.cli("show", "--json").json["corrected"] is None
+        assert submit(project, one["id"], "fail" if one["case"] == "c0" else "pass").json["judge"]
+    report = project.cli("show", "--json").json
+    assert (report["decision"], report["corrected"]["labels"]) == ("BLOCK", 4)
+    assert report["calibrations"]["g"]["table"]["false_pass"] == 1
+
+
+def test_no_turn_is_given_twice_until_it_expires(project, either_database):
+    project.run(rows(*"abc"), evaluators=[MANUAL])
+    desks = [Workspace(actor=Actor(f"r{n}", "reviewer")).reviews for n in range(5)]
+    with ThreadPoolExecutor(5) as pool:
+        turns = list(pool.map(lambda desk: desk.next(), desks))
+    assert sorted(one.case for one in turns if one) == ["c0", "c1", "c2"]
+    holder, item = next((desk, one) for desk, one in zip(desks, turns, strict=True) if one)
+    assert "reserved" in submit(project, item.id, "pass").err
+    assert holder.next(minutes=1e-6).id == item.id
+    time.sleep(0.01)
+    assert review(project, "next", "--by", "ann").json["id"] == item.id
+
+
+def test_roles_and_release_sets(project):
+    project.write("held.jsonl", rows("a"))
+    assert project.cli("dataset", "import", "held.jsonl", "--name", "held").code == 0
+    project.run(dataset="held", evaluators=[MANUAL])
+    item = review(project, "list").json[0]["id"]
+    viewer, reviewer = (Workspace(actor=Actor("v", r)).reviews for r in ("viewer", "reviewer"))
+    for refused in (
+        lambda: viewer.next(),
+        lambda: viewer.submit(item, "pass", reason="x"),
+        lambda: viewer.decide("latest"),
+        lambda: reviewer.submit(item, "pass", reason="x", by="ann"),
+        lambda: reviewer.make_exception("latest", owner="ann", reason="x"),
+    ):
+        with pytest.raises(Forbidden):
+            refused()
+    assert len(reviewer.find()) == 1
+    assert project.cli("dataset", "set", "held", "--use", "release").code == 0
+    assert (reviewer.find(), reviewer.next()) == ([], None)
+    with pytest.raises(Exception, match="no item"):
+        reviewer.get(item)
+    with pytest.raises(Forbidden):
+        reviewer.sample("latest")
+    settle_all(project, "pass")
+    assert reviewer.verdicts() == []
