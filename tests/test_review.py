@@ -126,12 +126,16 @@ def test_a_settled_pass_is_a_baseline_here_and_from_a_file(project):
 
 
 def test_a_regraded_baseline_takes_verdicts_and_may_need_its_own(project):
-    graded(project, rows("ok", "ok", critical=True), "--label", "main")
-    cases, both = rows("ok", "no", critical=True), {"evaluators": [MANUAL]}
-    project.run(cases, "--baseline", "main", **both)
-    settle_all(project, "pass")
+    graded(project, rows(*["ok"] * 12), "--label", "main")
+    run = project.run(rows("ok", *["no"] * 11), "--baseline", "main", evaluators=[MANUAL]).json
+    for one in review(project, "list").json:
+        last = submit(project, one["id"], "pass" if one["case"] == "c0" else "fail").json
+    assert last["decisions"] == {run["run"]: "REVIEW"}
     comparison = project.cli("show", "--json").json["comparison"]
-    assert (comparison["unchanged_pass"], comparison["undecided"]) == (1, 1)
+    assert (comparison["unchanged_pass"], comparison["undecided"]) == (1, 11)
+    done = settle_all(project, "pass")
+    assert [one["side"] for one in done] == ["baseline"] * 11
+    assert done[-1]["decisions"] == {run["run"]: "BLOCK"}
 
 
 def test_a_blocking_regression_can_be_overturned_and_reviewed_again(project, either_database):

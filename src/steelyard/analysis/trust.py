@@ -19,7 +19,7 @@ def measure(cases: Mapping[tuple[Grade, ...], int], rule: Rule, scaled: bool) ->
             raw[outputs] += number
     if not raw:
         scored = any(grade.score is not None for grades in cases for grade in grades)
-        why = "the first repeats all erred" if scored else "nothing was scored"
+        why = "no first repeat gave a verdict" if scored else "nothing was scored"
         unknown = dict.fromkeys(("confidence", "consistency"), why)
         return Trust(confidence=None, consistency=None, unknown=unknown)
 
