@@ -7,13 +7,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-from steelyard.analysis.clusters import RECURS, REST, Shortfall, cluster
+from steelyard.analysis.clusters import RECURS, Cause, Shortfall
 from steelyard.analysis.intervals import estimate
+from steelyard.analysis.merging import SAME, causes
 from steelyard.analysis.wording import counted
 
 LEAST_WITNESSES = 3
 LEAST_SHARE = 0.05
 """A witness fails more than this share of its cases in the one way, by the lower bound."""
+LOOSELY = 0.08
+"""The cosine at which clusters are joined, if each is spread over the witnesses."""
 EXAMPLES = 5
 
 Signal = Literal["shared failure", "rejected issues", "overturned verdicts"]
@@ -67,7 +70,7 @@ def shared_failures(
     evaluator: str, version: str, failures: Sequence[Sighting], judged: Mapping[Witness, int]
 ) -> Iterator[Flag]:
     """`judged` is how many cases of each witness got a verdict."""
-    for pattern, members in _clusters(failures, [one.reason for one in failures]):
+    for pattern, members in _clusters(failures, [one.reason for one in failures], spread=True):
         every = [Testimony(w, cases, judged[w]) for w, cases in _cases(members).most_common()]
         if len(firm := list(filter(_is_firm, every))) >= LEAST_WITNESSES:
             said = (
@@ -98,16 +101,21 @@ def objections(
 
 
 def _clusters(
-    sightings: Sequence[Sighting], texts: Sequence[str]
+    sightings: Sequence[Sighting], texts: Sequence[str], *, spread: bool = False
 ) -> Iterator[tuple[str, list[Sighting]]]:
     """Outputs are not looked at: they differ between domains where the cause does not."""
     shortfalls = [
         Shortfall(f"{one.witness} {one.case}", index, "", text, f"{index}")
         for index, (one, text) in enumerate(zip(sightings, texts, strict=True))
     ]
-    for cause in cluster(shortfalls):
-        if cause.name != REST:
-            yield cause.name.removeprefix(": "), [sightings[one.trial] for one in cause.members]
+
+    def is_local(cause: Cause) -> bool:
+        """Joined, the different faults of several domains would look like a shared one."""
+        cases = _cases([sightings[one.trial] for one in cause.members])
+        return spread and 3 * max(cases.values()) > 2 * cases.total()
+
+    for cause in causes(shortfalls, LOOSELY if spread else SAME, is_local):
+        yield cause.name.removeprefix(": "), [sightings[one.trial] for one in cause.members]
 
 
 def _cases(members: Sequence[Sighting]) -> Counter[Witness]:

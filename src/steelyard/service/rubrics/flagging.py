@@ -20,7 +20,7 @@ from steelyard.service.issues.seeing import Seeing
 from steelyard.service.rubrics import labelled
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
-from steelyard.store import issues, runs
+from steelyard.store import issues, runs, settlements
 from steelyard.store.database import Database
 
 if TYPE_CHECKING:
@@ -69,7 +69,9 @@ class _Record:
             if grade.outcome == "fail"
         ]
 
-    def overturn(self, run: str, witness: Witness, said: labelled.Said) -> None:
+    def hear(self, run: str, witness: Witness, said: labelled.Said) -> None:
+        if not said.overturned:
+            return
         trial = said.telling
         self.overturned[said.passes][_content(said.view)] = Sighting(
             witness=witness,
@@ -112,9 +114,11 @@ def flags(
                 for name, record in own.items():
                     record.add(run.id, name, witness, view)
             for name, record in own.items():
-                for said in labelled.gather(db, run, Subject(made.evaluators, name)):
-                    if said.overturned:
-                        record.overturn(run.id, Witness(target, _domain(said.view, by)), said)
+                for reviewed in (*_reviewed(workspace, db, run, name, record.rule.version), run):
+                    for said in labelled.gather(
+                        db, reviewed, Subject(_rules(db, reviewed.id), name)
+                    ):
+                        record.hear(reviewed.id, Witness(target, _domain(said.view, by)), said)
         found = [flag for record in records.values() for flag in record.flags()]
         found += _rejections(workspace, db, experiments, evaluator)
     if evaluator is not None and not records and not found:
@@ -150,9 +154,24 @@ def _latest(
     lacking = counted(len(set(experiments) or known) - len(chosen), "experiment")
     note = f"Left out, with no valid full run outside a release set: {lacking}."
     return (
-        [workspace.get(chosen[name]) for name in sorted(chosen)],
+        [workspace.get(chosen[name]).as_judged() for name in sorted(chosen)],
         [note] * (len(chosen) < len(set(experiments) or known)),
     )
+
+
+def _reviewed(
+    workspace: "Workspace", db: Database, latest: Run, name: str, version: str
+) -> Iterator[Run]:
+    """The experiment's other runs in which people overturned this version."""
+    settled = settlements.find(db, experiment=runs.get(db, latest.id).experiment, version=version)
+    for id in dict.fromkeys(one.run for one in settled if one.overturns and one.evaluator == name):
+        info = runs.get(db, id)
+        if id != latest.id and not Sight.of_run(db, workspace.actor, info, info.baseline).counts:
+            yield workspace.get(id).as_judged()
+
+
+def _rules(db: Database, run: str) -> list[Rule]:
+    return runs.load(db, runs.get(db, run)).manifest.evaluators
 
 
 def _targets(db: Database, latest: Sequence[Run], manifests: Sequence[Manifest]) -> list[str]:
@@ -188,8 +207,7 @@ def _rejections(
         if not wanted or seeing.sight(entry.snapshot).counts:
             continue
         if issue.run is not None and issue.run not in versions:
-            rules = runs.load(db, runs.get(db, issue.run)).manifest.evaluators
-            versions[issue.run] = {rule.name: rule.version for rule in rules}
+            versions[issue.run] = {rule.name: rule.version for rule in _rules(db, issue.run)}
         finders[finder, versions[issue.run].get(issue.evaluator)].append(
             Sighting(
                 witness=Witness(issue.experiment, None),

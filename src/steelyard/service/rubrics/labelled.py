@@ -1,6 +1,6 @@
 """What people said of a run's outputs, from a file, from calibrations and from reviews."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -8,14 +8,14 @@ from msgspec import Struct
 from steelyard.analysis.calibration import Calibrator
 from steelyard.analysis.subjects import Subject
 from steelyard.core.errors import BadInput, closest
-from steelyard.core.records import Outcome
+from steelyard.core.records import Outcome, Settlement
 from steelyard.core.values import Case, Output, excerpt
 from steelyard.core.views import CaseView, TrialView
 from steelyard.engine import sides
 from steelyard.engine.labels import Label
 from steelyard.service.calibrating import Scale, _Given, _look_up, _matched, _Reading
 from steelyard.service.run import Run
-from steelyard.store import improvements, runs
+from steelyard.store import improvements, runs, settlements
 from steelyard.store.database import Database
 
 LabelSet = tuple[str, Sequence[Label], Scale | None]
@@ -63,9 +63,11 @@ def case_of(view: CaseView) -> Case:
 
 
 def gather(db: Database, run: Run, subject: Subject, given: LabelSet | None = None) -> list[Said]:
-    """The labels that are given, or else all on record: the later word on an output stands."""
+    """The labels that are given, or else all on record. A review outranks a label."""
     sets = [given] if given else list(_stored(db, run, subject))
-    ids = {label.id for _, labels, _ in sets for label in labels}
+    settled = [] if given else settlements.find(db, experiment=runs.get(db, run.id).experiment)
+    settled = [one for one in settled if one.evaluator == subject.name]
+    ids = {label.id for _, labels, _ in sets for label in labels} | {one.case for one in settled}
     if not ids:
         return []
     views = {view.id: view for view in run.cases() if view.id in ids}
@@ -87,7 +89,22 @@ def gather(db: Database, run: Run, subject: Subject, given: LabelSet | None = No
             found.pop(key := (one.case.id, one.trial), None)
             if not one.crashed and (passes := calibrator._passes(one)) is not None:
                 found[key] = Said(views[one.case.id], one.trial, subject.name, passes)
+    for said in _reviewed(settled, views, subject, {one.id for one in _lineage(db, run)}):
+        found[said.view.id, said.trial] = said
     return sorted(found.values(), key=lambda one: (cases[one.view.id].position, one.trial or 0))
+
+
+def _reviewed(
+    settled: Sequence[Settlement], views: Mapping[str, CaseView], subject: Subject, own: set[str]
+) -> Iterator[Said]:
+    """A verdict holds for the output that it was given on, in whichever run that turns up."""
+    for one in settled:
+        for trial in range(len(views[one.case].trials) if one.case in views else 0):
+            said = Said(views[one.case], trial, subject.name, one.outcome == "pass", one.reason)
+            named = subject.rule and settlements.subject_of(subject.rule, said.view, *said.outputs)
+            here = one.run in own and (one.side, one.trial) == ("candidate", trial + 1)
+            if here or (named and named == one.subject):
+                yield said
 
 
 def _stored(db: Database, run: Run, subject: Subject) -> Iterator[LabelSet]:

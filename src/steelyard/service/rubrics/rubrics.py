@@ -24,6 +24,7 @@ from steelyard.service.rubrics import amending, flagging, labelled
 from steelyard.service.rubrics.desk import Desk
 from steelyard.service.rubrics.flagging import Flags
 from steelyard.service.run import Run
+from steelyard.service.waiting import wait_for
 from steelyard.spec import registry
 from steelyard.spec.experiment import Given, plain
 from steelyard.store import improvements
@@ -90,9 +91,9 @@ class Rubrics(Desk[Amendment]):
         self._actor.require("editor", "make paid calls")
         self._actor.require_for_path(labels)
         self._actor.require_for_path(experiment)
-        found, location = self._workspace.get(run), self._workspace.location
+        found, location = self._workspace.get(run).as_judged(), self._workspace.location
         with location.connect() as db:
-            info, manifest = self._source(db, found), found.report.manifest
+            info, manifest = self._source(db, found), found.manifest
             subject = Subject(manifest.evaluators, evaluator)
             if (rule := subject.rule) is None:
                 names = listed([one.name for one in manifest.evaluators], 20)
@@ -114,7 +115,7 @@ class Rubrics(Desk[Amendment]):
             amending.require_budget(kit, grader, held)
             hired = hire(location, self._actor, model, None) or _own_model(kit, grader)
             calls = amending.amend(db, kit, grader, hired, shown, held, progress or Silent())
-            answer, new, retried = probing.wait_for(calls)
+            answer, new, retried = wait_for(calls)
             made = Amendment(
                 **self._head(info, rule.name),
                 test=compare(amending.alone(rule), retried, seed),

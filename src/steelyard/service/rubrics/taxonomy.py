@@ -38,7 +38,6 @@ TASK = (
     ' Under "fix", say what would best prevent them.'
 )
 _NAME = re.compile(r"[^\W\d_]\w{1,59}")
-_FILLER = {"a", "an", "the", "is", "are", "was", "it", "its", "answer", "reply", "output"}
 
 
 class NewClass(Improvement, frozen=True, kw_only=True):
@@ -101,9 +100,9 @@ class Taxonomy(Desk[NewClass]):
         A `model` names and describes each. Raises `Stop` if its reply cannot be read.
         """
         self._actor.require("editor", "propose a failure class")
-        found, location = self._workspace.get(run), self._workspace.location
+        found, location = self._workspace.get(run).as_judged(), self._workspace.location
         with location.connect() as db:
-            info, manifest = self._source(db, found), found.report.manifest
+            info, manifest = self._source(db, found), found.manifest
             hired, failures = hire(location, self._actor, model, None), _Failures(found)
             known = [one for one, _ in improvements.find(db, NewClass, info.experiment)]
             every = failures.classed[OTHER]
@@ -191,9 +190,8 @@ def _built_in() -> tuple[str, ...]:
 
 
 def _own_words(found: Found) -> tuple[str, str]:
-    words = [w for w in re.findall(r"[^\W\d_]+", found.wording.lower()) if w not in _FILLER]
     said = f'"{found.signature.evaluator}" fails the output for a reason like: {found.wording}'
-    return "_".join(words[:4])[:60] or "unnamed", said
+    return found.name, said
 
 
 async def _model_words(

@@ -1,0 +1,35 @@
+"""Clusters of one cause, made whole. Split by its wordings, a cause seems rarer than it is."""
+
+from collections.abc import Callable, Sequence
+
+from steelyard.analysis import likeness, terms
+from steelyard.analysis.clusters import RECURS, REST, Cause, Shortfall, cluster
+
+SAME = 0.15
+"""The least mean cosine at which recurring clusters are one."""
+
+
+def causes(
+    shortfalls: Sequence[Shortfall],
+    least: float = SAME,
+    stays: Callable[[Cause], bool] = lambda _: False,
+) -> list[Cause]:
+    """Those that recur, largest first, each named as its largest part. What `stays` joins none."""
+    every = [one for one in cluster(shortfalls) if one.name != REST and len(one.members) >= RECURS]
+    parts = [one for one in every if not stays(one)]
+    centres = [likeness._unit(_centre(one.members)) for one in parts]
+    whole = [
+        Cause(parts[min(own)].name, [one for at in sorted(own) for one in parts[at].members], [])
+        for own in likeness._link(centres, least)
+    ]
+    return sorted([*whole, *filter(stays, every)], key=lambda one: (-len(one.members), one.name))
+
+
+def terms_of(one: Shortfall) -> dict[str, float]:
+    return terms.terms(terms.template(one.reason), one.output)
+
+
+def _centre(members: Sequence[Shortfall]) -> likeness.Terms:
+    """Two evaluators share no stem."""
+    mean = likeness._mean(list(map(terms_of, members)))
+    return {f"{members[0].evaluator} {stem}": weight for stem, weight in mean.items()}
