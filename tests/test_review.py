@@ -169,10 +169,8 @@ def test_no_review_revives_an_invalid_run(project, broken):
 
 
 def test_a_verdict_never_fills_in_an_error_on_the_same_output(project):
-    project.write(
-        "code.py",
-        "def grade(case, output):\n    return __import__('pathlib').Path('say').read_text() == 'y'\n",
-    )
+    verdict = "Path('say').read_text() == 'y'"
+    project.write("code.py", f"from pathlib import Path\ndef grade(case, output): return {verdict}")
     project.write("say", "n")
     project.run(rows("a"), evaluators=[GRADER])
     submit(project, review(project, "add", "latest", "c0").json["id"], "pass")
@@ -257,3 +255,12 @@ def test_roles_and_release_sets(project):
         reviewer.sample("latest")
     settle_all(project, "pass")
     assert reviewer.verdicts() == []
+
+
+def test_a_tied_vote_is_queued(project):
+    code = "votes = iter([True, False])\ndef grade(case, output): return next(votes)"
+    project.write("code.py", code)
+    run = project.run(rows("a"), evaluators=[GRADER | {"repeats": 2}]).json["run"]
+    (done,) = settle_all(project, "fail")
+    assert (done["kind"], done["decisions"]) == ("disagreement", {run: "BLOCK"})
+    assert project.export()[0]["failure"] == "other"
