@@ -130,7 +130,17 @@ def test_new_false_passes_come_first_and_take_a_reason(project, server):
     assert "1 proposal before" in idle["notes"][0]
 
 
-def test_no_trial_or_duplicate_of_a_shown_case_is_held_out(project, server):
+def test_no_trial_of_a_shown_case_is_held_out(project, server):
+    project.write("app.py", "def answer(input):\n    return input.split()[1]\n")
+    cases = [case | {"input": f"{case['input']} {case['output']}"} for case in CASES]
+    start(project, server, cases, target={"type": "python", "function": "app.py:answer"}, trials=2)
+    project.write("labels.jsonl", [one | {"trial": trial} for one in LABELS for trial in (1, 2)])
+    test = propose(project, "--json").json["test"]
+    assert not numbers(server.requests[:1]) & numbers(server.requests[1:])
+    assert (len(test["changed"]), test["cases"], test["p"]) == (12, 24, 2 / 2**6)
+
+
+def test_no_duplicate_of_a_shown_case_is_held_out(project, server):
     twins = [case | {"id": f"t{case['id']}", "input": f"{case['input']}?"} for case in CASES]
     start(project, server, [*CASES, *twins])
     project.write("labels.jsonl", [*LABELS, *(one | {"id": f"t{one['id']}"} for one in LABELS)])

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 import pytest
-from reasons import SUPPORT
+from reasons import MEETINGS, QUERIES, SUPPORT
 from servers import openai_reply, serve
 
 from steelyard.analysis.suspicion import Sighting, Witness, shared_failures
@@ -21,21 +21,21 @@ BRIEF = [
     "The reply about the {thing} does not reach the required length of three sentences",
     "Too short and terse for the rubric",
 ]
-WORDINGS = SUPPORT | {"brief": BRIEF}
 
 
-def world(seed, cause, where, size=30, share=0.3, noise=0.1):
+def world(seed, cause, where, size=30, share=0.3, noise=0.1, causes=SUPPORT):
     """Each case's domain, and the cause and reason of its failure, if any.
 
     `cause` fails `share` of the cases in `where`; `noise` of the rest fail for any other cause.
     """
-    chance, others = random.Random(seed), sorted(SUPPORT.keys() - {cause})
+    chance, others = random.Random(seed), sorted(causes.keys() - {cause})
+    wordings = causes | {"brief": BRIEF}
     for domain in DOMAINS:
         for _ in range(size):
             planted = domain in where and chance.random() < share
             own = cause if planted else chance.choice(others) if chance.random() < noise else None
             details = {"thing": f"{domain} form", "name": "Ana", "n": chance.randrange(99)}
-            yield domain, own, own and chance.choice(WORDINGS[own]).format(**details)
+            yield domain, own, own and chance.choice(wordings[own]).format(**details)
 
 
 def cases_of(rows):
@@ -141,6 +141,22 @@ def test_both_over_seeds():
     print(f"planted {planted}, real in one domain {real}, another in each domain {several}")
     assert planted >= 0.95
     assert max(real, several) <= 0.05
+
+
+@pytest.mark.parametrize("causes", [MEETINGS, QUERIES])
+def test_wordings_that_the_settings_were_not_chosen_on(causes):
+    def share(where, planted):
+        worlds = [(cause, seed) for cause in causes for seed in range(1000, 1025)]
+        return sum(
+            flagged([world(seed, cause, where, share=planted, causes=causes)], own)
+            for cause, seed in worlds
+            for own in [cause if len(where) > 1 else None]
+        ) / len(worlds)
+
+    planted, real = share(DOMAINS, 0.3), share(["billing"], 0.6)
+    print(f"planted {planted:.2f}, real in one domain {real}")
+    assert real <= 0.05
+    assert planted > 0.5
 
 
 def test_a_cluster_of_rejected_issues(project, either_database):

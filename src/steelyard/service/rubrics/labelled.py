@@ -80,8 +80,8 @@ def gather(db: Database, run: Run, subject: Subject, given: LabelSet | None = No
         for label in labels if given else ():
             if label.id not in cases:
                 cure = closest(label.id, [result.id for result in results[:10_000]])
-                said = f"the run has no case {excerpt(label.id)}"
-                raise BadInput(f"{name}:{label.line}: {said}. {cure}")
+                lacks = f"the run has no case {excerpt(label.id)}"
+                raise BadInput(f"{name}:{label.line}: {lacks}. {cure}")
         filled = [label for label in labels if label.values and label.id in cases]
         reading = _Reading(name, filled, subject, scale)
         calibrator = Calibrator(stored.manifest.evaluators, subject, reading.numeric)

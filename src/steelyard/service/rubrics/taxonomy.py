@@ -162,7 +162,7 @@ class Taxonomy(Desk[NewClass]):
             if one.fitting >= NEARLY_ALL * one.held_out:
                 how = f'give "{one.evaluator}" {use}'
             else:
-                how = f'give {use} to an evaluator of its own: "{one.evaluator}" finds more than it'
+                how = f'give {use} to a new evaluator, since "{one.evaluator}" has other causes too'
             return (
                 "`steelyard taxonomy count` now uses it. For reports and policies, put this in the"
                 f" experiment, and {how}.",
