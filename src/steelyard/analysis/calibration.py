@@ -60,7 +60,7 @@ class Calibrator:
                 left_out["errors"] += 1
             elif "pending" in outcomes and "fail" not in outcomes:
                 left_out["pending"] += 1
-            elif (human := self._passes(one)) is None:
+            elif (human := self.human_verdict(one)) is None:
                 left_out["people_split"] += 1
             else:
                 compared.append(Compared(one, human, outcomes == {"pass"}, self._score(one.trials)))
@@ -145,7 +145,7 @@ class Calibrator:
     def _rating(self, one: Labelled) -> float:
         return fsum(one.ratings) / len(one.ratings)
 
-    def _passes(self, one: Labelled) -> bool | None:
+    def human_verdict(self, one: Labelled) -> bool | None:
         """By the majority, or by the mean score against the evaluator's own threshold."""
         rating, rule = self._rating(one), self._subject.rule
         if not self._numeric:
@@ -155,7 +155,7 @@ class Calibrator:
         return rating >= (rule.share(rule.threshold) if rule else PASS_MARK) - 1e-9
 
     def _consensus(self, one: Labelled) -> float:
-        passes = None if self._numeric else self._passes(one)
+        passes = None if self._numeric else self.human_verdict(one)
         return self._rating(one) if passes is None else float(passes)
 
     def _score(self, trials: Iterable[Trial]) -> float | None:

@@ -25,20 +25,22 @@ def groups(texts: Sequence[Terms]) -> list[list[int]]:
     waiting = list(range(len(texts)))
     for _ in range(ROUNDS):
         sample, rest = waiting[:SAMPLE], waiting[SAMPLE:]
-        found = [[sample[at] for at in one] for one in _link([vectors[i] for i in sample], NEAR)]
+        found = [
+            [sample[at] for at in one] for one in link_groups([vectors[i] for i in sample], NEAR)
+        ]
         waiting = _join(found, rest, vectors, NEAR)
         near += found
-    cores = _weighted([_mean([texts[i] for i in group], power=2) for group in near])
+    cores = _weighted([centroid([texts[i] for i in group], power=2) for group in near])
     # A few groups are easy to read, and too few to tell a rare word from a common one.
     least = min(NEAR, max(LOOSE, 2 / len(near)))
-    loose = [[i for at in one for i in near[at]] for one in _link(cores, least)]
+    loose = [[i for at in one for i in near[at]] for one in link_groups(cores, least)]
     return loose + [[index] for index in _join(loose, waiting, vectors, LOOSE)]
 
 
 def typical(choices: Sequence[Terms], of: Sequence[Terms]) -> int:
     """The index of the choice that is most like these texts."""
-    centre = _mean(of, power=2)
-    fits = [sum(w * centre.get(term, 0) for term, w in _unit(one).items()) for one in choices]
+    centre = centroid(of, power=2)
+    fits = [sum(w * centre.get(term, 0) for term, w in unit_vector(one).items()) for one in choices]
     return fits.index(max(fits))
 
 
@@ -46,15 +48,17 @@ def _weighted(texts: Sequence[Terms]) -> list[Terms]:
     """A word weighs less the more texts have it."""
     spread = Counter(term for text in texts for term, weight in text.items() if weight > 0.05)
     rarity = {term: log(1 + len(texts) / count) for term, count in spread.items()}
-    return [_unit({t: w * rarity[t] for t, w in text.items() if t in rarity}) for text in texts]
+    return [
+        unit_vector({t: w * rarity[t] for t, w in text.items() if t in rarity}) for text in texts
+    ]
 
 
-def _unit(text: Terms) -> Terms:
+def unit_vector(text: Terms) -> Terms:
     length = sqrt(sum(weight * weight for weight in text.values()))
     return {term: weight / length for term, weight in text.items()}
 
 
-def _mean(texts: Sequence[Terms], power: int = 1) -> Terms:
+def centroid(texts: Sequence[Terms], power: int = 1) -> Terms:
     """With `power` 2, a word that few of the texts have all but vanishes."""
     sums: defaultdict[str, float] = defaultdict(float)
     having = Counter(term for text in texts for term in text)
@@ -73,7 +77,7 @@ def _postings(vectors: Sequence[Terms]) -> dict[str, tuple[np.ndarray, np.ndarra
     return {term: (np.array([*at]), np.array([*at.values()])) for term, at in found.items()}
 
 
-def _link(vectors: Sequence[Terms], least: float) -> list[list[int]]:
+def link_groups(vectors: Sequence[Terms], least: float) -> list[list[int]]:
     """Average linkage, by following nearest neighbours until two are each other's."""
     alike = np.zeros((len(vectors), len(vectors)))
     for at, weights in _postings(vectors).values():
@@ -109,7 +113,7 @@ def _join(
     """Add each of the others to the group that is most like it. Returns those that fit none."""
     if not others:
         return []
-    postings = _postings([_mean([vectors[index] for index in group]) for group in groups])
+    postings = _postings([centroid([vectors[index] for index in group]) for group in groups])
     left: list[int] = []
     for index in others:
         fits = np.zeros(len(groups))

@@ -17,10 +17,10 @@ def causes(
     """Those that recur, largest first, each named as its largest part. What `stays` joins none."""
     every = [one for one in cluster(shortfalls) if one.name != REST and len(one.members) >= RECURS]
     parts = [one for one in every if not stays(one)]
-    centres = [likeness._unit(_centre(one.members)) for one in parts]
+    centres = [likeness.unit_vector(_centre(one.members)) for one in parts]
     whole = [
         Cause(parts[min(own)].name, [one for at in sorted(own) for one in parts[at].members], [])
-        for own in likeness._link(centres, least)
+        for own in likeness.link_groups(centres, least)
     ]
     return sorted([*whole, *filter(stays, every)], key=lambda one: (-len(one.members), one.name))
 
@@ -31,5 +31,5 @@ def terms_of(one: Shortfall) -> dict[str, float]:
 
 def _centre(members: Sequence[Shortfall]) -> likeness.Terms:
     """Two evaluators share no stem."""
-    mean = likeness._mean(list(map(terms_of, members)))
+    mean = likeness.centroid(list(map(terms_of, members)))
     return {f"{members[0].evaluator} {stem}": weight for stem, weight in mean.items()}

@@ -95,7 +95,7 @@ def survey(
     order = {id: index for index, id in enumerate(traits)}
 
     def examples(members: Sequence[Shortfall]) -> list[Example]:
-        return [_example(one, read_case(order[one.case])) for one in _spread(members)]
+        return [example_of(one, read_case(order[one.case])) for one in spread_over(members)]
 
     causes = cluster(shortfalls)
     trials = [_trials(cause, order) for cause in causes]
@@ -131,7 +131,7 @@ def _traits(view: CaseView, by: str | None) -> Iterator[Trait]:
     for field, cell in {**view.metadata, SLICE: view.slice}.items():
         for value in buckets.values(cell):
             if len(value) <= LONGEST_VALUE or field == by:
-                yield field, _cut(value)
+                yield field, shortened(value)
 
 
 def _shortfalls(id: str, trials: Sequence[TrialView], in_baseline: bool) -> Iterator[Shortfall]:
@@ -149,7 +149,7 @@ def _shortfalls(id: str, trials: Sequence[TrialView], in_baseline: bool) -> Iter
             continue
         passed = trial.outcome == "pass"
         yield Shortfall(
-            id, number, name, _cut(reason or ""), _cut(trial.output), passed, in_baseline
+            id, number, name, shortened(reason or ""), shortened(trial.output), passed, in_baseline
         )
 
 
@@ -160,7 +160,7 @@ def _trials(cause: Cause, order: dict[str, int]) -> dict[str, list[int]]:
     return found
 
 
-def _spread(members: Sequence[Shortfall]) -> list[Shortfall]:
+def spread_over(members: Sequence[Shortfall]) -> list[Shortfall]:
     """The first, and others from evenly along the rest, each of another case."""
     firsts: dict[str, Shortfall] = {}
     for one in members:
@@ -168,19 +168,19 @@ def _spread(members: Sequence[Shortfall]) -> list[Shortfall]:
     return list(firsts.values())[:: max(1, len(firsts) // EXAMPLES)][:EXAMPLES]
 
 
-def _example(one: Shortfall, case: Case) -> Example:
+def example_of(one: Shortfall, case: Case) -> Example:
     return Example(
         case=one.case,
         trial=one.trial,
-        input=_cut(case.input),
-        context=None if case.context is None else _cut(case.context),
-        expected=None if case.expected is None else _cut(case.expected),
+        input=shortened(case.input),
+        context=None if case.context is None else shortened(case.context),
+        expected=None if case.expected is None else shortened(case.expected),
         output=one.output,
         reason=one.reason,
     )
 
 
-def _cut(value: Any) -> str:
+def shortened(value: Any) -> str:
     text = as_text(value)
     return text if len(text) <= LONGEST else f"{text[:LONGEST]}…"
 

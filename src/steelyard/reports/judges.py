@@ -72,7 +72,7 @@ def verdict(found: Calibration, room: Room) -> list[Block]:
     passed = f"people passed {counted(found.labelled_pass, 'case')}"
     figures = (
         f"Kappa is {coefficient(found.kappa)}; {passed} and failed {found.labelled_fail:,}."
-        f" False passes: {_rate(found.false_pass)}. False fails: {_rate(found.false_fail)}."
+        f" False passes: {rate_text(found.false_pass)}. False fails: {rate_text(found.false_fail)}."
     )
     blocks: list[Block] = [_people(found.people)] if found.people else []
     blocks += [Text(said, _TONES[found.verdict]), Text(figures)]
@@ -146,7 +146,7 @@ def _name(found: Calibration | Probe, room: Room) -> str:
     return called(cut(found.evaluator, room.text))
 
 
-def _rate(errors: Estimate | None) -> str:
+def rate_text(errors: Estimate | None) -> str:
     return f"{mean(errors, 1)} (95% interval {interval(errors, 1).text})" if errors else UNKNOWN
 
 

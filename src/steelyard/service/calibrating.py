@@ -59,7 +59,7 @@ class _Seen(Struct, frozen=True):
     reason: str
 
 
-class _Given(Struct, frozen=True):
+class GivenLabels(Struct, frozen=True):
     by: str
     created: str
     scale: Scale | None
@@ -79,7 +79,7 @@ def calibrate(
 ) -> Assessment:
     """With any `targeted` label the figures are shown, and neither stand nor correct a score."""
     manifest, ids = run.report.manifest, {label.id for label in labels}
-    seen, others = _look_up(run.as_judged().cases(), ids, subject)
+    seen, others = look_up(run.as_judged().cases(), ids, subject)
     stored = runs.load(db, info := runs.get(db, run.id)).counting(None)
     results = sides.results(db, stored, runs.ending(db, info)[1] or stored.positions)
     cases = {result.id: result for result in results if result.id in seen}
@@ -88,8 +88,8 @@ def calibrate(
             cure = closest(label.id, [*cases, *others])
             raise BadInput(f"{file}:{label.line}: the run has no case {excerpt(label.id)}. {cure}")
     filled = [label for label in labels if label.values]
-    reading = _Reading(file, filled, subject, scale)
-    labelled = _matched(file, filled, cases, seen, reading)
+    reading = Reading(file, filled, subject, scale)
+    labelled = matched_labels(file, filled, cases, seen, reading)
 
     calibrator = Calibrator(manifest.evaluators, subject, reading.numeric)
     compared, left_out = calibrator.compare(labelled)
@@ -125,7 +125,7 @@ def calibrate(
         else:
             record = (LABELS, subject.version, info.experiment, subject.name, encode(calibration))
             calibrations.add(db, Record(*record))
-        given = encode(_Given(by, calibration.created, scale, filled, targeted))
+        given = encode(GivenLabels(by, calibration.created, scale, filled, targeted))
         score = encode(corrected) if corrected else None
         calibrations.add_labels(db, info, subject.name, given, score)
     fields = structs.asdict(calibration)
@@ -141,7 +141,7 @@ def calibrate(
     )
 
 
-class _Reading:
+class Reading:
     """What the file's numbers mean. With no scale given, 0 and 1 alone are fail and pass."""
 
     def __init__(
@@ -178,7 +178,7 @@ class _Reading:
         return self._rule.share(value) if self._rule else (value - low) / (high - low)
 
 
-def _look_up(
+def look_up(
     views: Iterable[CaseView], ids: set[str], subject: Subject
 ) -> tuple[dict[str, list[_Seen]], list[str]]:
     """The outputs of the cases with these ids, and some other ids to suggest."""
@@ -199,12 +199,12 @@ def _look_up(
     return seen, others
 
 
-def _matched(
+def matched_labels(
     file: str,
     labels: Sequence[Label],
     cases: dict[str, CaseResult],
     seen: dict[str, list[_Seen]],
-    reading: _Reading,
+    reading: Reading,
 ) -> list[Labelled]:
     ratings: defaultdict[tuple[str, int | None], list[float]] = defaultdict(list)
     lines: dict[tuple[str, int | None, str | None], int] = {}
@@ -267,7 +267,7 @@ def _miss(one: Compared, seen: dict[str, list[_Seen]]) -> Miss:
 
 
 def _notes(
-    subject: Subject, reading: _Reading, labelled: Sequence[Labelled], evaluators: int
+    subject: Subject, reading: Reading, labelled: Sequence[Labelled], evaluators: int
 ) -> Iterable[str]:
     if evaluators > 1:
         yield f"The figures are those of {called(subject.name)}. --evaluator picks another."

@@ -66,7 +66,7 @@ class Judges:
         self._actor.require_for_path(labels)
         with self._open(run) as (db, found):
             subject = Subject(found.report.manifest.evaluators, evaluator)
-            name, given = label_files.name_of(labels), label_files.read(labels, self._host())
+            name, given = label_files.name_of(labels), label_files.read(labels, self.host())
             return calibrating.calibrate(db, found, name, given, subject, scale, self._actor.name)
 
     def sample(
@@ -79,7 +79,7 @@ class Judges:
         self._actor.require("reviewer", "draw a sample to label")
         self._actor.require_for_path(out)
         with self._open(run) as (db, found):
-            return sampling.draw(db, found, size, None if out is None else Path(out), self._host())
+            return sampling.draw(db, found, size, None if out is None else Path(out), self.host())
 
     def probe_position(self, run: Reference | Run, *, evaluator: str | None = None) -> Probe:
         """Whether a pairwise judge favours a position. Nothing is called."""
@@ -133,7 +133,7 @@ class Judges:
         with self._workspace.location.connect() as db:
             yield db, found
 
-    def _host(self) -> RunHost:
+    def host(self) -> RunHost:
         """For a file that belongs to no experiment."""
         spec = Spec(Experiment(name="labels"), Origin(Path.cwd()), {})
         return RunHost(spec, self._workspace.location.home / "cache")

@@ -4,16 +4,15 @@ from pathlib import Path
 import click
 
 from steelyard.analysis.suspicion import Flag
-from steelyard.cli import INVALID, output
-from steelyard.cli.datasets import FILE, print_rows, show, when
+from steelyard.cli import output
+from steelyard.cli.datasets import FILE, print_rows, show
 from steelyard.cli.progress import progress_bar
 from steelyard.core.errors import Stop
-from steelyard.reports import judges, terminal
-from steelyard.reports.blocks import Block, Room, Section, Table, Text
+from steelyard.reports import judges
+from steelyard.reports.blocks import Room, Section, Text
 from steelyard.service.rubrics.flagging import Flags
 from steelyard.service.rubrics.rubrics import Amendment
 from steelyard.service.workspace import Workspace
-from steelyard.store.improvements import Improvement
 
 ROOM = Room()
 
@@ -105,32 +104,6 @@ def reject(id: str, reason: str, as_json: bool) -> None:
     show(Workspace().judges.rubrics.reject(id, reason), as_json, print_ruling)
 
 
-def failed(stop: Stop) -> Exception:
-    click.echo(f"Error: {stop}", err=True)
-    return click.exceptions.Exit(INVALID)
-
-
-def print_page(title: str, about: list[str], lead: Sequence[str], sections: list[Section]) -> None:
-    said: list[Block] = [Text(line) for line in lead]
-    output.print_text(terminal.render_page(title, about, said, sections, **output.style()))
-
-
-def grid(headers: list[str], rows: Sequence[Sequence[object]]) -> list[Block]:
-    cells = [[Text(str(cell)[: ROOM.text]) for cell in row] for row in rows[: ROOM.rows]]
-    return [Table(headers, cells), *ROOM.rest(len(rows), "row")] if rows else []
-
-
-def print_ruling(one: Improvement) -> None:
-    """The text to put in is printed as it is, never wrapped."""
-    if ruling := one.ruling:
-        about = [one.id, f"by {ruling.by}", when(ruling.created)]
-        lead = [line for line in (ruling.reason, ruling.effect) if line]
-        print_page(ruling.status.capitalize(), about, lead, [])
-        if ruling.paste:
-            shown = (c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in ruling.paste)
-            output.print_text(f"\n{''.join(shown)}")
-
-
 def _print_flags(found: Flags) -> None:
     lead = [] if found.flags else ["No rubric is flagged."]
     about = [f"runs looked at: {len(found.runs):,}"]
@@ -169,8 +142,8 @@ def _print_amendments(every: Sequence[Amendment]) -> None:
 def _print_amendment(one: Amendment) -> None:
     sides = one.test.before, one.test.after
     figures = [
-        ("False passes", *(judges._rate(side.false_pass) for side in sides)),
-        ("False fails", *(judges._rate(side.false_fail) for side in sides)),
+        ("False passes", *(judges.rate_text(side.false_pass) for side in sides)),
+        ("False fails", *(judges.rate_text(side.false_fail) for side in sides)),
         ("Kappa", *(judges.coefficient(side.kappa) for side in sides)),
     ]
     changed = [(c.case, c.trial or "", c.change, c.reason) for c in one.test.changed]

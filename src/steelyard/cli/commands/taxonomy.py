@@ -3,8 +3,8 @@ from collections.abc import Sequence
 import click
 
 from steelyard.analysis.wording import counted
-from steelyard.cli.commands.rubric import failed, grid, print_page, print_ruling
 from steelyard.cli.datasets import print_rows, show
+from steelyard.cli.improvements import failed, grid, print_page, print_ruling
 from steelyard.cli.output import json_option
 from steelyard.core.errors import Stop
 from steelyard.reports import judges
@@ -84,7 +84,7 @@ def _print_class(one: NewClass) -> None:
     lead = [
         one.description,
         f"Made from {counted(one.cases, 'case')}. Of {one.held_out:,} more that failed as `other`,"
-        f" {one.fitting:,} fit it: {judges._rate(one.share)}.",
+        f" {one.fitting:,} fit it: {judges.rate_text(one.share)}.",
         *(f"It also fits {counted(n, 'case')} of {name}." for name, n in one.overlap.items()),
     ]
     rows = [(example.case, example.output, example.reason) for example in one.examples]

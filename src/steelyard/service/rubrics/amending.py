@@ -12,7 +12,7 @@ from steelyard.analysis.clusters import Shortfall
 from steelyard.analysis.duplicates import Question
 from steelyard.analysis.repeats import least_repeats
 from steelyard.analysis.results import Grading
-from steelyard.analysis.survey import _cut, _example
+from steelyard.analysis.survey import example_of, shortened
 from steelyard.analysis.wording import counted
 from steelyard.core.briefing import Briefing, Example, Explanation
 from steelyard.core.errors import BadInput, Stop
@@ -170,7 +170,7 @@ async def _retry(
                 every = [j for side in sides for judgments in side for j in judgments]
                 error = next((j.reason for j in every if j.outcome == "error"), error)
                 agreeing = (j for own in sides[1] for j in own if j.outcome == after.outcome)
-                reason = _cut(next(agreeing, every[-1]).reason)
+                reason = shortened(next(agreeing, every[-1]).reason)
                 found.append(
                     Retried(one.view.id, one.trial, kin, one.passes, before, after, reason)
                 )
@@ -195,8 +195,8 @@ def _some(every: Sequence[Said], most: int) -> list[Said]:
 def _example_of(one: Said) -> Example:
     trial, people = one.telling, "pass" if one.passes else "fail"
     reason = (
-        f"People: {people}. {_cut(one.why)}\n"
-        f"The judge: {one.judged}. {_cut(trial.grades[one.evaluator].reason or '')}"
+        f"People: {people}. {shortened(one.why)}\n"
+        f"The judge: {one.judged}. {shortened(trial.grades[one.evaluator].reason or '')}"
     )
-    told = Shortfall(one.view.id, one.trial or 0, one.evaluator, reason, _cut(trial.output))
-    return _example(told, one.case)
+    told = Shortfall(one.view.id, one.trial or 0, one.evaluator, reason, shortened(trial.output))
+    return example_of(told, one.case)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from steelyard.analysis import buckets, suspicion
 from steelyard.analysis.splitting import joined
 from steelyard.analysis.subjects import Subject
-from steelyard.analysis.survey import SLICE, _cut
+from steelyard.analysis.survey import SLICE, shortened
 from steelyard.analysis.suspicion import LEAST_WITNESSES, Flag, Sighting, Witness
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.errors import BadInput, closest
@@ -62,8 +62,8 @@ class _Record:
                 witness=witness,
                 run=run,
                 case=view.id,
-                output=_cut(trial.output),
-                reason=_cut(grade.reason or ""),
+                output=shortened(trial.output),
+                reason=shortened(grade.reason or ""),
             )
             for trial, grade in graded
             if grade.outcome == "fail"
@@ -77,8 +77,8 @@ class _Record:
             witness=witness,
             run=run,
             case=said.view.id,
-            output=_cut(trial.output),
-            reason=_cut(trial.grades[said.evaluator].reason or ""),
+            output=shortened(trial.output),
+            reason=shortened(trial.grades[said.evaluator].reason or ""),
             objection=said.why,
         )
 
@@ -213,7 +213,7 @@ def _rejections(
                 witness=Witness(issue.experiment, None),
                 run=issue.run,
                 case=issue.id,
-                output=_cut("\n".join(one.quote for one in issue.evidence)),
+                output=shortened("\n".join(one.quote for one in issue.evidence)),
                 reason=issue.title,
                 objection=issue.review.reason if issue.review else "",
             )

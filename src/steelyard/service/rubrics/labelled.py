@@ -13,7 +13,7 @@ from steelyard.core.values import Case, Output, excerpt
 from steelyard.core.views import CaseView, TrialView
 from steelyard.engine import sides
 from steelyard.engine.labels import Label
-from steelyard.service.calibrating import Scale, _Given, _look_up, _matched, _Reading
+from steelyard.service.calibrating import GivenLabels, Reading, Scale, look_up, matched_labels
 from steelyard.service.run import Run
 from steelyard.store import improvements, runs, settlements
 from steelyard.store.database import Database
@@ -74,7 +74,7 @@ def gather(db: Database, run: Run, subject: Subject, given: LabelSet | None = No
     stored = runs.load(db, info := runs.get(db, run.id))
     results = sides.results(db, stored, runs.ending(db, info)[1] or stored.positions)
     cases = {result.id: result for result in results if result.id in views}
-    seen = _look_up(views.values(), ids, subject)[0]
+    seen = look_up(views.values(), ids, subject)[0]
     found: dict[tuple[str, int | None], Said] = {}
     for name, labels, scale in sets:
         for label in labels if given else ():
@@ -83,11 +83,11 @@ def gather(db: Database, run: Run, subject: Subject, given: LabelSet | None = No
                 lacks = f"the run has no case {excerpt(label.id)}"
                 raise BadInput(f"{name}:{label.line}: {lacks}. {cure}")
         filled = [label for label in labels if label.values and label.id in cases]
-        reading = _Reading(name, filled, subject, scale)
+        reading = Reading(name, filled, subject, scale)
         calibrator = Calibrator(stored.manifest.evaluators, subject, reading.numeric)
-        for one in _matched(name, filled, cases, seen, reading):
+        for one in matched_labels(name, filled, cases, seen, reading):
             found.pop(key := (one.case.id, one.trial), None)
-            if not one.crashed and (passes := calibrator._passes(one)) is not None:
+            if not one.crashed and (passes := calibrator.human_verdict(one)) is not None:
                 found[key] = Said(views[one.case.id], one.trial, subject.name, passes)
     for said in _reviewed(settled, views, subject, {one.id for one in _lineage(db, run)}):
         found[said.view.id, said.trial] = said
@@ -110,7 +110,7 @@ def _reviewed(
 def _stored(db: Database, run: Run, subject: Subject) -> Iterator[LabelSet]:
     for info in _lineage(db, run):
         for body in improvements.label_sets(db, info, subject.name):
-            kept = msgspec.json.decode(body, type=_Given)
+            kept = msgspec.json.decode(body, type=GivenLabels)
             yield f"the labels of {kept.created}", kept.labels, kept.scale
 
 

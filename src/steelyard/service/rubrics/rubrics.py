@@ -104,7 +104,7 @@ class Rubrics(Desk[Amendment]):
             old = amending.rubric_of(grader)
             given = None
             if labels is not None:
-                rows = label_files.read(labels, self._workspace.judges._host())
+                rows = label_files.read(labels, self._workspace.judges.host())
                 given = label_files.name_of(labels), rows, scale
             earlier = improvements.find(db, Amendment, info.experiment)
             own = [one for one, _ in earlier if one.evaluator == rule.name]

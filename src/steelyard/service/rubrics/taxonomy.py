@@ -11,7 +11,7 @@ from steelyard.analysis import classes, splitting
 from steelyard.analysis.classes import LEAST_CASES, Found, Signature, cases
 from steelyard.analysis.clusters import RECURS, Shortfall
 from steelyard.analysis.intervals import Estimate, estimate
-from steelyard.analysis.survey import _cut, _example, _spread
+from steelyard.analysis.survey import example_of, shortened, spread_over
 from steelyard.analysis.wording import counted
 from steelyard.core.briefing import Briefing, Example
 from steelyard.core.errors import Stop
@@ -77,12 +77,12 @@ class _Failures:
                 for name, grade in trial.grades.items():
                     if grade.outcome == "fail" and grade.failure:
                         self.views[view.id] = view
-                        said = _cut(grade.reason or ""), _cut(trial.output)
+                        said = shortened(grade.reason or ""), shortened(trial.output)
                         found = Shortfall(view.id, number, name, *said)
                         self.classed.setdefault(grade.failure, []).append(found)
 
     def examples(self, members: Sequence[Shortfall]) -> list[Example]:
-        return [_example(one, case_of(self.views[one.case])) for one in _spread(members)]
+        return [example_of(one, case_of(self.views[one.case])) for one in spread_over(members)]
 
     def overlap(self, signature: Signature) -> dict[str, int]:
         fitting = {name: cases(filter(signature.fits, own)) for name, own in self.classed.items()}
@@ -206,7 +206,7 @@ async def _model_words(
             if not (_NAME.fullmatch(name) and description):
                 said = excerpt(answer.cause)
                 raise Stop(f"The model's reply cannot be read: {said} is not NAME: DESCRIPTION.")
-            words.append((name.lower(), _cut(description)))
+            words.append((name.lower(), shortened(description)))
     finally:
         await hired.host.aclose()
     return words
