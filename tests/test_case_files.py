@@ -472,13 +472,14 @@ def test_a_file_larger_than_memory_is_streamed(project, name, start, row, end):
     assert capped(path, megabytes=80) == f"{100 + bool(end)} cases"
 
 
-def test_json_lines_load_no_other_reader(project):
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_plain_utf8_loads_no_other_reader(project, name):
     code = (
         "import sys, pathlib, types; from steelyard.sources.file import File\n"
-        "file = File(path='a.jsonl'); file.prepare(types.SimpleNamespace(folder=pathlib.Path()))\n"
+        f"file = File(path='{name}'); file.prepare(types.SimpleNamespace(folder=pathlib.Path()))\n"
         "print(len(list(file.cases())), {'chardet', 'python_calamine', 'pyarrow'} & {*sys.modules})"
     )
-    project.write("a.jsonl", ROWS)
+    project.write(name, ROWS if name == "a.jsonl" else "input\ncafé\n你好\n")
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2 set()\n"
 
 

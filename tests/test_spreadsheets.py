@@ -98,6 +98,22 @@ def test_cells_are_text_unless_the_header_says_json(tmp_path):
     assert [(case.input, case.expected) for case in cases] == [(text, 42) for text in texts]
 
 
+def test_a_small_number_is_spelt_as_a_spreadsheet_shows_it(tmp_path):
+    texts = ["0.0001", "0.00001", "-0.0000125", "0.000000001", "1e-10", "0"]
+    path = workbook(tmp_path / "a.xlsx", S=[["input"], *([float(text)] for text in texts)])
+    assert [case.input for case in read(path)] == texts
+
+
+def test_the_limit_is_on_one_row_and_not_on_its_neighbours(tmp_path, monkeypatch):
+    monkeypatch.setattr("steelyard.sources.workbooks.MAX_ROW", 1000)
+    rows = [["input"], *([f"{n} " + "x" * 900] for n in range(40))]
+    assert len(read(workbook(tmp_path / "a.xlsx", S=rows))) == 40
+    assert "a.xlsx:42: this row is longer" in refusal(
+        workbook(tmp_path / "a.xlsx", S=[*rows, ["x" * 1000]])
+    )
+    assert "cell A42 holds" in refusal(workbook(tmp_path / "a.xlsx", S=[*rows, [2**53 + 1]]))
+
+
 def test_a_number_that_lost_digits_is_refused(tmp_path):
     path = workbook(tmp_path / "a.xlsx", S=[["input", "expected"], ["a", 9007199254740993]])
     assert "a.xlsx:2: cell B2 holds 9007199254740992" in refusal(path)
@@ -111,6 +127,19 @@ def test_a_formula_gives_its_saved_result_or_is_refused(tmp_path):
     assert "cell B2 has no saved result" in refusal(path)
 
 
+@pytest.mark.parametrize("shift", [-3, -1, 0])
+def test_a_formula_is_found_across_the_blocks_of_a_search(tmp_path, shift):
+    def moved(xml):
+        xml = xml.replace(b"</f><v>1</v>", b"</f><v/>")
+        room = b" " * ((1 << 16) + shift - xml.index(b"</f>"))
+        return xml.replace(b"<sheetData>", room + b"<sheetData>")
+
+    rows = [["input", "critical"], ["a"]]
+    path = workbook(tmp_path / "a.xlsx", lambda s: s.write_formula("B2", "=1", None, 1), S=rows)
+    rezip(path, "xl/worksheets/sheet1.xml", moved)
+    assert "cell B2 has no saved result" in refusal(path)
+
+
 def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
     rows = [["input", "critical"], ["a"], ["b"], ["c"]]
     xlsx = workbook(tmp_path / "a.xlsx", lambda sheet: sheet.merge_range("B2:B3", "yes"), S=rows)
@@ -118,6 +147,12 @@ def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
     ods = opendocument(tmp_path / "a.ods", ["[input][critical]", *merged, "[c]"])
     for path in (xlsx, ods):
         assert [case.critical for case in read(path)] == [True, True, False]
+
+
+def test_damaged_styles_do_not_turn_dates_into_numbers(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", S=[["input"], [datetime.date(2024, 1, 31)]])
+    path.write_bytes(b"xl/stylez.xml".join(path.read_bytes().rsplit(b"xl/styles.xml", 1)))
+    assert "damaged" in refusal(path)
 
 
 def test_what_is_no_workbook(project):

@@ -37,6 +37,8 @@ class Inspection:
             (p.plugin.check, p) for p in parts if type(p.plugin).check is not Plugin.check
         ]
         self.slices: set[str] = set()
+        self.checking = bool(self._checks or group_by)
+        """If not, a case need be seen only for a new slice."""
         self._complainant: Steps = ("dataset",)
 
     def cases_of(self, source: Part[Source]) -> Iterator[tuple[int, Case]]:
@@ -88,6 +90,7 @@ def read(
     """Returns the line of each case, where there is one source."""
     seen: dict[str, int] = {}  # one number for the source and the line, to keep a million small
     scrub, see, add = secrets.scrub_json, inspection.see, snapshot.add
+    checking, slices = inspection.checking, inspection.slices
     for number, part in enumerate(sources):
         before, source = snapshot.size, part.plugin
         base = number << _LINE_BITS
@@ -104,7 +107,8 @@ def read(
             if (clean := scrub(body)) is not body:
                 case, body = decode_case(clean), clean
             try:
-                see(case)
+                if checking or type(case.slice) is not str or case.slice not in slices:
+                    see(case)
             except BadInput as error:
                 raise BadInput(f"{error} The case is at {source.place(line)}.") from None
             add(case, body)

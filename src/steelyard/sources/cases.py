@@ -61,7 +61,7 @@ class Cases:
     ) -> Iterator[tuple[int, Case]]:
         """`cells` are a table's text columns, where an empty value means that there is none."""
         plans: dict[tuple[str, ...], Callable[[Row], Case | None]] = {}
-        usual = as_given = self._maker(list(SYNONYMS), None)
+        usual = as_given = self._maker(list(SYNONYMS))
         last = None
         for line, row in rows:
             try:
@@ -96,28 +96,40 @@ class Cases:
             self.expected_columns.add(key)
             if any(key in found.get(field, {}).values() for field in ("input", "context")):
                 raise BadInput(f"{excerpt(key)} is expected, so the target may not be shown it.")
-        tidy = None
-        keys: list[Any] = [next(iter(found.get(field, {}).values()), None) for field in SYNONYMS]
         if self._joined or len(used) > len(set(used)):
-            tidy, keys = _mover(found, self._joined, cells), list(range(len(SYNONYMS)))
-        elif cells:
-            tidy = _tidier(found, cells)
-        return self._maker(keys, tidy)
+            move, make = _mover(found, self._joined, cells), self._maker(list(range(len(SYNONYMS))))
+            return lambda row: make(move(row))
+        keys = [next(iter(found.get(field, {}).values()), None) for field in SYNONYMS]
+        return self._maker(keys, cells)
 
-    def _maker(
-        self, keys: list[Any], tidy: Callable[[Row], None] | None
-    ) -> Callable[[Row], Case | None]:
+    def _maker(self, keys: list[Any], cells: Collection[str] = ()) -> Callable[[Row], Case | None]:
+        """Written out field by field, since a loop over them would double the time of a row."""
         id_key, input_key, context_key, expected_key, slice_key, critical_key, metadata_key = keys
+        read_id, _, read_context, read_expected, read_slice, _, read_more = (
+            _cell_reader(field, key) if key in cells else None
+            for field, key in zip(SYNONYMS, keys, strict=True)
+        )
         known = self._slices
 
         def make(row: Row) -> Case | None:
-            if tidy:
-                tidy(row)
-            take = row.pop
-            input, context = take(input_key), take(context_key, None)
-            id, expected = take(id_key, None), take(expected_key, None)
-            slice, critical = take(slice_key, None), take(critical_key, False)
-            more = take(metadata_key, None)
+            if row[input_key] == "":
+                _refuse_heading(row, [input_key], cells)
+            input, id = row.pop(input_key), row.pop(id_key, None)
+            expected = row.pop(expected_key, None)
+            context = None if context_key is None else row.pop(context_key, None)
+            slice = None if slice_key is None else row.pop(slice_key, None)
+            critical = False if critical_key is None else row.pop(critical_key, False)
+            more = None if metadata_key is None else row.pop(metadata_key, None)
+            if read_id:
+                id = read_id(id)
+            if read_context:
+                context = read_context(context)
+            if read_expected:
+                expected = read_expected(expected)
+            if read_slice:
+                slice = read_slice(slice)
+            if read_more:
+                more = read_more(more)
             if input is None:
                 rest = (id, context, expected, slice, critical or None, more, *row.values())
                 if all(value is None for value in rest):
@@ -152,26 +164,6 @@ class Cases:
         return names if len(names) > 1 else names[0] if names else None
 
 
-def _tidier(found: dict[str, dict[str, str]], cells: Collection[str]) -> Callable[[Row], None]:
-    """A first step for rows of cells."""
-    inputs = list(found["input"].values())
-    first = inputs[0]
-    readers = [
-        (key, read)
-        for field, names in found.items()
-        for key in names.values()
-        if key in cells and (read := _cell_reader(field, key))
-    ]
-
-    def tidy(row: Row) -> None:
-        if row[first] == "":
-            _refuse_heading(row, inputs, cells)
-        for key, read in readers:
-            row[key] = read(row[key])
-
-    return tidy
-
-
 def _refuse_heading(row: Row, inputs: list[str], cells: Collection[str]) -> None:
     if all(key in cells and row[key] == "" for key in inputs):
         filled = [value for value in row.values() if value != ""]
@@ -181,7 +173,7 @@ def _refuse_heading(row: Row, inputs: list[str], cells: Collection[str]) -> None
 
 def _mover(
     found: dict[str, dict[str, str]], joined: Collection[str], cells: Collection[str]
-) -> Callable[[Any], None]:
+) -> Callable[[Any], Any]:
     """A first step where columns are joined or shared.
 
     It moves each field to its index in `SYNONYMS`, a key that no column can have.
@@ -194,14 +186,15 @@ def _mover(
         if field in found
     ]
 
-    def tidy(row: Any) -> None:
+    def move(row: Any) -> Any:
         _refuse_heading(row, inputs, cells)
         for slot, get in getters:
             row[slot] = get(row)
         for key in used:
             del row[key]
+        return row
 
-    return tidy
+    return move
 
 
 def _getter(
@@ -220,7 +213,7 @@ def _getter(
     return get
 
 
-def _cell_reader(field: str, key: str) -> Callable[[str], Any] | None:
+def _cell_reader(field: str, key: str) -> Callable[[Any], Any] | None:
     if field in ("context", "expected"):
         return lambda cell: cell if cell and not cell.isspace() else None
     if field == "id":

@@ -45,9 +45,14 @@ def read_delimited(file: DataFile, usual: str) -> Iterator[tuple[int, Row]]:
 
 
 def _encoding(file: DataFile, data: IO[bytes]) -> str:
-    import chardet
+    sample = data.read(_SAMPLE)
+    if b"\0" not in sample:  # UTF-16 without a byte-order mark can be valid UTF-8
+        with suppress(UnicodeDecodeError):
+            codecs.utf_8_decode(sample, "strict", len(sample) < _SAMPLE)
+            return "utf-8"
+    import chardet  # it takes longer to load than a small run takes
 
-    found = chardet.detect(data.read(_SAMPLE), max_bytes=_SAMPLE, exclude_encodings=_ESCAPED)
+    found = chardet.detect(sample, max_bytes=_SAMPLE, exclude_encodings=_ESCAPED)
     name = codecs.lookup(found["encoding"] or "ascii").name
     if not name.startswith(("ascii", "utf")):
         file.notes.append(f"{file.name} was read as {name}. If that is wrong, set its encoding.")

@@ -1,30 +1,34 @@
-"""Writes a workbook's sheets out as lines of text cells. It runs as a process of its own.
+"""Writes a workbook's sheets out as blocks of text cells. It runs as a process of its own.
 
 The parser holds a sheet as a full grid, and ends its process if memory runs out. Apart from the
 engine and under a cap, a bomb or a stray cell in a far corner costs only a refusal.
+
+Starting is a large part of its time, so it imports little, and that only when it is needed.
 """
 
-import datetime
-import re
-import sys
-import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
-from pathlib import Path
-from typing import Any
+# ruff: noqa: PTH123 (pathlib is slow to import)
 
-import msgspec
+from __future__ import annotations
+
+import marshal
+import sys
+from itertools import islice
+
 import python_calamine as calamine
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any, BinaryIO
+    from zipfile import ZipFile
+
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-_SPANS_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
-_NO_RESULT = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>'
-)
+_SPANS_ROWS = rb'number-rows-spanned="(?!1")'
+_NO_RESULT = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>'
+_BLOCK_ROWS = 16
 
-_encode_lines = msgspec.json.Encoder().encode_lines
-
+Problem = tuple[int, int, str]
+"""The row's number, the column's index, and why that cell is unusable."""
 Span = tuple[int, int, int]
 """A merged cell's first row, last row and column."""
 
@@ -33,40 +37,63 @@ class _Refused(Exception):
     pass
 
 
-def write_sheets(path: Path, folder: Path, wanted: str | int | None, max_cells: int) -> list[str]:
+def write_sheets(
+    path: str,
+    folder: str,
+    wanted: str | int | None,
+    kind: str,
+    look_inside: bool,
+    max_cells: int,
+    max_row: int,
+) -> list[str]:
     """Each sheet goes to a file named by its index in the list that is returned."""
-    try:
-        with path.open("rb") as data:  # by content, since the file's name may mislead
-            book = calamine.load_workbook(data)
-    except calamine.CalamineError:
-        book = calamine.load_workbook(path)  # by name, for an error that says why
+    with open(path, "rb") as data:
+        try:  # by content, which costs a copy, where the file's name may mislead
+            book = calamine.load_workbook(path if kind == "xls" and path.endswith(".xls") else data)
+        except calamine.CalamineError:
+            book = calamine.load_workbook(path)  # by name, for an error that says why
     sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
     names = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
     if wanted is not None:
         names = [_chosen([s.name for s in sheets], names, wanted)]
-    is_ods = _suffix(path) == ".ods"
-    spans = _ods_spans(path) if is_ods else {}
-    if _suffix(path) == ".xlsx":
-        _check_formulas(path)
+    is_ods = kind == "ods"
+    spans = _look_inside(path, is_ods) if look_inside else {}
     for index, name in enumerate(names):
         sheet = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
         if sheet.height * sheet.width > max_cells:
             raise MemoryError
         if not is_ods:
             spans[name] = [(a[0], b[0], a[1]) for a, b in sheet.merged_cell_ranges if b[0] > a[0]]
-        with (folder / str(index)).open("wb") as out:
-            records = _records(sheet, spans.get(name, []))
-            while some := list(islice(records, 16)):
-                out.write(_encode_lines(some))
+        with open(f"{folder}/{index}", "wb", 1 << 18) as out:
+            problems: list[Problem] = []
+            records = _records(sheet, spans.get(name, []), problems)
+            while some := list(islice(records, _BLOCK_ROWS)):
+                _write(out, some, problems, max_row)
+                problems.clear()
     return names
 
 
-def _suffix(path: Path) -> str:
-    """What the workbook is, whatever it is called."""
-    if not zipfile.is_zipfile(path):
-        return ".xls"
+def _write(out: BinaryIO, records: list[Any], problems: list[Problem], max_row: int) -> None:
+    """A block, after its size. Only a block of one row may be larger than a row's limit."""
+    block = marshal.dumps((records, problems))
+    if len(block) <= max_row or len(records) == 1:
+        out.write(len(block).to_bytes(8))
+        out.write(block)
+        return
+    del block
+    for record in records:
+        _write(out, [record], [one for one in problems if one[0] == record[0]], max_row)
+
+
+def _look_inside(path: str, is_ods: bool) -> dict[str, list[Span]]:
+    """What the parser misses. Returns an OpenDocument's merged cells."""
+    import zipfile
+
     with zipfile.ZipFile(path) as archive:
-        return ".ods" if "content.xml" in archive.namelist() else ".xlsx"
+        if is_ods:
+            return _ods_spans(archive)
+        _check_formulas(archive)
+    return {}
 
 
 def _chosen(names: list[str], visible: list[str], wanted: str | int) -> str:
@@ -79,8 +106,10 @@ def _chosen(names: list[str], visible: list[str], wanted: str | int) -> str:
     raise _Refused(f'it has no sheet "{wanted}". Choose from: {", ".join(names)}.')
 
 
-def _records(sheet: calamine.CalamineSheet, spans: list[Span]) -> Iterator[list[Any]]:
-    """Each filled row: its number, its cells from column A on, and the cell that is unusable."""
+def _records(
+    sheet: calamine.CalamineSheet, spans: list[Span], problems: list[Problem]
+) -> Iterator[tuple[int, list[str]]]:
+    """Each filled row: its number, and its cells from column A on."""
     if sheet.start is None or sheet.end is None:
         return
     margin = [""] * sheet.start[1]
@@ -90,30 +119,30 @@ def _records(sheet: calamine.CalamineSheet, spans: list[Span]) -> Iterator[list[
     merged: dict[int, tuple[int, str]] = {}
     rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
     for index, values in enumerate(rows):
-        if values.count("") == len(values):
-            continue
-        cells, problem = margin + values, None
-        for column, value in () if _is_text(values) else enumerate(values, len(margin)):
+        cells = margin + values if margin else values
+        try:
+            if not "".join(cells):
+                continue
+        except TypeError:
+            _spell(index + 1, cells, problems)
+        if spans:  # a cell merged downward holds for each of its rows
+            for column, (last, text) in merged.items():
+                if index <= last:
+                    cells[column] = text
+            for _, last, column in starts.get(index, ()):
+                if column < len(cells):
+                    merged[column] = last, cells[column]
+        yield index + 1, cells
+
+
+def _spell(number: int, cells: list[Any], problems: list[Problem]) -> None:
+    for column, value in enumerate(cells):
+        if type(value) is not str:
             try:
-                cells[column] = value if type(value) is str else _text(value)
+                cells[column] = _text(value)
             except _Refused as error:
-                cells[column], problem = str(value), problem or (column, str(error))
-        # A cell merged downward holds for each of its rows.
-        for column, (last, text) in merged.items():
-            if index <= last:
-                cells[column] = text
-        for _, last, column in starts.get(index, ()):
-            if column < len(cells):
-                merged[column] = last, cells[column]
-        yield [index + 1, cells, problem]
-
-
-def _is_text(values: list[Any]) -> bool:
-    try:
-        "".join(values)
-    except TypeError:
-        return False
-    return True
+                cells[column] = str(value)
+                problems.append((number, column, str(error)))
 
 
 def _text(value: Any) -> str:
@@ -126,8 +155,12 @@ def _text(value: Any) -> str:
                 f"holds {value:.0f}, but a spreadsheet keeps only 15 digits of a number."
                 " Format the cell as text, and type it again."
             )
+        if 1e-9 <= abs(value) < 1e-4:  # Python turns to an exponent sooner than a spreadsheet
+            digits, _, power = f"{abs(value):.14e}".partition("e-")
+            zeros = "0" * (int(power) - 1)
+            return f"{'-' * (value < 0)}0.{zeros}{digits.replace('.', '').rstrip('0')}"
         return f"{value:.15g}"
-    if isinstance(value, datetime.timedelta):
+    if hasattr(value, "total_seconds"):
         minutes, seconds = divmod(abs(value.total_seconds()), 60)
         sign = "-" * (value.days < 0)
         return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{'0' * (seconds < 10)}{seconds:g}"
@@ -136,24 +169,27 @@ def _text(value: Any) -> str:
     return str(value.isoformat())
 
 
-def _check_formulas(path: Path) -> None:
+def _check_formulas(archive: ZipFile) -> None:
     """A formula that no spreadsheet has worked out would otherwise read as an empty cell."""
-    with zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            if not name.startswith("xl/worksheets/"):
-                continue
-            if b"</f>" in (xml := archive.read(name)) and (found := _NO_RESULT.search(xml)):
-                raise _Refused(
-                    f"the formula in cell {found[1].decode()} has no saved result. Open the"
-                    " workbook in a spreadsheet and save it, or store the cell as text."
-                )
+    import re
+
+    for name in archive.namelist():
+        if not name.startswith("xl/worksheets/"):
+            continue
+        if b"</f>" in (xml := archive.read(name)) and (found := re.search(_NO_RESULT, xml)):
+            raise _Refused(
+                f"the formula in cell {found[1].decode()} has no saved result. Open the"
+                " workbook in a spreadsheet and save it, or store the cell as text."
+            )
 
 
-def _ods_spans(path: Path) -> dict[str, list[Span]]:
+def _ods_spans(archive: ZipFile) -> dict[str, list[Span]]:
     """The parser does not report an OpenDocument's merged cells."""
+    import re
+
     spans: dict[str, list[Span]] = {}
-    with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
-        if not _SPANS_ROWS.search(content.read()):
+    with archive.open("content.xml") as content:
+        if not re.search(_SPANS_ROWS, content.read()):
             return spans
         from xml.etree.ElementTree import iterparse
 
@@ -176,26 +212,28 @@ def _ods_spans(path: Path) -> dict[str, list[Span]]:
 
 def main() -> None:
     """Prints the sheets' names, a refusal as a text, or null if the workbook is too large."""
-    path, folder, wanted, max_cells, max_memory = msgspec.json.decode(sys.stdin.buffer.read())
+    *request, max_memory = marshal.loads(sys.stdin.buffer.read())
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(ValueError, OSError):  # a lower cap is in force
+        try:  # noqa: SIM105 (contextlib is slow to import)
             resource.setrlimit(resource.RLIMIT_DATA, (max_memory, max_memory))
+        except (ValueError, OSError):  # a lower cap is in force
+            pass
     answer: list[str] | str | None
     try:
-        answer = write_sheets(Path(path), Path(folder), wanted, max_cells)
+        answer = write_sheets(*request)
     except _Refused as error:
         answer = str(error)
     except MemoryError:
         answer = None
     except calamine.PasswordError:
         answer = "it is locked with a password. Save a copy without one."
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except calamine.CalamineError as error:
         damaged = f"it is damaged, or is no workbook ({error}). Save it again as xlsx or CSV."
         answer = None if "limit exceeded" in str(error) else damaged
-    sys.stdout.buffer.write(msgspec.json.encode(answer))
+    sys.stdout.buffer.write(marshal.dumps(answer))
 
 
 if __name__ == "__main__":

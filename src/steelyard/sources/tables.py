@@ -57,6 +57,7 @@ def read_table(file: DataFile, records: Iterator[Record]) -> Iterator[tuple[int,
     file.cells.update(name for name in names if name not in typed)
     width = len(names)
     needed = max(n for n, name in enumerate(names, 1) if name not in unnamed)
+    plain = not (unnamed or typed)
     for line, cells in chain(first[start:], records):
         if not (cells and cells[0].strip()) and not _filled(cells):
             continue
@@ -65,6 +66,9 @@ def read_table(file: DataFile, records: Iterator[Record]) -> Iterator[tuple[int,
         if cells == header and width > 1 and start:
             continue  # where two files were joined
         row: Row = dict(zip(names, cells))  # noqa: B905 (a keyword makes zip twice as slow)
+        if plain:
+            yield line, row
+            continue
         for name in unnamed:
             if not row.get(name):
                 row.pop(name, None)

@@ -1,14 +1,16 @@
 """Rows from xlsx, xls and ods workbooks."""
 
+import marshal
+import os
 import subprocess
 import sys
 import zipfile
+import zlib
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import msgspec
 
 from steelyard.sources.columns import listed
 from steelyard.sources.datafile import MAX_ROW, MAX_WHOLE, MB, ROW_TOO_LONG, DataFile
@@ -19,14 +21,13 @@ MAX_CELLS = 20_000_000
 MAX_MEMORY = 2048 * MB
 MAX_SECONDS = 600
 
-_decode = msgspec.json.Decoder(tuple[int, list[str], tuple[int, str] | None]).decode
+_SIGNS = {"xlsx": ("xl/worksheets/", b"</f>"), "ods": ("content.xml", b"number-rows-spanned")}
+"""Where to look for a formula, or for a merged cell, and what shows one."""
 
 
 def read_workbook(file: DataFile) -> Iterator[tuple[int, Row]]:
     if file.size > MAX_WHOLE:
         raise file.refuse(f"over the limit for a workbook, {MAX_WHOLE // MB} MB. Save it as CSV.")
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file.path) as archive:
-        file.check_unpacked(sum(member.file_size for member in archive.infolist()))
     with TemporaryDirectory(prefix="steelyard-") as folder:
         names = _write_sheets(file, folder)
         sheets = {name: Path(folder, str(index)) for index, name in enumerate(names)}
@@ -34,21 +35,53 @@ def read_workbook(file: DataFile) -> Iterator[tuple[int, Row]]:
             yield from read_table(file, records)
 
 
-def _write_sheets(file: DataFile, folder: str) -> list[str]:
-    # By path, so that the child imports nothing of the engine.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("sheets.py"))]
-    request = msgspec.json.encode(
-        (str(file.path), folder, file.layout.sheet, MAX_CELLS, MAX_MEMORY)
-    )
+def _survey(file: DataFile) -> tuple[str, bool]:
+    """What it is, whatever it is called, and whether it may hold something that the parser misses.
+
+    Few workbooks do, and the child starts twice as fast if it need not open the archive. Every
+    member is read to its checksum: the parser passes over damaged styles, and dates become numbers.
+    """
+    if not file.magic.startswith(b"PK"):
+        return "xls", False
     try:
-        done = subprocess.run(command, input=request, capture_output=True, timeout=MAX_SECONDS)
+        with zipfile.ZipFile(file.path) as archive:
+            file.check_unpacked(sum(member.file_size for member in archive.infolist()))
+            kind = "ods" if "content.xml" in (names := archive.namelist()) else "xlsx"
+            start, sign = _SIGNS[kind]
+            signed = [name for name in names if _holds(archive, name, sign)]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, UnicodeError) as error:
+        raise file.refuse(f"it is damaged ({error}). Save it again as xlsx or CSV.") from None
+    return kind, any(name.startswith(start) for name in signed)
+
+
+def _holds(archive: zipfile.ZipFile, name: str, sign: bytes) -> bool:
+    found, tail = False, b""
+    with archive.open(name) as member:
+        while block := member.read(1 << 16):
+            block = tail + block
+            found, tail = found or sign in block, block[-len(sign) :]
+    return found
+
+
+def _write_sheets(file: DataFile, folder: str) -> list[str]:
+    # By path and without `site`, so that the child imports nothing of the engine.
+    command = [sys.executable, "-PS", str(Path(__file__).with_name("sheets.py"))]
+    parser = find_spec("python_calamine")
+    assert parser and parser.origin
+    env = os.environ | {"PYTHONPATH": str(Path(parser.origin).parents[1])}
+    limits = (MAX_CELLS, MAX_ROW, MAX_MEMORY)
+    request = marshal.dumps((str(file.path), folder, file.layout.sheet, *_survey(file), *limits))
+    try:
+        done = subprocess.run(
+            command, input=request, env=env, capture_output=True, timeout=MAX_SECONDS
+        )
     except subprocess.TimeoutExpired:
         raise file.refuse(f"not read within {MAX_SECONDS} s. Save it as CSV.") from None
     said = done.stderr.decode(errors="replace").strip()
     if done.returncode > 0 and "memory allocation" not in said:
         cause = said.rpartition("\n")[2]
         raise file.refuse(f"it could not be read ({cause}). Save it again as xlsx or CSV.")
-    answer = msgspec.json.decode(done.stdout or b"null", type=list[str] | str | None)
+    answer: list[str] | str | None = marshal.loads(done.stdout) if done.stdout else None
     if answer is None:
         answer = (
             f"a sheet is past the limit of {MAX_CELLS:,} cells or {MAX_MEMORY // MB} MB of memory."
@@ -79,11 +112,12 @@ def _choose(file: DataFile, sheets: dict[str, Path]) -> Path:
 
 
 def _records(file: DataFile, path: Path, strict: bool) -> Generator[Record, None, None]:
-    with path.open("rb") as lines:
-        for line in lines:
-            number, cells, problem = _decode(line)
-            if len(line) > MAX_ROW:
-                raise file.refuse(ROW_TOO_LONG, number)
-            if strict and problem and number >= (file.layout.header or 0):
-                raise file.refuse(f"cell {letters(problem[0])}{number} {problem[1]}", number)
-            yield number, cells
+    with path.open("rb") as blocks:
+        while size := int.from_bytes(blocks.read(8)):
+            records, problems = marshal.loads(blocks.read(size))
+            if size > MAX_ROW:
+                raise file.refuse(ROW_TOO_LONG, records[0][0])
+            for number, column, problem in problems if strict else ():
+                if number >= (file.layout.header or 0):
+                    raise file.refuse(f"cell {letters(column)}{number} {problem}", number)
+            yield from records
