@@ -4,7 +4,10 @@ import asyncio
 import inspect
 import io
 import json
+import operator
 import shutil
+import subprocess
+import sys
 
 import pytest
 from servers import openai_reply, serve
@@ -40,6 +43,15 @@ LEAST = {
         "holdouts.usage": lambda w: w.holdouts.usage("held"),
         "holdouts.overlap": lambda w: w.holdouts.overlap("qa"),
         "holdouts.warnings": lambda w: w.holdouts.warnings("qa"),
+        "insights.analyze": lambda w: w.insights.analyze("main"),
+        "insights.history": lambda w: w.insights.history("a", label="main"),
+        "insights.trend": lambda w: w.insights.trend(label="main"),
+        "insights.alerts": lambda w: w.insights.alerts(label="main"),
+        "issues.find": lambda w: w.issues.find("code"),
+        "issues.get": lambda w: w.issues.get(issue(w, "pending")),
+        "issues.minings": lambda w: w.issues.minings("code"),
+        "issues.rules.find": lambda w: w.issues.rules.find(),
+        "issues.rules.get": lambda w: w.issues.rules.get(rule(w)),
     },
     "reviewer": {
         "approve": lambda w: w.approve("main", "fine"),
@@ -47,6 +59,14 @@ LEAST = {
         "golden.promote": lambda w: w.golden.promote("gold", run="main"),
         "candidates.accept": lambda w: w.candidates.accept([1]),
         "candidates.reject": lambda w: w.candidates.reject([1], "no"),
+        "judges.calibrate": lambda w: w.judges.calibrate("main", [{"id": "a", "label": "pass"}]),
+        "judges.sample": lambda w: w.judges.sample("main"),
+        "judges.probe_position": lambda w: w.judges.probe_position("judged", evaluator="pair"),
+        "issues.accept": lambda w: w.issues.accept([issue(w, "pending")]),
+        "issues.reject": lambda w: w.issues.reject([issue(w, "pending")], "no"),
+        "issues.reset": lambda w: w.issues.reset([issue(w, "accepted")]),
+        "issues.rules.approve": lambda w: w.issues.rules.approve(rule(w)),
+        "issues.rules.reject": lambda w: w.issues.rules.reject(rule(w), "no"),
     },
     "editor": {
         "evaluate": lambda w: w.evaluate(SPEC, dataset=ROWS),
@@ -65,6 +85,14 @@ LEAST = {
         "candidates.recommend": lambda w: w.candidates.recommend("gold", ROWS, evaluators=["json"]),
         "candidates.catch_up": lambda w: w.candidates.catch_up(evaluators=["equals"]),
         "holdouts.rotate": lambda w: w.holdouts.rotate("held", "qa", cases=["x"]),
+        "judges.probe_verbosity": lambda w: w.judges.probe_verbosity("judged", evaluator="alone"),
+        "judges.consistency": lambda w: w.judges.consistency(SPEC),
+        "insights.analyze: with a model": lambda w: w.insights.analyze("main", model=model(w)),
+        "issues.promote": lambda w: w.issues.promote([issue(w, "accepted")], "new"),
+        "issues.mine": lambda w: w.issues.mine(MINERS, "code"),
+        "issues.rules.propose": lambda w: w.issues.rules.propose(
+            MINERS, "code", ids=[issue(w, "accepted")]
+        ),
     },
     "admin": {
         "approve: in another's name": lambda w: w.approve("main", "fine", by="ada"),
@@ -86,25 +114,78 @@ LEAST = {
         "datasets.export": lambda w: w.datasets.export("qa", "out.csv"),
         "candidates.recommend: a file": lambda w: w.candidates.recommend("gold", "qa.jsonl"),
         "candidates.catch_up: code": lambda w: w.candidates.catch_up(evaluators=[CODE]),
+        "judges.calibrate: a file": lambda w: w.judges.calibrate("main", "labels.jsonl"),
+        "judges.sample: to a file": lambda w: w.judges.sample("main", "sample.csv"),
+        "judges.consistency: a file": lambda w: w.judges.consistency("experiment.yaml"),
+        "judges.consistency: cases in a file": lambda w: w.judges.consistency(
+            SPEC, dataset="qa.jsonl"
+        ),
+        "judges.consistency: code": lambda w: w.judges.consistency(SPEC | {"evaluators": [CODE]}),
+        "insights.analyze: a file": lambda w: w.insights.analyze("main", buckets="buckets.yaml"),
+        "issues.mine: a file": lambda w: w.issues.mine("miners.yaml", "code"),
+        "issues.mine: a folder": lambda w: w.issues.mine(
+            {"miners": [{"type": "rules", "folder": ".", "include": ["code.py"]}]}
+        ),
+        "issues.rules.propose: a file": lambda w: w.issues.rules.propose(
+            "miners.yaml", "code", ids=[issue(w, "accepted")]
+        ),
     },
 }
 CODE = {"type": "python", "function": "code.py:grade"}
 SQL = {"type": "sql", "url": "sqlite://", "query": "SELECT 'q' AS input"}
+MINERS = {"miners": ["rules"]}
+GRADE = """
+from steelyard import Evidence, Issue, Score
+
+def grade(case, output):
+    return Score(True, issues=[Issue(case.input, "minor", "style", [Evidence(case.input * 2)])])
+"""
 TABLE = [(role, name) for role, cases in LEAST.items() for name in cases]
 
 
+def issue(workspace, disposition):
+    return workspace.issues.find(disposition=[disposition])[0].id
+
+
+def rule(workspace):
+    return workspace.issues.rules.find()[0].id
+
+
+def model(workspace):
+    return json.loads((workspace.location.home / "model.json").read_text())
+
+
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
+def judge_url():
+    def reply(request):
+        return openai_reply('{"reason": "ok", "pass": true, "winner": "tie"}')
+
+    with serve(reply) as server:
+        yield server.url
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, judge_url):
     from conftest import Project
 
     project = Project(tmp_path_factory.mktemp("access"), None)
-    project.write("code.py", "def grade(case, output):\n    return True\n")
+    project.write("code.py", GRADE)
+    project.write("labels.jsonl", [{"id": "a", "label": "pass"}])
+    project.write("buckets.yaml", {"buckets": [{"name": "low", "below": 5}]})
+    project.write("miners.yaml", MINERS)
     admin = Workspace(project.folder / ".steelyard", actor=Actor("ada", "admin"))
     admin.datasets.import_(project.write("qa.jsonl", ROWS), "qa")
     held = [{"id": n, "input": n} for n in "xy"]
     admin.datasets.import_(held, "held", use="release", readers=["sam"])
     admin.evaluate(project.write("experiment.yaml", SPEC), label="main")
     admin.evaluate(project.write("code.yaml", SPEC | {"evaluators": [CODE]}), label="code")
+    admin.issues.accept([issue(admin, "pending")])
+    admin.issues.rules.propose(MINERS, "code")
+    project.write(".steelyard/model.json", json.dumps({"name": "m", "base_url": judge_url}))
+    judge = {"type": "judge", "rubric": "Is it fine?", "model": model(admin), "repeats": 1}
+    judges = [judge | {"name": "alone"}, judge | {"name": "pair", "against": "{{ input }}"}]
+    six = [{"input": f"ask {n}", "output": f"Answer {n}."} for n in range(6)]
+    admin.evaluate(SPEC, name="judged", label="judged", dataset=six, evaluators=judges)
     admin.groups.add("g", "qa")
     admin.candidates.recommend("gold", dataset="qa", scenario="support")
     return project.folder
@@ -132,7 +213,10 @@ def test_the_table_has_every_use_case(project):
 
     workspace = Workspace()
     desks = ("datasets", "groups", "golden", "candidates", "holdouts")
-    every = {f"{desk}.{name}" for desk in desks for name in public(getattr(workspace, desk))}
+    desks += ("judges", "insights", "issues", "issues.rules")
+    every = {
+        f"{desk}.{name}" for desk in desks for name in public(operator.attrgetter(desk)(workspace))
+    }
     assert every | set(public(workspace)) == {name.partition(":")[0] for _, name in TABLE}
 
 
@@ -163,6 +247,24 @@ def test_only_an_admin_names_code_files_and_secrets(sam, monkeypatch, keys):
         text = json.dumps(keys).replace('"MODEL"', model).replace("URL", server.url)
         sam("editor").evaluate(SPEC | json.loads(text))
     assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("group", "call"),
+    [
+        ("miners", "issues.mine({'miners': ['outside']}, 'main')"),
+        ("analysts", "insights.analyze('main', analyst='outside')"),
+    ],
+)
+def test_an_outside_miner_or_analyst_takes_an_admin(project, sam, group, call):
+    project.write("outside-1.dist-info/METADATA", "Name: outside\nVersion: 1\n")
+    project.write("outside-1.dist-info/entry_points.txt", f"[steelyard.{group}]\noutside = no:X\n")
+    code = (
+        "from steelyard import Workspace; from steelyard.service.access import Actor\n"
+        f"Workspace(actor=Actor('sam', 'editor')).{call}"
+    )
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert 'it takes admin to use "outside"' in said
 
 
 def test_an_editor_may_call_a_model(sam):

@@ -1,10 +1,12 @@
 """A release set through every door, and what is counted. Whatever must not leak holds `zq`."""
 
 import io
+import itertools
 import json
 
 import msgspec
 import pytest
+from servers import serve
 
 from steelyard import BadInput, Evidence, Issue, Score, Workspace
 from steelyard.service.access import Actor, Forbidden
@@ -96,6 +98,7 @@ TOTALS = {
     "regrade": lambda w: w.regrade("plain", evaluators=checked_by("{{ input }}")).report,
     "compare": lambda w: w.compare("base", "plain").report,
     "decide": lambda w: w.decide("plain", {"forbid": ["invalid_output"]}).report,
+    "tracked issues": lambda w: w.issues.find(),
 }
 ERRORS = {
     "a check": lambda w: w.evaluate(SPEC, evaluators=checked_by("{{ metadata.absent }}")),
@@ -103,6 +106,8 @@ ERRORS = {
     "a regrade": lambda w: w.regrade("plain", evaluators=checked_by("{{ context }}")),
     "a target": lambda w: w.evaluate(SPEC, target={"type": "recorded", "field": "absent"}),
     "group_by": lambda w: w.evaluate(SPEC, group_by="absent"),
+    "a near id in a history": lambda w: w.insights.history("zq", experiment="gate"),
+    "a near id in labels": lambda w: w.judges.calibrate("plain", [{"id": "zq", "label": "pass"}]),
     "a repeated id": lambda w: w.evaluate(SPEC, dataset=["held@1", "held"]),
     "a near id": lambda w: w.get("full").case("zq"),
     "a near id in the dataset": lambda w: w.datasets.case("held", "zq"),
@@ -119,6 +124,11 @@ CASES = {
     "issues": lambda w: w.get("full").issues(),
     "files": lambda w: list(w.get("full").files()),
     "a sample to label": lambda w: w.judges.sample("plain"),
+    "an analysis": lambda w: w.insights.analyze("full"),
+    "an analysis by a column": lambda w: w.insights.analyze("mixed", by="zq column"),
+    "a case's history": lambda w: w.insights.history("zq0", experiment="gate"),
+    "a run's tracked issues": lambda w: w.issues.find("full"),
+    "a calibration": lambda w: w.judges.calibrate("plain", [{"id": "zq0", "label": "pass"}]),
     "dataset export": lambda w: list(w.datasets.cases("held")),
     "an old version": lambda w: list(w.datasets.cases("held@1", limit=1)),
     "download": downloaded,
@@ -207,6 +217,35 @@ def test_what_is_left_is_the_totals_slices_and_decision(world):
     assert [case.id for case in outsider.get("dev").cases()] == ["open"]
     with pytest.raises(BadInput, match="is not a run's id"):
         outsider.get(world / "saved.gz")
+
+
+def test_figures_across_runs_name_no_case(world):
+    outsider = of(world, "ed")
+    trend = outsider.insights.trend("gate")
+    assert trend.points
+    assert not leaks([trend, outsider.insights.alerts("gate"), outsider.get("plain").report])
+    assert not leaks(outsider.insights.history("open", experiment="gate"))
+
+
+def test_a_closed_page_does_not_point_to_the_export(world):
+    page = written(of(world, "ed").get("full"), "html")
+    assert "The 6 cases are withheld." in page
+    assert "steelyard export" not in page
+
+
+def test_consistency_gives_the_figures_that_it_paid_for_and_refuses_a_part_unpaid(world):
+    replies = itertools.cycle(["zq answer 0", "zq answer 1", "zq answer 2", "no", "no"])
+    with serve(lambda request: next(replies)) as server:
+        target = {"type": "http", "url": server.url, "body": {"q": "{{ input }}"}}
+        spec, judges = SPEC | {"target": target, "concurrency": 1}, of(world, "ed").judges
+        with pytest.raises(Forbidden, match="is a release set"):
+            judges.consistency(spec, sample=2)
+        assert not server.requests
+        figures = judges.consistency(spec)
+        assert (figures.valid, len(server.requests)) == (True, 18)
+        assert figures.consistency < 10
+        assert not leaks(figures)
+        assert leaks(of(world, "rita").judges.consistency(spec))
 
 
 @pytest.mark.usefixtures("either_database")

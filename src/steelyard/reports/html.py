@@ -60,6 +60,8 @@ def write(report: Report, cases: Iterable[CaseView], file: TextIO) -> None:
 
 
 def _extent(shown: int, total: int, run: str) -> str:
+    if total and not shown:  # a closed release set, whose export is refused too
+        return f"The {counted(total, 'case')} {'is' if total == 1 else 'are'} withheld."
     cuts = f"Texts are cut at {DEPTH.text:,} characters."
     if shown == total:
         return f"All {counted(total, 'case')}. {cuts}"

@@ -1,6 +1,6 @@
 """An experiment from someone who is no admin runs no code, reads no file and names no secret."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
@@ -8,13 +8,14 @@ from steelyard.core.values import as_text
 from steelyard.engine.host import RunHost
 from steelyard.service.access import Actor, Forbidden
 from steelyard.spec.experiment import Spec, plain
-from steelyard.spec.registry import available
+from steelyard.spec.registry import Kind, available
 
 _HARMLESS = """
     chat http recorded abstention contains cost equals evidence golden json json_path json_schema
     judge latency length number regex retrieval review_routing tool_calls
 """
 """The types that are known to run no code. Any other, an outside one too, takes an admin."""
+_HARMLESS_TO_MINE = "knowledge_base requirement rules skill"
 
 
 class FencedHost(RunHost):
@@ -30,11 +31,10 @@ class FencedHost(RunHost):
             self.refuse("run a scenario")
         if experiment.secrets:
             self.refuse("name a secret")
-        installed = [*available("target").names, *available("evaluator").names]
-        for part in (experiment.target, experiment.baseline_target, *experiment.evaluators):
-            name = part.get("type") if isinstance(part, Mapping) else part
-            if name in installed and name not in _HARMLESS.split():
-                self.refuse(f'use "{name}", which could run code on the server')
+        self._screen("target", [experiment.target, experiment.baseline_target], _HARMLESS)
+        self._screen("evaluator", experiment.evaluators, _HARMLESS)
+        self._screen("miner", experiment.miners, _HARMLESS_TO_MINE)
+        self._screen("analyst", [spec.given.get("analyst")], "model")
         super().__init__(spec, cache)
         self.folder = self.cache = cast(Path, _NoFolder(self))
 
@@ -43,6 +43,12 @@ class FencedHost(RunHost):
         if as_text([variable])[2:-2] in self._written:
             self.refuse("name a secret")
         return super().secret(variable)
+
+    def _screen(self, kind: Kind, parts: Iterable[Any], harmless: str) -> None:
+        for part in parts:
+            name = part.get("type") if isinstance(part, Mapping) else part
+            if name in [*available(kind).names] and name not in harmless.split():
+                self.refuse(f'use "{name}", which could run code on the server')
 
     def refuse(self, to: str) -> NoReturn:
         self.refusal = self._actor.refusal("admin", to)
