@@ -8,8 +8,10 @@ from steelyard.cli import INVALID, output
 from steelyard.cli.datasets import when
 from steelyard.core.errors import Stop
 from steelyard.reports import terminal
-from steelyard.reports.blocks import Block, Section, Table, Text
+from steelyard.reports.blocks import Block, Room, Section, Table, Text
 from steelyard.store.improvements import Improvement
+
+ROOM = Room()
 
 
 def failed(stop: Stop) -> Exception:

@@ -6,15 +6,14 @@ import click
 from steelyard.analysis.suspicion import Flag
 from steelyard.cli import output
 from steelyard.cli.datasets import FILE, print_rows, show
+from steelyard.cli.improvements import failed, grid, print_page, print_ruling
 from steelyard.cli.progress import progress_bar
 from steelyard.core.errors import Stop
 from steelyard.reports import judges
-from steelyard.reports.blocks import Room, Section, Text
+from steelyard.reports.blocks import Section, Text
 from steelyard.service.rubrics.flagging import Flags
 from steelyard.service.rubrics.rubrics import Amendment
 from steelyard.service.workspace import Workspace
-
-ROOM = Room()
 
 
 @click.group("rubric")
