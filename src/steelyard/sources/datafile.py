@@ -92,7 +92,9 @@ class DataFile:
         try:
             with self._bytes() as data:
                 encoding = codecs.lookup(self.layout.encoding or detect(data)).name
-                encoding = "utf-8-sig" if encoding == "utf-8" else encoding
+                data.seek(0)
+                if encoding == "utf-8" and data.read(3) == codecs.BOM_UTF8:
+                    encoding = "utf-8-sig"  # a slower decoder
                 data.seek(0)
                 with io.TextIOWrapper(data, encoding, newline=newline) as text:
                     try:

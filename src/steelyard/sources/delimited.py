@@ -48,7 +48,8 @@ def _encoding(file: DataFile, data: IO[bytes]) -> str:
     sample = data.read(_SAMPLE)
     if b"\0" not in sample:  # UTF-16 without a byte-order mark can be valid UTF-8
         with suppress(UnicodeDecodeError):
-            codecs.utf_8_decode(sample, "strict", len(sample) < _SAMPLE)
+            if not sample.isascii():
+                codecs.utf_8_decode(sample, "strict", len(sample) < _SAMPLE)
             return "utf-8"
     import chardet  # it takes longer to load than a small run takes
 
