@@ -67,6 +67,15 @@ def test_reasons_that_differ_in_substance_stay_apart(reasons):
     )
 
 
+def test_a_name_that_two_causes_share_does_not_mix_them():
+    names = ["price", "colour", "weight", "owner", "city", "phone"]
+    frames = ["missing field {}", "timeout while fetching the {}"]
+    found = cluster(shortfalls([frame.format(name) for frame in frames for name in names]))
+    assert [(cause.name, len(cause.members)) for cause in found] == [
+        (f"judge: {frame.format('…')}", 6) for frame in frames
+    ]
+
+
 def test_more_texts_than_are_compared_in_pairs():
     found = sort_planted("support", 2000, 0)
     assert sum(map(len, found)) == 2000 and len(found) < MOST and purity(found) >= 0.9

@@ -88,6 +88,27 @@ def test_a_rejection_needs_a_reason_lasts_and_lifts_the_block(project, either_da
     assert history(project, id)[:2] == ["found", "rejected"]
 
 
+def test_a_rejection_does_not_cover_a_greater_severity(project, either_database):
+    policy, mild = {"issues": "critical"}, PORT.replace("critical", "minor")
+    run(project, a=mild, policy=policy)
+    (issue,) = tracked(project)
+    project.cli("issue", "reject", issue["id"], "--reason", "A trifle.")
+    assert run(project, a=PORT, policy=policy).code == 1
+    assert [one["id"] for one in tracked(project, "--disposition", "pending")] == [issue["id"]]
+    project.cli("issue", "reject", issue["id"], "--reason", "Still fine.")
+    run(project, a=mild, policy=policy)
+    assert statuses(project) == {"Wrong port": "rejected"}
+    assert run(project, a=PORT, policy=policy).code == 0
+
+
+def test_a_runs_issues_have_their_status_as_of_now(project):
+    found = Workspace().get(run(project, a=PORT, b=TYPO).json["run"])
+    Workspace().issues.reject([found.issues()[0].id], "It is 80 here.")
+    run(project)
+    assert [one.status for one in found.issues()] == ["rejected", "fixed"]
+    assert found.issues() == Workspace().issues.find(found)
+
+
 def test_only_a_run_that_looked_marks_an_issue_fixed(project):
     first = run(project, a=PORT).json["run"]
     optional = [REVIEW | {"required": False}, {"type": "length", "max": 99}]

@@ -231,6 +231,94 @@ def test_no_turn_is_given_twice_until_it_expires(project, either_database):
     assert review(project, "next", "--by", "ann").json["id"] == item.id
 
 
+@pytest.mark.parametrize(
+    ("check", "later", "code"),
+    [
+        ("Score(False, 'no')", {}, 0),
+        ("Score(output.text == case.metadata['tier'], 'no')", {"tier": "gold"}, 1),
+        ("Score(False, os.environ['TOOK'])", {}, 1),
+    ],
+)
+def test_a_pass_carries_over_a_python_evaluator_only_on_what_people_saw(
+    project, monkeypatch, check, later, code
+):
+    head = "import os\nfrom steelyard import Score\ndef grade(case, output):\n"
+    project.write("code.py", f"{head}    return {check}")
+    monkeypatch.setenv("TOOK", "a little long")
+    assert project.run(rows("a", tier="free"), evaluators=[GRADER]).code == 1
+    review(project, "add", "latest", "c0")
+    assert list(settle_all(project, "pass")[0]["decisions"].values()) == ["PASS"]
+    monkeypatch.setenv("TOOK", "far too long")
+    assert project.run(rows("a", **{"tier": "free"} | later), evaluators=[GRADER]).code == code
+
+
+def test_a_verdict_does_not_carry_over_to_other_delivered_files(project):
+    def delivering(text):
+        reply = f"Output('Done.', details={{'files': {{'a.md': {text!r}}}}})"
+        head = "from steelyard.core.values import Output\ndef answer(input):\n"
+        project.write("app.py", f"{head}    return {reply}")
+        target = {"type": "python", "function": "app.py:answer"}
+        return project.run([{"id": "a", "input": "q"}], target=target, evaluators=[MANUAL]).code
+
+    assert delivering("good") == 3
+    settle_all(project, "pass")
+    assert (delivering("good"), delivering("something else")) == (0, 3)
+
+
+def test_revising_a_pass_reaches_the_runs_that_carried_it_over(project, either_database):
+    first = project.run(rows("a"), evaluators=[MANUAL]).json["run"]
+    settle_all(project, "pass")
+    carried = project.run(rows("a"), evaluators=[MANUAL]).json["run"]
+    other = project.run(rows("a"), evaluators=[{"type": "regex", "pattern": "a"}])
+    review(project, "add", first, "c0")
+    (receipt,) = settle_all(project, "fail", first)
+    assert receipt["decisions"] == {first: "BLOCK", carried: "BLOCK"}
+    assert history(project, carried) == [("ended", "PASS"), ("settled", "BLOCK")]
+    assert history(project, other.json["run"]) == [("ended", "PASS")]
+
+
+ROLES = ("viewer", "reviewer", "editor", "admin")
+USES = {
+    "find": ("viewer", lambda desk, item: desk.find()),
+    "get": ("viewer", lambda desk, item: desk.get(item)),
+    "verdicts": ("viewer", lambda desk, item: desk.verdicts()),
+    "next": ("reviewer", lambda desk, item: desk.next()),
+    "release": ("reviewer", lambda desk, item: desk.release(item)),
+    "submit": ("reviewer", lambda desk, item: desk.submit(item, "pass", reason="x")),
+    "add": ("reviewer", lambda desk, item: desk.add("latest", "c0")),
+    "sample": ("reviewer", lambda desk, item: desk.sample("latest")),
+    "decide": ("reviewer", lambda desk, item: desk.decide("latest")),
+    "calibrate": ("reviewer", lambda desk, item: desk.calibrate("latest")),
+    "make_exception": ("editor", lambda d, item: d.make_exception("latest", owner="o", reason="x")),
+    "get: by": ("admin", lambda desk, item: desk.get(item, by="bo")),
+    "next: by": ("admin", lambda desk, item: desk.next(by="bo")),
+    "release: by": ("admin", lambda desk, item: desk.release(item, by="bo")),
+    "submit: by": ("admin", lambda desk, item: desk.submit(item, "pass", reason="x", by="bo")),
+    "make_exception: by": (
+        "admin",
+        lambda desk, item: desk.make_exception("latest", owner="o", reason="x", by="bo"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_the_least_role(project, name):
+    graded(project, rows("hm", "hm?", "ok"))
+    settled, item = (one.id for one in Workspace().reviews.find())
+    Workspace().reviews.submit(settled, "pass", reason="x")
+    (least, use), before = USES[name], project.stored()
+    for role in ROLES[: ROLES.index(least)]:
+        with pytest.raises(Forbidden):
+            use(Workspace(actor=Actor("sam", role)).reviews, item)
+    assert project.stored() == before
+    use(Workspace(actor=Actor("sam", least)).reviews, item)
+
+
+def test_the_table_has_every_use_case(project):
+    public = {name for name in dir(Workspace().reviews) if not name.startswith("_")}
+    assert public == {name.partition(":")[0] for name in USES}
+
+
 def test_roles_and_release_sets(project):
     project.write("held.jsonl", rows("a"))
     assert project.cli("dataset", "import", "held.jsonl", "--name", "held").code == 0

@@ -17,6 +17,8 @@ APART = 0.15
 MESSAGE_APART = (0.02, 0.05, APART)
 """The same for an exception's message. The least is taken that leaves few enough clusters."""
 RECURS = 3
+FRAME_WORDS, FRAME_FILLINGS = range(3, 17), 4
+"""The length of a wording that may have a slot, and how many words must fill the slot."""
 LONGEST_NAME = 100
 REST = "Other causes"
 
@@ -101,6 +103,7 @@ def _alike(worded: list[tuple[str, Shortfall]]) -> Iterator[Alike]:
     having: defaultdict[str, list[Shortfall]] = defaultdict(list)
     for wording, one in worded:
         having[wording].append(one)
+    having = _framed(having)
     wordings = sorted(having, key=lambda wording: (crc32(wording.encode()), wording))
     texts = [terms.terms(wording, having[wording][0].output) for wording in wordings]
     for group in likeness.groups(texts):
@@ -113,6 +116,26 @@ def _alike(worded: list[tuple[str, Shortfall]]) -> Iterator[Alike]:
         gist = clauses[likeness.typical([terms.terms(one, "") for one in clauses], own)]
         members = list(chain.from_iterable(having[wordings[index]] for index in group))
         yield gist if len(group) > 1 else wordings[group[0]], members, len(group)
+
+
+def _framed(having: dict[str, list[Shortfall]]) -> defaultdict[str, list[Shortfall]]:
+    """Blank the one word in which several wordings differ: it is a name, and no cause."""
+    fitting: defaultdict[str, list[str]] = defaultdict(list)
+    for wording in having:
+        if len(words := wording.split()) in FRAME_WORDS:
+            for at in range(len(words)):
+                fitting[" ".join([*words[:at], "…", *words[at + 1 :]])].append(wording)
+    frames: dict[str, str] = {}
+    shared = (frame for frame, own in fitting.items() if len(own) >= FRAME_FILLINGS)
+    for frame in sorted(shared, key=lambda frame: (-len(fitting[frame]), frame)):
+        least = APART * sum(len(having[wording]) for wording in fitting[frame])
+        rare = [one for one in fitting[frame] if not (one in frames or _recurs(having[one], least))]
+        if len(rare) >= FRAME_FILLINGS:
+            frames |= dict.fromkeys(rare, frame)
+    framed: defaultdict[str, list[Shortfall]] = defaultdict(list)
+    for wording, members in having.items():
+        framed[frames.get(wording, wording)] += members
+    return framed
 
 
 def _peel(

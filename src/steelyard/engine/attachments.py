@@ -22,7 +22,6 @@ from steelyard.store.runs import RunInfo, StoredRun
 if TYPE_CHECKING:
     from steelyard.engine.tracking import Tracker
 
-RunIssue = TrackedIssue
 RULE = "policy.issues"
 
 

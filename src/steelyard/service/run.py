@@ -13,12 +13,13 @@ from steelyard.core.errors import BadInput, closest
 from steelyard.core.records import Decision, Manifest
 from steelyard.core.views import CaseView
 from steelyard.engine import sides
-from steelyard.engine.attachments import RunIssue
+from steelyard.engine.attachments import of_run
 from steelyard.engine.views import Beside, Viewer
 from steelyard.service.sight import Sight
 from steelyard.store import attachments, runs
 from steelyard.store.cases import all_heads
 from steelyard.store.database import Database, Location
+from steelyard.store.issues import TrackedIssue
 
 Format = Literal["json", "markdown", "junit", "html"]
 EXIT_CODES: dict[Decision, int] = {"PASS": 0, "BLOCK": 1, "REVIEW": 3, "INVALID": 4}
@@ -132,11 +133,12 @@ class Run:
         )
         return Run(self._location, report, self._positions, self._sight)
 
-    def issues(self) -> list[RunIssue]:
-        """What the evaluators found to fix, worst first."""
+    def issues(self) -> list[TrackedIssue]:
+        """What evaluators and miners found to fix, worst first, with its status as of now."""
         self._sight.require("see its issues")
-        issues = [msgspec.json.decode(body, type=RunIssue) for _, body in self._attached("issue")]
-        self._show("the issues", sorted({issue.case for issue in issues}))
+        with self._location.connect() as db:
+            issues = of_run(db, runs.get(db, self.id))
+        self._show("the issues", sorted({issue.case for issue in issues} - {""}))
         return issues
 
     def files(self) -> Iterator[tuple[str, str]]:

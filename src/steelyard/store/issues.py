@@ -27,6 +27,8 @@ class Event(Struct, frozen=True):
     """A person, an evaluator or a miner."""
     reason: str = ""
     run: str | None = None
+    severity: Severity | None = None
+    """What the issue had when a person decided on it."""
 
 
 class TrackedIssue(Struct, frozen=True, kw_only=True):
@@ -79,24 +81,32 @@ def find(
         "miner": [] if miner is None else [miner],
         "fixed": [0] * unfixed,
         "severity": [SEVERITIES.index(severity) for severity in severities],
-        "disposition": dispositions,
         "id": ids,
         f"substr(id, 1, {len(prefix or '')})": [] if prefix is None else [prefix],
     }
     used = [f"{column} IN ({marks(values)})" for column, values in filters.items() if values]
     sql = f"""
-        SELECT body, disposition, review, fixed, age, snapshot FROM issues
+        SELECT body, review, fixed, age, snapshot FROM issues
         WHERE {" AND ".join(used) or "1 = 1"} ORDER BY severity, key
     """
     parameters = [value for values in filters.values() for value in values]
-    for body, disposition, review, fixed, age, snapshot in db.stream(sql, parameters):
-        issue = structs.replace(
-            _decode(body),
-            status="fixed" if fixed and disposition != "rejected" else disposition,
-            disposition=disposition,
-            review=review and msgspec.json.decode(review, type=Event),
-        )
-        yield Entry(issue, bool(fixed), age, snapshot)
+    for body, review, fixed, age, snapshot in db.stream(sql, parameters):
+        decided = review and msgspec.json.decode(review, type=Event)
+        issue = _standing(_decode(body), decided, fixed)
+        if not dispositions or issue.disposition in dispositions:
+            yield Entry(issue, bool(fixed), age, snapshot)
+
+
+def _standing(issue: TrackedIssue, review: Event | None, fixed: bool) -> TrackedIssue:
+    """Whoever rejected a minor issue has not seen it as a critical one."""
+    disposition: Disposition = "pending"
+    if review and review.kind == "accepted":
+        disposition = "accepted"
+    elif review and review.kind == "rejected":
+        covered = SEVERITIES[SEVERITIES.index(review.severity or "critical") :]
+        disposition = "rejected" if issue.severity in covered else "pending"
+    status: Status = "fixed" if fixed and disposition != "rejected" else disposition
+    return structs.replace(issue, status=status, disposition=disposition, review=review)
 
 
 def by_id(db: Database, ids: Sequence[str]) -> dict[str, Entry]:
@@ -110,10 +120,7 @@ def refreshed(db: Database, issues: Iterable[TrackedIssue]) -> list[TrackedIssue
     known = by_id(db, [issue.id for issue in issues])
     for at, issue in enumerate(issues):
         if entry := known.get(issue.id):
-            now = entry.issue
-            issues[at] = structs.replace(
-                issue, status=now.status, disposition=now.disposition, review=now.review
-            )
+            issues[at] = _standing(issue, entry.issue.review, entry.fixed)
     return issues
 
 
@@ -133,11 +140,14 @@ def put(db: Database, entries: Iterable[Entry]) -> None:
     db.insert(into, rows, f"ON CONFLICT (id) DO UPDATE SET {changes}")
 
 
-def dispose(db: Database, ids: Sequence[str], disposition: Disposition, review: Event) -> None:
+def dispose(
+    db: Database, found: Sequence[TrackedIssue], disposition: Disposition, review: Event
+) -> None:
     sql = "UPDATE issues SET disposition = ?, review = ? WHERE id = ?"
-    for id in ids:
-        db.query(sql, [disposition, encode(review), id])
-    add_events(db, ((id, review) for id in ids))
+    decided = [(one.id, structs.replace(review, severity=one.severity)) for one in found]
+    for id, event in decided:
+        db.query(sql, [disposition, encode(event), id])
+    add_events(db, decided)
 
 
 def add_events(db: Database, events: Iterable[tuple[str, Event]]) -> None:

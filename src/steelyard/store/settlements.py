@@ -26,7 +26,11 @@ def subject_of(rule: Rule, case: Case | CaseView, output: Output) -> str:
     """Names this output of this case under this rubric. Any change gives another name."""
     content = (case.id, case.input, case.context, case.expected, case.critical)
     read = [case.metadata.get(column) for column in rule.reads]
-    answer = (output.value, output.messages, output.tool_calls)
+    if not (rule.steady or rule.is_model):  # the user's own code may read any column
+        read = [case.metadata, case.slice]
+    answer: tuple[object, ...] = (output.value, output.messages, output.tool_calls)
+    if delivered := output.details.get("files"):
+        answer += (delivered,)
     return digest((rule.version, content, read, answer), 32)
 
 
@@ -74,6 +78,11 @@ def latest(db: Database, subject: str, reviewers: int = 1, upto: int = 2**62) ->
     return _decode(rows[0][0]) if rows else None
 
 
+def ever_passed(db: Database, subject: str | None) -> bool:
+    rows = db.query("SELECT body FROM settlements WHERE subject = ?", [subject])
+    return any(_decode(body).outcome == "pass" for (body,) in rows)
+
+
 def applying(
     db: Database, run: StoredRun, rules: Sequence[Rule], arm: Arm, cases: Iterable[tuple[int, str]]
 ) -> Iterator[tuple[int, Applying]]:
@@ -101,7 +110,8 @@ def applying(
 
 def _answers(one: Settlement, rule: Rule, judgments: Iterable[Judgment]) -> bool:
     """A steady check with a new objection, such as to the latency, saw what nobody reviewed."""
-    if one.outcome == "fail" or not rule.steady:
+    steady = rule.steady or (rule.type == "python" and rule.repeats == 1)
+    if one.outcome == "fail" or not steady:
         return True
     return objection_of(own for own in judgments if own.key == rule.key) in (None, one.objection)
 

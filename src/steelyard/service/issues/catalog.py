@@ -175,9 +175,9 @@ class Issues:
         review = Event("reset" if disposition == "pending" else disposition, now, by, why)
         with self._open() as db, db.lock(issues.LOCK, wait=True), db.transaction():
             entries: list[Entry] = Seeing(db, self._actor).named(ids)
-            moved = [one.issue.id for one in entries if one.issue.disposition != disposition]
+            moved = [one.issue for one in entries if one.issue.disposition != disposition]
             issues.dispose(db, moved, disposition, review)
-        return moved
+        return [one.id for one in moved]
 
 
 def _wanted(filters: Filters) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Finder:
         """An identical output is the same item in every run."""
         report, reviewers = self._report, self._report.policy.reviewers
         trial, graded = trials_of(case, side)[number], Subject(self._rules, evaluator)
-        output = Output(trial.output, trial.messages, trial.tool_calls)
+        output = Output(trial.output, trial.messages, trial.tool_calls, details=trial.details)
         subjects = [subject_of(rule, case, output) for rule in graded.parts]
         subject = subjects[0] if graded.rule else digest((WHOLE, subjects), 32)
         grade = trial.grades[evaluator] if graded.rule else trial

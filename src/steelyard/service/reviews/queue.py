@@ -21,7 +21,9 @@ from steelyard.service.reviews.showing import person
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
 from steelyard.store import reviews, runs, settlements
+from steelyard.store.cases import all_heads
 from steelyard.store.database import Database
+from steelyard.store.evidence import Arm
 from steelyard.store.reviews import Item, Lane, Record
 from steelyard.store.runs import RunInfo
 
@@ -118,6 +120,7 @@ class Queue:
                 lanes[one.run] = None
             elif one.lane < Lane.REQUESTED or one.id == item.id:
                 lanes.setdefault(one.run, one.lane)
+        lanes |= dict.fromkeys(self._resting_on_a_pass(settled))
         made = [(run, self._decide_if_done(run, lane)) for run, lane in lanes.items()]
         return {run: now for run, now in made if now and not self.sight(run).closed}
 
@@ -142,6 +145,22 @@ class Queue:
         targeted = sum(item.lane != Lane.RANDOM for item, _ in chosen.values())
         scale, by = (0.0, 1.0) if scaled else None, self._actor.name
         return calibrating.calibrate(self.db, run, "reviews", labels, subject, scale, by, targeted)
+
+    def _resting_on_a_pass(self, settled: Settlement) -> Iterator[str]:
+        """The recent runs that took a pass which this verdict revises. They may have no item."""
+        if settled.outcome == "pass" or not settlements.ever_passed(self.db, settled.subject):
+            return
+        for info in list(islice(runs.find(self.db), RECENT)):
+            counted = info.brief.reviews if info.brief else None
+            if not counted or info.folder is None or counted.reviewers > settled.reviewers:
+                continue
+            run = runs.load(self.db, info).counting(counted)
+            heads = enumerate(all_heads(self.db, run.members))
+            cases = ((at, head.id) for at, head in heads if head.id == settled.case)
+            found = settlements.applying(self.db, run, run.manifest.evaluators, Arm.MAIN, cases)
+            taken = (one for _, own in found for one in own.values())
+            if any(one.subject == settled.subject and one.outcome == "pass" for one in taken):
+                yield info.id
 
     def _binds(self, item: Item) -> bool:
         """A random label fills in no error, and does not undo what people have settled."""

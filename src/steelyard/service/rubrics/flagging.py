@@ -129,7 +129,8 @@ def flags(
     if few := [one.rule.name for one in records.values() if len(one.judged) < LEAST_WITNESSES]:
         notes.append(
             f"It takes {LEAST_WITNESSES} domains or targets under one version to show a shared"
-            f" failure, and these have fewer: {listed(few)}. --by names the field of the domain."
+            f" failure, and these have fewer: {listed(sorted(set(few)))}. --by names the field of"
+            " the domain."
         )
     if not records:
         notes.append("No run has a judge. Name another evaluator with --evaluator.")
