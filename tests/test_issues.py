@@ -163,6 +163,9 @@ def test_a_run_from_a_file_cannot_shed_its_issues(project, monkeypatch):
     monkeypatch.setenv("STEELYARD_HOME", "elsewhere")
     project.write("policy.yaml", {"issues": "major"})
     assert project.cli("decide", "run.gz", "policy.yaml").code == 1
+    assert [one["title"] for one in project.cli("issues", "run.gz", "--json").json] == [
+        "Wrong port"
+    ]
 
 
 def test_an_accepted_issue_becomes_a_regression_case(project, either_database):

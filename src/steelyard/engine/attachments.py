@@ -12,8 +12,9 @@ from steelyard.analysis.wording import counted, listed
 from steelyard.core.policy import Policy
 from steelyard.core.values import Severity
 from steelyard.core.views import CaseView, Check
+from steelyard.engine import sides
 from steelyard.engine.views import Viewer
-from steelyard.store import attachments, issues
+from steelyard.store import attachments, issues, runs
 from steelyard.store.cases import encode
 from steelyard.store.database import Database
 from steelyard.store.issues import SEVERITIES, TrackedIssue
@@ -39,8 +40,7 @@ class Attached:
         if found or any(issues.find(db, experiment=run.info.experiment, miner="", unfixed=True)):
             self._track(viewer, found)
         if not own:
-            kept = of_run(db, run.info)
-            # A run from a file brings its judgments, and no list of issues.
+            kept = _recorded(db, run.info)
             self.issues = kept + ([] if any(one.evaluator for one in kept) else self.issues)
 
     def counts(self) -> dict[str, int]:
@@ -112,6 +112,15 @@ class Attached:
 
 def of_run(db: Database, run: RunInfo) -> list[TrackedIssue]:
     """What its evaluators and miners found, each with its status as of now."""
+    if run.folder is not None:
+        return _recorded(db, run)
+    # A run from a file brings its judgments, and no list of issues.
+    stored = runs.load(db, run)
+    viewer = Viewer(db, stored, sides.results(db, stored, stored.positions), None)
+    return issues.refreshed(db, Attached(db, stored, viewer, own=False).issues)
+
+
+def _recorded(db: Database, run: RunInfo) -> list[TrackedIssue]:
     from steelyard.store import minings
 
     bodies = (body for _, body in attachments.read(db, run, "issue"))
