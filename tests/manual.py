@@ -11,7 +11,8 @@ PAGE = ROOT / "docs" / "commands.md"
 
 
 def sections(command, name, parent=None):
-    context = click.Context(command, parent, name, terminal_width=96, max_content_width=96)
+    settings = {"terminal_width": 96, "max_content_width": 96, **command.context_settings}
+    context = click.Context(command, parent, name, **settings)
     yield f"## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
     for child in command.list_commands(context) if isinstance(command, click.Group) else ():
         yield from sections(command.get_command(context, child), child, context)

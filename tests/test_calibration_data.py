@@ -104,7 +104,7 @@ def test_the_jitter_of_gpt4_on_mt_bench(project, data):
     found = result.json["evaluators"]["judge"]
     assert (result.code, len(server.requests)) == (0, 960)
     assert (round(found["judge_deviation"], 4), round(found["alpha"], 4)) == (0.5072, 0.851)
-    text = " ".join(project.cli("show").out.split())
+    text = " ".join(project.cli("show", result.json["run"]).out.split())
     assert "alpha of 0.851, with a deviation of 0.5072 on its own scale" in text
 
 

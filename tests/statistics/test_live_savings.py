@@ -37,5 +37,6 @@ def test_an_early_block_is_withdrawn_if_the_judge_has_drifted(tmp_path):
     with live_gate(tmp_path, 0, criticals=0, served=False, repeats="auto") as run:
         report, _ = run(drift=0.15, early_stop=True)
     found = report.comparison.attribution
-    assert (report.decision, report.not_run) == ("PASS", 0)
+    # The outputs vary, so the drift itself holds the run. The target is not blamed.
+    assert ([check.rule for check in report.checks], report.not_run) == (["judge_drift"], 0)
     assert (found.causes, found.silent_drift) == (["judge"], True)

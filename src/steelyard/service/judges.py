@@ -20,7 +20,7 @@ from steelyard.service.sampling import Sample
 from steelyard.spec import experiment as specs
 from steelyard.spec.experiment import Experiment, Given, Spec
 from steelyard.spec.origin import Origin
-from steelyard.store.database import Database
+from steelyard.store.database import Database, Location
 
 if TYPE_CHECKING:
     from steelyard.service.rubrics.rubrics import Rubrics
@@ -66,7 +66,10 @@ class Judges:
         self._actor.require_for_path(labels)
         with self._open(run) as (db, found):
             subject = Subject(found.report.manifest.evaluators, evaluator)
-            name, given = label_files.name_of(labels), label_files.read(labels, self.host())
+            name, given = (
+                label_files.name_of(labels),
+                label_files.read(labels, bare_host(self._workspace.location)),
+            )
             return calibrating.calibrate(db, found, name, given, subject, scale, self._actor.name)
 
     def sample(
@@ -79,7 +82,13 @@ class Judges:
         self._actor.require("reviewer", "draw a sample to label")
         self._actor.require_for_path(out)
         with self._open(run) as (db, found):
-            return sampling.draw(db, found, size, None if out is None else Path(out), self.host())
+            return sampling.draw(
+                db,
+                found,
+                size,
+                None if out is None else Path(out),
+                bare_host(self._workspace.location),
+            )
 
     def probe_position(self, run: Reference | Run, *, evaluator: str | None = None) -> Probe:
         """Whether a pairwise judge favours a position. Nothing is called."""
@@ -133,7 +142,8 @@ class Judges:
         with self._workspace.location.connect() as db:
             yield db, found
 
-    def host(self) -> RunHost:
-        """For a file that belongs to no experiment."""
-        spec = Spec(Experiment(name="labels"), Origin(Path.cwd()), {})
-        return RunHost(spec, self._workspace.location.home / "cache")
+
+def bare_host(location: Location) -> RunHost:
+    """For a file that belongs to no experiment."""
+    spec = Spec(Experiment(name="labels"), Origin(Path.cwd()), {})
+    return RunHost(spec, location.home / "cache")

@@ -19,6 +19,7 @@ from steelyard.formats.text import read_text
 from steelyard.service import probing
 from steelyard.service.files import replacing
 from steelyard.service.insights.explaining import Hired, hire
+from steelyard.service.judges import bare_host
 from steelyard.service.references import Reference
 from steelyard.service.rubrics import amending, flagging, labelled
 from steelyard.service.rubrics.desk import Desk
@@ -104,7 +105,7 @@ class Rubrics(Desk[Amendment]):
             old = amending.rubric_of(grader)
             given = None
             if labels is not None:
-                rows = label_files.read(labels, self._workspace.judges.host())
+                rows = label_files.read(labels, bare_host(self._workspace.location))
                 given = label_files.name_of(labels), rows, scale
             earlier = improvements.find(db, Amendment, info.experiment)
             own = [one for one, _ in earlier if one.evaluator == rule.name]
