@@ -129,7 +129,8 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
         )
     labels = {info.label for info in islice(runs.find(db), 1000) if info.label}
     cure = closest(name, labels) if labels else "`steelyard runs` lists the runs."
-    raise BadInput(f"\"{name}\" is not a run's id, a label or a saved run's file. {cure}")
+    kinds = "id, a label or a saved run's file" if files else "id or a label"
+    raise BadInput(f'"{name}" is not a run\'s {kinds}. {cure}')
 
 
 def _is_file(name: Reference) -> bool:

@@ -168,7 +168,8 @@ class _Sqlite(Database):
             if not (location.home / "locks").exists():
                 fresh = all(path.name == "cache" for path in location.home.glob("*"))
                 (location.home / "locks").mkdir(parents=True, exist_ok=True)
-                if fresh:  # in a folder with other files, this would hide them from git
+                # In a folder of the user's own, this would hide their other files from git.
+                if fresh or location.home.name == ".steelyard":
                     (location.home / ".gitignore").write_text("*\n")
             self._connection = sqlite3.connect(
                 location.home / self.FILE,
