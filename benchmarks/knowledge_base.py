@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 
 SIGNATURES = 10
+# An issue also says when it was last seen, which is no finding.
+FOUND = ("id", "case", "title", "severity", "dimension", "evidence", "status")
 RUNS = 3
 MOST = 12
 
@@ -56,7 +58,8 @@ def measure(nodes: int) -> float:
             start = time.perf_counter()
             report = steelyard(folder, "run", "experiment.yaml")
             seconds.append(time.perf_counter() - start)
-            findings.append((report["tables"], steelyard(folder, "issues", "latest")))
+            issues = steelyard(folder, "issues", "latest")
+            findings.append((report["tables"], [{k: one[k] for k in FOUND} for one in issues]))
     assert all(found == findings[0] for found in findings), "the findings differ between runs"
     assert {issue["case"] for issue in findings[0][1]} == drifted, "not the seeded drifts"
     checked = sum(int(row[-2].replace(",", "")) for row in report["tables"][0]["rows"])
