@@ -20,7 +20,7 @@ _NO_SUID, _NO_DEV, _NO_EXEC, _BIND_TREE = 2, 4, 8, 0x1000 | 0x4000
 _SET_DUMPABLE, _CAPABILITIES_3 = 4, 0x20080522
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _CLONE, _KEYCTL = {"x86_64": (56, 250), "aarch64": (220, 219)}.get(os.uname().machine, (0, 0))
-_JOIN_KEYRING = 1
+_JOIN_KEYRING = _CLOSE_ON_EXEC = 1
 _MAX_FILES = 200_000
 
 _libc = ctypes.PyDLL(None, use_errno=True)
@@ -79,6 +79,13 @@ def seal() -> None:
     set_traceable(False)
     if _KEYCTL:
         _syscall(_KEYCTL, _JOIN_KEYRING, None)  # Fails where there are no keyrings.
+
+
+def memory_file() -> int:
+    """conda's Pythons are built for an old C library, and so lack `os.memfd_create`."""
+    file = _libc.memfd_create(b"stdin", _CLOSE_ON_EXEC)
+    _check(file < 0, "memfd_create")
+    return int(file)
 
 
 def set_traceable(allowed: bool) -> None:

@@ -103,7 +103,9 @@ def execute(command: list[str]) -> int:
 def _holding(data: bytes) -> int:
     """A file and not a pipe, so that nothing waits on a program that never reads."""
     if is_isolated():
-        file = os.memfd_create("stdin")  # Off the disk, which an earlier program may have filled.
+        from .cell import memory_file
+
+        file = memory_file()  # Off the disk, which an earlier program may have filled.
     else:
         with tempfile.TemporaryFile() as temporary:
             file = os.dup(temporary.fileno())
