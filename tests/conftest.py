@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,21 @@ def project(tmp_path, monkeypatch, capfd):
 def lacking(reason):
     """On a developer's machine that is a skip. CI must have everything."""
     pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+@cache
+def works(program):
+    if program == "bwrap" and shutil.which(program):  # some systems install it, and forbid it
+        trial = [program, "--unshare-all", "--ro-bind", "/", "/", "true"]
+        return subprocess.run(trial, capture_output=True).returncode == 0
+    return bool(shutil.which(program))
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        for program in mark.args:
+            if not works(program):
+                lacking(f"{program} is not installed, or does not work here")
 
 
 @pytest.fixture(scope="session")

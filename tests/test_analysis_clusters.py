@@ -19,6 +19,7 @@ def shortfalls(reasons, **fields):
     return [Shortfall(f"c{n}", 0, "judge", one, f"o{n}", **fields) for n, one in enumerate(reasons)]
 
 
+@pytest.mark.needs("bwrap")
 def test_humaneval_failures_cluster_by_their_recorded_status(project, data):
     problems = map(json.loads, (data / "humaneval/problems.jsonl").read_text().splitlines())
     with gzip.open(data / "humaneval/codegen16b_samples.jsonl.gz", "rt") as file:

@@ -15,6 +15,8 @@ from servers import openai_reply, serve
 
 from steelyard.scenarios.codegen.replies import code_in
 
+pytestmark = pytest.mark.needs("bwrap")
+
 ADD = "def add(a, b):\n    return a + b\n"
 SUBTRACT = ADD.replace("+", "-")
 TESTS = "assert add(1, 2) == 3"
@@ -249,6 +251,7 @@ def patched(body):
 
 
 @pytest.mark.parametrize("test", [["pytest", "-q"], ["python3", "-m", "unittest"]])
+@pytest.mark.needs("git")
 def test_patches(project, test):
     project.write("repo/calc.py", SUBTRACT)
     project.write("repo/test_calc.py", UNIT)
@@ -269,6 +272,7 @@ def test_patches(project, test):
     assert (project.folder / "repo/calc.py").read_text() == SUBTRACT
 
 
+@pytest.mark.needs("git")
 def test_a_repository_is_pinned_and_versioned(project):
     project.write("repo/calc.py", SUBTRACT)
     git = ["git", "-C", "repo", "-c", "user.name=a", "-c", "user.email=a@example.com"]

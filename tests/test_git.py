@@ -15,6 +15,8 @@ import pytest
 from steelyard.clients.git import checkout
 from steelyard.core.errors import BadInput
 
+pytestmark = pytest.mark.needs("git")
+
 PASSWORD = "s3cret/pass word"
 TYPED = "s3cret%2Fpass%20word"
 

@@ -360,6 +360,7 @@ domains:
 """
 
 
+@pytest.mark.needs("git")
 def test_repositories_with_domains_layers_and_a_workspace(docs):
     errors = "\n## Errors\n\nNone.\n"
     docs.write(

@@ -67,6 +67,7 @@ def requirement(project, model):
     return {"type": "requirement", "model": model.spec, **options}
 
 
+@pytest.mark.needs("git")
 def test_a_requirement_is_held_against_a_diff(project, model, requirement):
     invented = WINDOW | {"title": "Invented", "code": "return days <= 60"}
     elsewhere = WINDOW | {"title": "Not in the diff", "file": "other.py", "code": "SECRET_SAUCE"}
@@ -92,6 +93,7 @@ def test_a_requirement_is_held_against_a_diff(project, model, requirement):
     assert (again["id"], again["status"], places(again)[1][1]) == (window["id"], "rejected", 7)
 
 
+@pytest.mark.needs("git")
 def test_a_miner_that_did_not_look_fixes_nothing(project, model, requirement, either_database):
     model.says(gaps=[WINDOW])
     mine(project, requirement)
@@ -116,6 +118,7 @@ def test_a_miner_that_did_not_look_fixes_nothing(project, model, requirement, ei
     assert list(statuses(project).values()) == ["fixed"]
 
 
+@pytest.mark.needs("git")
 def test_a_large_diff_is_split_or_refused_and_never_cut(project, model, requirement):
     lines = [f"value_{n} = {n}" for n in range(400)]
     commit(project, "v3", {"big.py": "\n".join(lines) + "\n"})
@@ -244,6 +247,7 @@ def answers(project, *outputs, args=()):
     return project.run(cases, *args, evaluators=length, policy={"issues": "critical"})
 
 
+@pytest.mark.needs("bwrap")
 def test_a_skill_mines_a_run_and_leaves_its_decision_alone(project, skill):
     first = answers(project, "Hello.\nWe guarantee it.", "Fine.").json["run"]
     assert mine(project, skill, "--run", "latest").code == 0
@@ -264,6 +268,7 @@ def test_a_skill_mines_a_run_and_leaves_its_decision_alone(project, skill):
         assert statuses(project) == {"Promise": "fixed"}
 
 
+@pytest.mark.needs("bwrap")
 def test_an_agent_follows_a_skill_and_hands_in_issues(project, model, skill):
     issue = {"title": "Promise", "severity": "major", "dimension": "legal"}
     issues = [issue | {"evidence": [{"quote": quote}]} for quote in ("guarantee", "we swear")]
@@ -284,6 +289,8 @@ def test_the_manuals_miner_runs(project):
     assert [(issue.case, issue.title) for issue in mining.issues] == [("c1", "It apologises")]
 
 
+@pytest.mark.needs("git")
+@pytest.mark.needs("bwrap")
 def test_a_skill_mines_its_repositories(project, skill):
     assert "nothing to read" in mine(project, skill).err
     project.write("app/notes.txt", "\n\nWe  guarantee uptime.")

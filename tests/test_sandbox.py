@@ -18,6 +18,8 @@ import pytest
 import steelyard
 from steelyard.clients.sandbox import SOCKET, FileError, Limits, Sandbox
 
+pytestmark = pytest.mark.needs("bwrap")
+
 PYTHON = {
     "type": "sandbox",
     "files": {"main.py": "{{ output }}"},
@@ -254,6 +256,15 @@ def test_a_virtualenv_is_shown_without_the_folder_that_holds_it(project):
     assert result.code == 0, project.export()
 
 
+def test_a_python_built_without_memfd_create_will_do(project):
+    venv.create(project.folder, symlinks=True)
+    site = f"lib/python3.{sys.version_info.minor}/site-packages"
+    project.write(f"{site}/old.pth", "import os; os.__dict__.pop('memfd_create', None)\n")
+    source = "import os; assert not hasattr(os, 'memfd_create')"
+    assert project.run(programs(a=source), evaluators=[PYTHON | {"python": "bin/python"}]).code == 0
+
+
+@pytest.mark.needs("/usr/bin/python3")
 def test_the_system_python_and_a_tool_folder(project):
     project.write("kit/bin/greet", '#!/bin/sh\npython3 -c "$1"\n').chmod(0o755)
     evaluator = {"type": "sandbox", "command": ["greet", "{{ output }}"], "tools": ["kit"]}

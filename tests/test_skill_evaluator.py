@@ -9,6 +9,8 @@ from textwrap import dedent
 import pytest
 from servers import anthropic_reply, error_reply, in_turn, openai_reply, serve
 
+pytestmark = pytest.mark.needs("bwrap")
+
 KEY = "sk-test-0123456789abcdef"
 CASE = {"id": "a", "input": "Capital of France?", "expected": "Paris", "output": "Paris"}
 PRELUDE = """
@@ -192,6 +194,7 @@ def test_the_version_follows_the_folders_content(project):
     assert version(skill="skills/check/1")[1]["hash"] == changed["hash"]
 
 
+@pytest.mark.needs("git")
 def test_a_skill_and_a_repository_come_from_git_pinned_and_read_only(project):
     write_skill(
         project,

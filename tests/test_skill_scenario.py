@@ -6,6 +6,8 @@ import re
 import pytest
 from servers import error_reply, openai_reply, serve
 
+pytestmark = pytest.mark.needs("bwrap")
+
 HEAD = "---\nname: greet\ndescription: Greets people.\n---\n"
 ASKS = [{"id": n, "prompt": f"Greet guest {n}"} for n in range(6)]
 SAYS_AHOY = [{"type": "contains", "value": "Ahoy"}]

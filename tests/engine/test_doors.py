@@ -122,6 +122,7 @@ def test_a_small_run_loads_nothing_heavy(project):
     assert not loaded & {"numpy", "aiohttp", "rich", "psycopg", "sqlalchemy", "chardet"}
 
 
+@pytest.mark.needs("git")
 def test_the_manifest_has_the_commit(project):
     git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
     target = python(project, "app", "def f(input): return 'yes'")

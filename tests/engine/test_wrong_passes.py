@@ -12,6 +12,7 @@ from servers import in_turn, openai_reply, serve
 import steelyard
 
 
+@pytest.mark.needs("git")
 def test_resume_does_not_vouch_for_uncommitted_code_that_it_never_ran(project):
     git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid"]
     project.write("answer.txt", "yes")
