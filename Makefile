@@ -10,7 +10,7 @@ demo: $(VENV)/installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/northstar/demo.sh
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist loadscope -q
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

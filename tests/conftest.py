@@ -13,6 +13,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from needs import lacking
+
+pytest_plugins = ["serving"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -110,11 +113,6 @@ def project(tmp_path, monkeypatch, capfd):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path, capfd)
-
-
-def lacking(reason):
-    """On a developer's machine that is a skip. CI must have everything."""
-    pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 
 
 @cache

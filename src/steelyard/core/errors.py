@@ -1,4 +1,4 @@
-"""The four ways in which work can go wrong. Each has its own effect on a run."""
+"""The ways in which work can go wrong. Each has its own effect on a run."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,10 @@ class BadInput(ValueError):
     def __init__(self, message: str, option: str | tuple[str | int, ...] = ()) -> None:
         super().__init__(message)
         self.option = (option,) if isinstance(option, str) else option
+
+
+class NotFound(BadInput):
+    """Nothing has that name."""
 
 
 class Stop(Exception):

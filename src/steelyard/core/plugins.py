@@ -7,13 +7,16 @@ case, and `ready` has the last word. Each may raise `BadInput`; none may make a 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
 from steelyard.core.briefing import Briefing, Explanation
 from steelyard.core.values import Abstain, Case, Output, Score
 from steelyard.core.views import CaseView, Check, Table
+
+if TYPE_CHECKING:
+    from steelyard.core.exchange import Exchange
 
 T = TypeVar("T")
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -35,6 +38,13 @@ class Host(Protocol):
 
     def hide(self, value: str, name: str) -> None:
         """Treat a value that was typed into the experiment as a secret too."""
+
+    def admit(self, url: str) -> None:
+        """Raise `BadInput` unless the experiment's author may have this address called."""
+
+    @property
+    def exchange(self) -> "Exchange":
+        """Where a question waits for an answer that comes later, through the server."""
 
     async def pace(self) -> None:
         """Count one call against the rate limit and the spending cap, waiting if need be.

@@ -5,13 +5,17 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import ContextVar
-from pathlib import Path
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from steelyard.core.errors import Stop
 from steelyard.core.values import Usage
 from steelyard.engine.secrets import Secrets
 from steelyard.spec.experiment import Spec
+from steelyard.store.database import Location
+
+if TYPE_CHECKING:
+    from steelyard.core.exchange import Exchange
 
 T = TypeVar("T")
 
@@ -20,11 +24,12 @@ TAB: ContextVar[list[int] | None] = ContextVar("tab", default=None)
 
 
 class RunHost:
-    def __init__(self, spec: Spec, cache: Path) -> None:
+    def __init__(self, spec: Spec, location: Location) -> None:
         experiment = spec.experiment
-        self.folder, self.cache = spec.origin.folder, cache
+        self.location = location
+        self.folder, self.cache = spec.origin.folder, location.home / "cache"
         self.timeout, self.retries = experiment.timeout, experiment.retries
-        self.secrets = Secrets()
+        self.secrets = Secrets.of(location)
         self.requests = 0
         self.cost = 0.0
         self._budget = experiment.budget
@@ -43,6 +48,15 @@ class RunHost:
 
     def hide(self, value: str, name: str) -> None:
         self.secrets.hide(value, name)
+
+    def admit(self, url: str) -> None:
+        """A trusted author's experiment may call any address."""
+
+    @cached_property
+    def exchange(self) -> "Exchange":
+        from steelyard.engine.exchange import Desk
+
+        return Desk(self)
 
     async def pace(self) -> None:
         if self._interval:

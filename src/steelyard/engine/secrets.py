@@ -8,6 +8,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 
 from steelyard.core.errors import BadInput
+from steelyard.store.database import Location
 
 SHORTEST = 6
 """A shorter value, such as the "none" given to a local server, would match ordinary text."""
@@ -18,6 +19,10 @@ class Secrets:
         self._names: dict[str, str] = {}
         """Each spelling of each secret, with the secret's name."""
         self._spellings: list[bytes] = []
+
+    @classmethod
+    def of(cls, location: Location) -> "Secrets":
+        return cls()
 
     def read(self, variable: str) -> str:
         if not (value := os.environ.get(variable, "").strip()):

@@ -22,6 +22,8 @@ class Actor(Struct, frozen=True):
 
     name: str
     role: Role
+    confined: bool = False
+    """The role holds in one project only, so even an admin is lent nothing of the machine."""
 
     @classmethod
     def local(cls) -> "Actor":
@@ -34,6 +36,11 @@ class Actor(Struct, frozen=True):
     def has(self, role: Role) -> bool:
         return _Rank[self.role] >= _Rank[role]
 
+    @property
+    def trusted(self) -> bool:
+        """May have the machine run code, read its files and secrets, and call any address."""
+        return self.role == "admin" and not self.confined
+
     def require(self, role: Role, to: str) -> None:
         if not self.has(role):
             raise self.refusal(role, to)
@@ -41,6 +48,15 @@ class Actor(Struct, frozen=True):
     def refusal(self, role: Role, to: str) -> Forbidden:
         return Forbidden(f"{self.name} has the role {self.role}, and it takes {role} to {to}.")
 
+    def distrust(self, to: str) -> Forbidden:
+        if self.role == "admin":
+            return Forbidden(f"It takes an administrator of the whole server to {to}.")
+        return self.refusal("admin", to)
+
+    def require_trust(self, to: str) -> None:
+        if not self.trusted:
+            raise self.distrust(to)
+
     def require_for_path(self, given: object) -> None:
         if isinstance(given, str | PathLike):
-            self.require("admin", "use the server's files")
+            self.require_trust("use the server's files")

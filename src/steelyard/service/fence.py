@@ -9,6 +9,7 @@ from steelyard.engine.host import RunHost
 from steelyard.service.access import Actor, Forbidden
 from steelyard.spec.experiment import Spec, plain
 from steelyard.spec.registry import Kind, available
+from steelyard.store.database import Location
 
 _HARMLESS = """
     chat http recorded abstention contains cost equals evidence golden json json_path json_schema
@@ -21,7 +22,7 @@ _HARMLESS_TO_MINE = "knowledge_base requirement rules skill"
 class FencedHost(RunHost):
     """Plugins find files and secrets through their host, so no option needs to be listed."""
 
-    def __init__(self, spec: Spec, cache: Path, actor: Actor) -> None:
+    def __init__(self, spec: Spec, location: Location, actor: Actor) -> None:
         self._actor = actor
         self.refusal: Forbidden | None = None
         """Kept, since a plugin may put its own words around it."""
@@ -35,7 +36,7 @@ class FencedHost(RunHost):
         self._screen("evaluator", experiment.evaluators, _HARMLESS)
         self._screen("miner", experiment.miners, _HARMLESS_TO_MINE)
         self._screen("analyst", [spec.given.get("analyst")], "model")
-        super().__init__(spec, cache)
+        super().__init__(spec, location)
         self.folder = self.cache = cast(Path, _NoFolder(self))
 
     def secret(self, variable: str) -> str:
@@ -51,7 +52,7 @@ class FencedHost(RunHost):
                 self.refuse(f'use "{name}", which could run code on the server')
 
     def refuse(self, to: str) -> NoReturn:
-        self.refusal = self._actor.refusal("admin", to)
+        self.refusal = self._actor.distrust(to)
         raise self.refusal
 
 

@@ -129,7 +129,7 @@ class Judges:
         spec = specs.load(experiment, {})
         keys = consistency.overrides(spec, trials, repeats)
         if dataset is not None:
-            local = self._actor.has("admin")
+            local = self._actor.trusted
             keys["dataset"] = consistency.in_place_of(spec, dataset) if local else dataset
         run = self._workspace.evaluate(
             experiment, sample=sample, resume=resume, progress=progress, **keys
@@ -146,4 +146,4 @@ class Judges:
 def bare_host(location: Location) -> RunHost:
     """For a file that belongs to no experiment."""
     spec = Spec(Experiment(name="labels"), Origin(Path.cwd()), {})
-    return RunHost(spec, location.home / "cache")
+    return RunHost(spec, location)

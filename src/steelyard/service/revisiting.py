@@ -71,7 +71,7 @@ def revisit(
     against, kit = None, None
     if reference is not None:
         found = references.find_baseline(
-            db, reference, info.experiment, info.snapshot, files=actor.has("admin")
+            db, reference, info.experiment, info.snapshot, files=actor.trusted
         )
         if found.id == info.id:
             raise BadInput(f"Both sides name the run {info.id}, so nothing could differ.")

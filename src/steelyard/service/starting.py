@@ -83,11 +83,11 @@ def lend(spec: Spec, location: Location, author: Actor | None = None) -> Iterato
     An `author` who is no admin is lent neither files nor secrets.
     """
     fenced = None
-    if author and not author.has("admin"):
+    if author and not author.trusted:
         from steelyard.service.fence import FencedHost
 
-        fenced = FencedHost(spec, location.home / "cache", author)
-    host = fenced or RunHost(spec, location.home / "cache")
+        fenced = FencedHost(spec, location, author)
+    host = fenced or RunHost(spec, location)
     try:
         yield host
     except BadInput as error:
@@ -126,7 +126,7 @@ def _draft(
         binding = Binding(connect if location.exists() else None, actor, spec.origin.folder)
         sources = parts.sources(spec, host, binding)
         if any(part.type not in ("inline", "stored") for part in sources):
-            actor.require("admin", "read cases from the server's files or another system")
+            actor.require_trust("read cases from the server's files or another system")
         sight = Sight(actor, [(one, version.hash) for one, version in binding.bound])
         sight.require_whole(options.selection != Selection())
         inspection = Inspection(spec.origin, [*sources, *kit.parts], spec.experiment.group_by)
@@ -267,7 +267,7 @@ def _baseline(
     if reference is None:
         return None
     name, snapshot = new.kit.spec.experiment.name, new.manifest.dataset.hash
-    found = references.find_baseline(db, reference, name, snapshot, files=actor.has("admin"))
+    found = references.find_baseline(db, reference, name, snapshot, files=actor.trusted)
     Sight.of_run(db, actor, found, None).require_like(new.sight)
     return found
 

@@ -29,7 +29,7 @@ from steelyard.service.starting import Options
 from steelyard.spec import experiment as specs
 from steelyard.spec.experiment import Given
 from steelyard.store import runs
-from steelyard.store.database import Database, Location
+from steelyard.store.database import DEFAULT, Database, Location
 from steelyard.store.runs import Approval, Brief, RunInfo
 
 if TYPE_CHECKING:
@@ -38,10 +38,18 @@ if TYPE_CHECKING:
     from steelyard.service.datasets.golden import Golden
     from steelyard.service.datasets.groups import Groups
     from steelyard.service.datasets.holdouts import Holdouts
+    from steelyard.service.exchange import Exchange
     from steelyard.service.insights import Insights
     from steelyard.service.issues import Issues
+    from steelyard.service.jobs import Jobs
     from steelyard.service.judges import Judges
+    from steelyard.service.library import Library
+    from steelyard.service.online import Online
+    from steelyard.service.pushes import Pushes
+    from steelyard.service.results import Results
     from steelyard.service.reviews import Reviews
+    from steelyard.service.triggers import Triggers
+    from steelyard.service.upkeep import Upkeep
 
 
 class RunArguments(TypedDict, total=False):
@@ -92,10 +100,16 @@ class Workspace:
         home: str | os.PathLike[str] | None = None,
         *,
         url: str | None = None,
+        project: str | None = None,
         actor: Actor | None = None,
     ) -> None:
-        self.location = Location.find(home, url)
+        project = project or (None if home else os.environ.get("STEELYARD_PROJECT")) or DEFAULT
+        self.location = Location.find(home, url).of_project(project)
         self.actor = actor or Actor.local()
+
+    @classmethod
+    def at(cls, location: Location, actor: Actor) -> "Workspace":
+        return cls(location.root, url=location.url, project=location.project, actor=actor)
 
     @property
     def judges(self) -> "Judges":
@@ -159,6 +173,62 @@ class Workspace:
         from steelyard.service.datasets.holdouts import Holdouts
 
         return Holdouts(self)
+
+    @property
+    def jobs(self) -> "Jobs":
+        """Work that a server does: submitting it, its progress, and cancelling it."""
+        from steelyard.service.jobs import Jobs
+
+        return Jobs(self)
+
+    @property
+    def library(self) -> "Library":
+        """Stored, versioned targets, evaluators, experiments, policies and templates."""
+        from steelyard.service.library import Library
+
+        return Library(self)
+
+    @property
+    def triggers(self) -> "Triggers":
+        """Schedules, watched repositories and webhooks that start runs."""
+        from steelyard.service.triggers import Triggers
+
+        return Triggers(self)
+
+    @property
+    def pushes(self) -> "Pushes":
+        """Where news of a run is sent."""
+        from steelyard.service.pushes import Pushes
+
+        return Pushes(self)
+
+    @property
+    def results(self) -> "Results":
+        """A run's cases, filtered and a page at a time."""
+        from steelyard.service.results import Results
+
+        return Results(self)
+
+    @property
+    def exchange(self) -> "Exchange":
+        """Evaluators that answer from elsewhere."""
+        from steelyard.service.exchange import Exchange
+
+        return Exchange(self)
+
+    @property
+    def upkeep(self) -> "Upkeep":
+        """Redaction and retention."""
+        from steelyard.service.upkeep import Upkeep
+
+        return Upkeep(self)
+
+    @property
+    def online(self) -> "Online":
+        """Traces from production, and their scores."""
+        from steelyard.service.online import Online
+
+        return Online(self)
 
     def evaluate(
         self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
@@ -314,7 +384,7 @@ class Workspace:
         return self.location.connect()
 
     def _find(self, db: Database, run: Reference | Run, *, held_too: bool = False) -> RunInfo:
-        return references.find(db, _named(run), held_too=held_too, files=self.actor.has("admin"))
+        return references.find(db, _named(run), held_too=held_too, files=self.actor.trusted)
 
     def _sight(self, db: Database, info: RunInfo) -> Sight:
         return Sight.of_run(db, self.actor, info, (info.brief or info).baseline)

@@ -1,4 +1,4 @@
-"""Cases from a table or a query, through SQLAlchemy, which needs the `sql` extra."""
+"""Cases from a table or a query, through SQLAlchemy."""
 
 import time
 from collections.abc import Iterator
@@ -49,10 +49,6 @@ class Sql(Source):
             raise BadInput("give either a table or a query.", "table")
         if (self.url is None) == (self.url_env is None):
             raise BadInput("give either url, or url_env to name a variable that holds it.", "url")
-        try:
-            import sqlalchemy  # noqa: F401
-        except ImportError:
-            raise BadInput('reading SQL needs an extra: install "steelyard[sql]".') from None
         self._url = self._address()
 
     def cases(self) -> Iterator[tuple[int, Case]]:

@@ -1,6 +1,7 @@
 """A connection to the workspace, and all that differs between SQLite and PostgreSQL."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,9 +13,10 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from steelyard.core.errors import BadInput, StoreError
-from steelyard.store.schema import MIGRATIONS
+from steelyard.store.schema import MIGRATIONS, TEAM_MIGRATIONS
 
 Row = tuple[Any, ...]
+DEFAULT, TEAM = "default", "(team)"
 MOST_ROWS = 2048
 """In one statement. Both databases take 32,000 parameters or more."""
 
@@ -24,8 +26,15 @@ class Busy(Exception):
 
 
 class Location(Struct, frozen=True):
-    home: Path
+    """One project's workspace. Projects share no table, so no query can cross from one to another.
+
+    The default project is the workspace itself. Each other one has a folder, and on PostgreSQL a
+    schema. So does the team: its accounts, and all else that belongs to no one project.
+    """
+
+    root: Path
     url: str | None = None
+    project: str = DEFAULT
 
     @classmethod
     def find(cls, home: str | os.PathLike[str] | None = None, url: str | None = None) -> Self:
@@ -33,6 +42,29 @@ class Location(Struct, frozen=True):
             home = os.environ.get("STEELYARD_HOME") or ".steelyard"
             url = url or os.environ.get("STEELYARD_DATABASE_URL") or None
         return cls(Path(home).expanduser().absolute(), url)
+
+    @property
+    def home(self) -> Path:
+        if self.project == TEAM:
+            return self.root / "team"
+        return self.root if self.project == DEFAULT else self.root / "projects" / self.project
+
+    @property
+    def schema(self) -> str | None:
+        if self.project == TEAM:
+            return "steelyard_team"
+        return None if self.project == DEFAULT else f"steelyard_project_{self.project}"
+
+    @property
+    def team(self) -> "Location":
+        return Location(self.root, self.url, TEAM)
+
+    def of_project(self, name: str) -> "Location":
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name):
+            raise BadInput(
+                f"{name[:60]!r} cannot name a project. Use up to 40 small letters, digits, - and _."
+            )
+        return Location(self.root, self.url, name)
 
     def exists(self) -> bool:
         return bool(self.url) or (self.home / _Sqlite.FILE).exists()
@@ -115,18 +147,19 @@ class Database:
         raise NotImplementedError
 
     def migrate(self) -> None:
-        if self._format() == len(MIGRATIONS):
+        scripts = TEAM_MIGRATIONS if self.location.project == TEAM else MIGRATIONS
+        if self._format() == len(scripts):
             return
         with self.lock("format", wait=True):
             version = self._format()
-            if version > len(MIGRATIONS):
+            if version > len(scripts):
                 raise BadInput(
                     f"{self._name()} has format {version}, and this Steelyard knows up to"
-                    f" {len(MIGRATIONS)}. Upgrade Steelyard; the workspace is untouched."
+                    f" {len(scripts)}. Upgrade Steelyard; the workspace is untouched."
                 )
             self._configure()
             with self.transaction():
-                for number, script in enumerate(MIGRATIONS[version:], version + 1):
+                for number, script in enumerate(scripts[version:], version + 1):
                     for statement in script.format(**self._types).split(";")[:-1]:
                         self.query(statement)
                     self.query("INSERT INTO formats VALUES (?)", [number])
@@ -166,11 +199,11 @@ class _Sqlite(Database):
         self.location = location
         try:
             if not (location.home / "locks").exists():
-                fresh = all(path.name == "cache" for path in location.home.glob("*"))
+                fresh = all(path.name == "cache" for path in location.root.glob("*"))
                 (location.home / "locks").mkdir(parents=True, exist_ok=True)
                 # In a folder of the user's own, this would hide their other files from git.
-                if fresh or location.home.name == ".steelyard":
-                    (location.home / ".gitignore").write_text("*\n")
+                if fresh or location.root.name == ".steelyard":
+                    (location.root / ".gitignore").write_text("*\n")
             self._connection = sqlite3.connect(
                 location.home / self.FILE,
                 timeout=600,
@@ -219,10 +252,8 @@ class _Postgres(Database):
         scheme, _, rest = (location.url or "").partition("://")
         if scheme.partition("+")[0] not in ("postgres", "postgresql"):
             raise BadInput("STEELYARD_DATABASE_URL must begin with postgresql://.")
-        try:
-            import psycopg
-        except ImportError:
-            raise BadInput("PostgreSQL needs Steelyard's `postgres` extra.") from None
+        import psycopg
+
         self._failure = psycopg.Error
         try:
             self._connection = psycopg.connect(f"postgresql://{rest}", autocommit=True)
@@ -230,9 +261,12 @@ class _Postgres(Database):
             raise BadInput("STEELYARD_DATABASE_URL is not a valid PostgreSQL URL.") from None
         except psycopg.Error as error:
             raise self._failed(error) from None
+        if location.schema:
+            self.query(f'SET search_path TO "{location.schema}"')
 
     @contextmanager
     def lock(self, name: str, *, wait: bool) -> Iterator[None]:
+        name = f"{self.location.project}/{name}"  # advisory locks span the schemas
         function = "pg_advisory_lock" if wait else "pg_try_advisory_lock"
         if self.query(f"SELECT {function}(hashtextextended(?, 0))", [name])[0][0] is False:
             raise Busy
@@ -243,6 +277,10 @@ class _Postgres(Database):
 
     def _native(self, sql: str) -> str:
         return sql.replace("?", "%s")
+
+    def _configure(self) -> None:
+        if self.location.schema:
+            self.query(f'CREATE SCHEMA IF NOT EXISTS "{self.location.schema}"')
 
     def _has_tables(self) -> bool:
         return self.query("SELECT to_regclass('formats')")[0][0] is not None

@@ -30,7 +30,7 @@ class Binding:
     def __call__(self, text: str, alone: bool) -> Sequence[Source]:
         """The sources that one entry of `dataset` names. None for a file."""
         db = self._connect() if self._connect else None
-        is_file = self._actor.has("admin") and os.path.isfile(self._folder / text)  # noqa: PTH113
+        is_file = self._actor.trusted and os.path.isfile(self._folder / text)  # noqa: PTH113
         if is_file and not (db and is_dataset(db, text.partition("@")[0])):
             return ()
         from steelyard.service.datasets import resolving

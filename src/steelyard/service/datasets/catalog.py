@@ -91,7 +91,7 @@ class Datasets(Desk):
 
     def sync(self, name: str, *, note: str = "") -> Stored:
         """Import again from the last import's source. Rows in another order are no change."""
-        self._actor.require("admin", "read a saved source")
+        self._actor.require_trust("read a saved source")
         with self._open() as db:
             saved = datasets.source(db, names.dataset(db, name))
         if saved is None:
@@ -261,7 +261,7 @@ class Datasets(Desk):
             yield from all_cases(db, keys)
 
     def _about(self, db: Database, dataset: Dataset, version: Version | None) -> About:
-        saved = datasets.source(db, dataset) if self._actor.has("admin") else None
+        saved = datasets.source(db, dataset) if self._actor.trusted else None
         shown = self._shown(dataset, version) if version else None
         return About(dataset.name, dataset.settings, shown, saved.spec if saved else None)
 

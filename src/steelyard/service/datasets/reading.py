@@ -87,7 +87,7 @@ class Reading:
 def lone_host(location: Location, origin: Origin, keys: Mapping[str, Any] = {}) -> _Host:
     """For a plugin that belongs to no experiment."""
     experiment = origin.convert({"name": "dataset", **keys}, Experiment)
-    return _Host(Spec(experiment, origin, {}), location.home / "cache")
+    return _Host(Spec(experiment, origin, {}), location)
 
 
 @contextmanager
@@ -120,7 +120,7 @@ def _described(actor: Actor, given: Any, stack: ExitStack) -> tuple[Origin, dict
     if isinstance(given, list | tuple):
         given = {"rows": list(given)}
     if not (isinstance(given, Mapping) and parts.source_options(given)["type"] == "inline"):
-        actor.require("admin", "read cases from the server's files or another system")
+        actor.require_trust("read cases from the server's files or another system")
     if isinstance(given, SavedSource):
         return Origin(Path(given.folder)), given.spec
     if isinstance(given, SourceFile):

@@ -156,7 +156,7 @@ class Rubrics(Desk[Amendment]):
             lines = "\n".join(f"{key}: {encode(value).decode()}" for key, value in keys.items())
             return f"Put this in the experiment, in place of the judge's `rubric`. {then}", lines
         path = Path(one.file)
-        if not self._actor.has("admin"):
+        if not self._actor.trusted:
             return f"Only an admin may write {path.name}. Put this in it. {then}", one.new_rubric
         if not path.is_file() or read_text(path) != one.old_rubric:
             said = f"{path} has changed since the test, and is left as it is. This was tested."

@@ -4,14 +4,45 @@
 Statements end in a semicolon, which may stand nowhere else.
 """
 
-from steelyard.store.schema import calibration, datasets, insights, issues, reviews, rubrics, runs
-
-MIGRATIONS = (
-    runs.TABLES
-    + datasets.TABLES
-    + calibration.TABLES
-    + issues.TABLES
-    + insights.TABLES
-    + reviews.TABLES
-    + rubrics.TABLES,
+from steelyard.store.schema import (
+    accounts,
+    calibration,
+    datasets,
+    exchange,
+    insights,
+    issues,
+    jobs,
+    library,
+    online,
+    operations,
+    pushes,
+    results,
+    reviews,
+    rubrics,
+    runs,
+    triggers,
 )
+
+_TOPICS = (
+    runs,
+    datasets,
+    calibration,
+    issues,
+    insights,
+    reviews,
+    rubrics,
+    accounts,
+    jobs,
+    library,
+    triggers,
+    pushes,
+    exchange,
+    operations,
+    results,
+    online,
+)
+_FORMATS = "CREATE TABLE formats (version INTEGER NOT NULL);"
+
+MIGRATIONS = (_FORMATS + "".join(getattr(topic, "TABLES", "") for topic in _TOPICS),)
+"""Of each project."""
+TEAM_MIGRATIONS = (_FORMATS + "".join(getattr(topic, "TEAM_TABLES", "") for topic in _TOPICS),)

@@ -1,8 +1,6 @@
 """Cases, runs and their evidence."""
 
 TABLES = """
-CREATE TABLE formats (version INTEGER NOT NULL);
-
 -- Each distinct case is stored once, whichever datasets hold it.
 CREATE TABLE cases (
     key {key},

@@ -1,0 +1,1 @@
+"""A workspace that is on a server."""

@@ -1,0 +1,1 @@
+"""The team server: REST routes and pages, with no logic of their own."""

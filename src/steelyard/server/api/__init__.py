@@ -1,0 +1,1 @@
+"""REST routes, under /api."""

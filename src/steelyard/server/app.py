@@ -1,0 +1,71 @@
+"""The application: every module's routes, and what all requests pass through."""
+
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Annotated, Any
+
+from litestar import Litestar, Request, Router
+from litestar.datastructures import CacheControlHeader, State
+from litestar.di import Provide
+from litestar.params import Parameter
+from litestar.static_files import create_static_files_router
+
+from steelyard.server.failures import answer
+from steelyard.server.guard import Guard
+from steelyard.server.observing import Observer
+from steelyard.server.openapi import OPENAPI
+from steelyard.service.team import Team
+from steelyard.service.workspace import Workspace
+from steelyard.store.database import DEFAULT, Location
+
+STATIC = Path(__file__).with_name("static")
+
+
+def create(location: Location) -> Litestar:
+    in_query = {"workspace": Provide(_asked_for, sync_to_thread=True)}
+    in_path = {"workspace": Provide(_in_path, sync_to_thread=True)}
+    a_day = CacheControlHeader(max_age=86_400)
+    return Litestar(
+        [
+            Router("/api", route_handlers=_routes("api"), dependencies=in_query),
+            Router(
+                "/p/{project:str}",
+                route_handlers=_routes("pages"),
+                dependencies=in_path,
+                include_in_schema=False,
+            ),
+            Router("/", route_handlers=_routes("site"), include_in_schema=False),
+            create_static_files_router(
+                "/static", [STATIC], cache_control=a_day, opt={"public": True}
+            ),
+        ],
+        state=State({"location": location}),
+        dependencies={"team": Provide(_team, sync_to_thread=False)},
+        middleware=[Observer, Guard],
+        exception_handlers={Exception: answer, 404: answer, 405: answer},
+        openapi_config=OPENAPI,
+        request_max_body_size=None,  # the guard holds each route to its own limit
+        logging_config=None,
+    )
+
+
+def _routes(package: str) -> list[Any]:
+    root = import_module(f"steelyard.server.{package}")
+    modules = (import_module(f"{root.__name__}.{one.name}") for one in iter_modules(root.__path__))
+    return [route for module in modules for route in getattr(module, "ROUTES", ())]
+
+
+def _team(request: Request[Any, Any, Any]) -> Team:
+    # Never the machine's own user, whom `Team` takes a missing identity for.
+    return Team(request.app.state.location, request.scope.get("user") or Team.NOBODY)
+
+
+def _asked_for(
+    team: Team, project: Annotated[str, Parameter(description="The project.")] = DEFAULT
+) -> Workspace:
+    return team.workspace(project)
+
+
+def _in_path(team: Team, project: str) -> Workspace:
+    return team.workspace(project)

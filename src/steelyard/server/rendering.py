@@ -1,0 +1,133 @@
+"""What every page is made with: routes, templates, addresses and notices."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, unquote, urlencode
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from litestar import MediaType, Request, Response, get, post
+from litestar.enums import RequestEncodingType
+from litestar.params import Body
+from litestar.response import Redirect
+
+from steelyard.analysis.wording import counted
+from steelyard.core.values import as_text
+from steelyard.reports import phrases
+from steelyard.reports.blocks import TONES
+
+Web = Request[Any, Any, Any]
+Html = Response[Any]
+Form = Body(media_type=RequestEncodingType.URL_ENCODED)
+"""As in `data: Annotated[SomeStruct, Form]`."""
+Files = Body(media_type=RequestEncodingType.MULTI_PART)
+Fields = Annotated[dict[str, Any], Form]
+
+# The service layer blocks, so every handler runs on a thread.
+page = partial(get, sync_to_thread=True, media_type=MediaType.HTML)
+action = partial(post, sync_to_thread=True, media_type=MediaType.HTML, status_code=200)
+
+_NOTICE = "steelyard_notice"
+
+
+def render(request: Web, template: str, /, **values: Any) -> Html:
+    """The template also sees `user`, `project`, `may`, `link`, `here`, `csrf` and `notice`."""
+    user, project = request.scope.get("user"), request.scope.get("path_params", {}).get("project")
+    team = cache(partial(_team, request))
+    projects = team().projects.names() if user else []
+    project = project if project in projects else next(iter(projects), None)
+    notice = request.cookies.get(_NOTICE, "")
+    shared = {
+        "user": user,
+        "project": project,
+        "projects": projects,
+        "may": cache(lambda role: bool(project) and team().workspace(project).actor.has(role)),
+        "link": partial(link, project),
+        "here": partial(here, request),
+        "path": request.url.path,
+        "query": request.query_params,
+        "csrf": request.scope.get("state", {}).get("csrf", ""),
+        "notice": unquote(notice),
+    }
+    response = Html(_templates().get_template(template).render(shared | values))
+    response.media_type = MediaType.HTML
+    if notice:
+        response.delete_cookie(_NOTICE)
+    return response
+
+
+def go(address: str, notice: str = "") -> Html:
+    """The answer to an action: on to a page, which says what was done."""
+    response = Redirect(address, status_code=303)
+    if notice:
+        response.set_cookie(_NOTICE, quote(notice[:300]), max_age=60, httponly=True)
+    return response
+
+
+def link(project: str | None, /, *steps: object, **query: Any) -> str:
+    """A page of the project. Each step is one part of the path, whatever it holds."""
+    path = "/".join(quote(str(step), safe="") for step in ("p", project, *steps))
+    return _with_query(f"/{path}", query)
+
+
+def here(request: Web, /, **changes: Any) -> str:
+    """This address with other filters. `None` drops one, and any change leads to the first page."""
+    kept = {name: values for name, values in request.query_params.dict().items() if name != "page"}
+    return _with_query(quote(request.scope["path"]), kept | changes)
+
+
+def _with_query(path: str, query: Mapping[str, Any]) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def _team(request: Web) -> Any:
+    from steelyard.service.team import Team
+
+    return Team(request.app.state.location, request.scope["user"])
+
+
+def _pretty(value: Any) -> str:
+    """Text as it is, and any other value as indented JSON."""
+    if isinstance(value, str):
+        return value
+    return msgspec.json.format(msgspec.json.encode(value).decode())
+
+
+def _moment(when: str | datetime) -> str:
+    return (datetime.fromisoformat(when) if isinstance(when, str) else when).isoformat()
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("steelyard.server"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters: dict[str, Callable[..., Any]] = {
+        "counted": counted,
+        "cut": phrases.cut,
+        "dollars": phrases.dollars,
+        "moment": _moment,
+        "number": "{:,}".format,
+        "points": phrases.points,
+        "pretty": _pretty,
+        "rate": phrases.rate,
+        "seconds": phrases.seconds,
+        "signed": phrases.signed,
+        "text": as_text,
+        "visible": phrases.visible,
+    }
+    templates.filters |= filters
+    files = sorted(Path(__file__).with_name("static").glob("*.*s"))
+    files.sort(key=lambda file: file.stem != "steelyard")
+    assets = [f"{file.name}?v={sha256(file.read_bytes()).hexdigest()[:8]}" for file in files]
+    templates.globals |= {"tones": TONES, "assets": assets}
+    return templates

@@ -1,0 +1,11 @@
+"""One page with every shared part."""
+
+from steelyard.server.rendering import Html, Web, page, render
+
+
+@page("/patterns")
+def patterns(request: Web) -> Html:
+    return render(request, "patterns.html")
+
+
+ROUTES = [patterns]

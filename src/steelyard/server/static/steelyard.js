@@ -1,0 +1,46 @@
+// What every page does. Listeners sit on the document, since htmx replaces the body's content.
+
+const clock = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+
+function notify(message) {
+  const notice = document.createElement("div");
+  notice.className = "notice bad";
+  notice.setAttribute("role", "alert");
+  notice.textContent = message;
+  document.getElementById("notice").replaceChildren(notice);
+}
+
+document.addEventListener("htmx:load", () => {
+  for (const time of document.querySelectorAll("time:not([title])")) {
+    const when = new Date(time.dateTime);
+    time.title = when.toString();
+    time.textContent = (when.getFullYear() === new Date().getFullYear() ? clock : calendar).format(when);
+  }
+});
+
+document.addEventListener("htmx:configRequest", (event) => {
+  event.detail.headers["X-CSRF-Token"] = document.querySelector("[data-csrf]").dataset.csrf;
+});
+
+document.addEventListener("htmx:sendError", () => notify("The server cannot be reached. Nothing was changed here; try again."));
+
+document.addEventListener("click", (event) => {
+  event.target.closest("[data-dismiss]")?.parentElement.remove();
+  for (const menu of document.querySelectorAll("details.menu[open]")) {
+    if (!menu.contains(event.target)) menu.open = false;
+  }
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Escape") return;
+  for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = false;
+});
+
+// A filter applies itself, and a box with data-all ticks every box of that name in its form.
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("form.filters select, form.filters [type=checkbox]")) target.form.requestSubmit();
+  if (target.dataset.all) {
+    for (const box of target.form.elements) if (box.name === target.dataset.all) box.checked = target.checked;
+  }
+});

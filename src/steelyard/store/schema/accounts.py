@@ -1,0 +1,7 @@
+"""Users, projects, roles and what they did."""
+
+TABLES = """
+"""
+
+TEAM_TABLES = """
+"""

@@ -1,0 +1,7 @@
+"""Questions that are answered later."""
+
+TABLES = """
+"""
+
+TEAM_TABLES = """
+"""

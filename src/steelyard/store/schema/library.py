@@ -1,0 +1,7 @@
+"""Stored targets, evaluators, experiments, policies and templates."""
+
+TABLES = """
+"""
+
+TEAM_TABLES = """
+"""

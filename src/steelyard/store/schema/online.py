@@ -1,0 +1,7 @@
+"""Traces from production, and their scores."""
+
+TABLES = """
+"""
+
+TEAM_TABLES = """
+"""

@@ -1,0 +1,7 @@
+"""Rules of redaction and retention."""
+
+TABLES = """
+"""
+
+TEAM_TABLES = """
+"""

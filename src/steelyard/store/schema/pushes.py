@@ -1,0 +1,7 @@
+"""Where news is sent, and what was sent."""
+
+TABLES = """
+"""
+
+TEAM_TABLES = """
+"""

@@ -1,0 +1,7 @@
+"""What starts a run, and each firing."""
+
+TABLES = """
+"""
+
+TEAM_TABLES = """
+"""
