@@ -1,0 +1,1 @@
+"""Redaction, retention, backups, and how the server is doing."""
