@@ -11,10 +11,12 @@ from litestar.di import Provide
 from litestar.params import Parameter
 from litestar.static_files import create_static_files_router
 
+from steelyard.server.door import Door
 from steelyard.server.failures import answer
 from steelyard.server.guard import Guard
 from steelyard.server.observing import Observer
 from steelyard.server.openapi import OPENAPI
+from steelyard.server.visitors import team_of
 from steelyard.service.team import Team
 from steelyard.service.workspace import Workspace
 from steelyard.store.database import DEFAULT, Location
@@ -22,11 +24,12 @@ from steelyard.store.database import DEFAULT, Location
 STATIC = Path(__file__).with_name("static")
 
 
-def create(location: Location) -> Litestar:
+def create(location: Location, *, loopback: bool = True) -> Litestar:
+    """`loopback` says that only this machine can reach the server."""
     in_query = {"workspace": Provide(_asked_for, sync_to_thread=True)}
     in_path = {"workspace": Provide(_in_path, sync_to_thread=True)}
     a_day = CacheControlHeader(max_age=86_400)
-    return Litestar(
+    app = Litestar(
         [
             Router("/api", route_handlers=_routes("api"), dependencies=in_query),
             Router(
@@ -48,6 +51,9 @@ def create(location: Location) -> Litestar:
         request_max_body_size=None,  # the guard holds each route to its own limit
         logging_config=None,
     )
+    # Litestar's middleware runs only once a route is found.
+    app.asgi_handler = Door(app.asgi_handler, loopback)
+    return app
 
 
 def _routes(package: str) -> list[Any]:
@@ -57,8 +63,7 @@ def _routes(package: str) -> list[Any]:
 
 
 def _team(request: Request[Any, Any, Any]) -> Team:
-    # Never the machine's own user, whom `Team` takes a missing identity for.
-    return Team(request.app.state.location, request.scope.get("user") or Team.NOBODY)
+    return team_of(request)
 
 
 def _asked_for(

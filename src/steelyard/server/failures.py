@@ -3,20 +3,35 @@
 import logging
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from litestar import Response
-from litestar.exceptions import HTTPException, ValidationException
+from litestar.exceptions import (
+    HTTPException,
+    MethodNotAllowedException,
+    NotFoundException,
+    ValidationException,
+)
 
 from steelyard.core.errors import BadInput, NotFound, Stop, StoreError
-from steelyard.server.rendering import Web, render
+from steelyard.server.rendering import Web, go, render
+from steelyard.server.visitors import NotSignedIn
 from steelyard.service.access import Forbidden
+from steelyard.service.team.passwords import Throttled
 
 _log = logging.getLogger("steelyard.server")
 
 
 def answer(request: Web, error: Exception) -> Response[Any]:
+    unrouted = isinstance(error, NotFoundException | MethodNotAllowedException)
+    if unrouted and "route_handler" not in request.scope and not request.scope.get("user"):
+        error = NotSignedIn()
+    if isinstance(error, NotSignedIn):
+        return _to_login(request)
     status, message = _explain(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if isinstance(error, Throttled):
+        headers["Retry-After"] = str(error.seconds)
     if not _wants_page(request):
         return Response({"error": message}, status_code=status, headers=headers)
     if "HX-Request" in request.headers and request.method != "GET":
@@ -30,15 +45,36 @@ def answer(request: Web, error: Exception) -> Response[Any]:
     return response
 
 
+def _to_login(request: Web) -> Response[Any]:
+    if _is_api(request) or "Authorization" in request.headers:
+        message = "This needs a valid API token, sent as `Authorization: Bearer TOKEN`."
+        return Response({"error": message}, status_code=401, headers={"WWW-Authenticate": "Bearer"})
+    back = f"{quote(request.scope['path'])}?{request.scope['query_string'].decode('latin-1')}"
+    is_page = request.method == "GET"
+    if "HX-Request" in request.headers and not (is_page and "HX-Boosted" in request.headers):
+        back = "/" + "".join(request.headers.get("HX-Current-URL", "").split("/", 3)[3:])
+    elif not is_page:
+        back = "/"
+    back = back.removesuffix("?")
+    login = "/login" if back == "/" else f"/login?{urlencode({'next': back})}"
+    if "HX-Request" in request.headers:
+        return Response(b"", status_code=401, headers={"HX-Redirect": login})
+    return go(login)
+
+
+def _is_api(request: Web) -> bool:
+    return f"{request.scope['path']}/".startswith("/api/")
+
+
 def _wants_page(request: Web) -> bool:
-    if request.url.path.startswith("/api/"):
+    if _is_api(request):
         return False
     return "HX-Request" in request.headers or "text/html" in request.headers.get("Accept", "")
 
 
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, BadInput):
-        kinds = {Forbidden: 403, NotFound: 404}
+        kinds = {Forbidden: 403, NotFound: 404, Throttled: 429}
         return next((n for kind, n in kinds.items() if isinstance(error, kind)), 400), str(error)
     if isinstance(error, Stop):
         return 424, str(error)

@@ -9,5 +9,5 @@ OPENAPI = OpenAPIConfig(
     "Steelyard",
     __version__,
     path="/api",
-    render_plugins=[JsonRenderPlugin(opt={"public": True})],
+    render_plugins=[JsonRenderPlugin()],
 )

@@ -13,6 +13,10 @@ Role = Literal["viewer", "reviewer", "editor", "admin"]
 _Rank = IntEnum("_Rank", "viewer reviewer editor admin")
 
 
+def lesser(one: Role, other: Role) -> Role:
+    return one if _Rank[one] <= _Rank[other] else other
+
+
 class Forbidden(BadInput):
     """The actor's role does not allow this."""
 

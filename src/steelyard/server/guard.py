@@ -1,0 +1,102 @@
+"""What stands before every route: a login, the CSRF token, a limit of size, and the audit log.
+
+A route's `opt` may hold `public` (it needs no login), `csrf` (a public route's form still needs
+the token), `most_bytes`, and `audited: False` (too frequent to log unless it is refused).
+"""
+
+import hmac
+import logging
+import re
+
+from litestar import Request
+from litestar.concurrency import sync_to_thread
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
+
+from steelyard.core.errors import BadInput, StoreError
+from steelyard.server import visitors
+from steelyard.server.bodies import Body
+from steelyard.server.failures import answer
+from steelyard.server.rendering import Web
+from steelyard.server.visitors import NotSignedIn
+from steelyard.service.access import Forbidden
+from steelyard.store.database import DEFAULT
+
+_READING = ("GET", "HEAD", "OPTIONS")
+_DESCRIPTION = "/api/openapi.json"
+"""Public, though Litestar's own route cannot be marked so."""
+_FIELD = re.compile(rb'(?:(?:^|&)_csrf=|name="_csrf"\r\n\r\n)([0-9a-f]{64})')
+
+_log = logging.getLogger("steelyard.server")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request: Web = Request(scope)
+
+        async def recorded(message: Message) -> None:
+            if message["type"] == "http.response.start" and _is_notable(request, message["status"]):
+                await sync_to_thread(_record, request, message["status"])
+            await send(message)
+
+        try:
+            body = await _admit(request, receive)
+        except Exception as error:
+            response = await sync_to_thread(answer, request, error)
+            await response.to_asgi_response(None, request)(scope, receive, recorded)
+        else:
+            await self._app(scope, body, recorded)
+
+
+async def _admit(request: Web, receive: Receive) -> Body:
+    scope, opt = request.scope, request.route_handler.opt
+    if not (opt.get("public") or scope["user"] or scope["path"] == _DESCRIPTION):
+        raise scope["state"].get("unidentified") or NotSignedIn
+    body = Body(request, receive)
+    # A browser never adds a token of its own accord, as it does a cookie.
+    if request.method in _READING or (scope["user"] and visitors.bearer(request)):
+        return body
+    if opt.get("public") and not opt.get("csrf"):
+        scope["user"] = None
+    elif not await _is_own_form(request, body):
+        raise Forbidden("This form is out of date, or came from another site. Reload the page.")
+    return body
+
+
+async def _is_own_form(request: Web, body: Body) -> bool:
+    wanted = request.scope["state"]["csrf"].encode()
+    if not wanted or request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        return False
+    given = request.headers.get("X-CSRF-Token", "").encode()
+    if not given and (field := _FIELD.search(await body.opening())):
+        given = field[1]
+    return hmac.compare_digest(given, wanted)
+
+
+def _is_notable(request: Web, status: int) -> bool:
+    """What a stranger is refused is left out, or anyone could fill the disk."""
+    opt = request.route_handler.opt
+    changing = request.method not in _READING and opt.get("audited", True)
+    if request.scope["user"]:
+        return bool(changing or status == 403)
+    return bool(changing and opt.get("public") and status < 300)
+
+
+def _record(request: Web, status: int) -> None:
+    """The route's pattern and its names. Never the query or the body."""
+    handler = request.route_handler
+    route = re.sub(r":\w+}", "}", request.scope["path_template"])
+    names = {key: str(value) for key, value in request.scope["path_params"].items()}
+    project = names.pop("project", None)
+    if project is None and "workspace" in handler.parsed_fn_signature.parameters:
+        project = request.query_params.get("project", DEFAULT)
+    subject = "" if handler.opt.get("public") else " ".join(names.values())  # else maybe a secret
+    try:
+        visitors.team_of(request).audit.record(
+            f"{request.method} {route}", project, subject, status
+        )
+    except (StoreError, BadInput):
+        # The deed is done, and to call it failed would invite doing it twice.
+        _log.exception("The audit log missed %s %s.", request.method, route)

@@ -1,0 +1,42 @@
+"""The addresses that an ordinary user may have the server call. At first there are none."""
+
+from typing import TYPE_CHECKING
+
+from steelyard.core.errors import NotFound
+from steelyard.service.allowing import AllowList, rule
+from steelyard.store import addresses
+from steelyard.store.addresses import AllowedAddress
+from steelyard.store.runs import now
+
+if TYPE_CHECKING:
+    from steelyard.service.team import Team
+
+
+class Addresses:
+    def __init__(self, team: "Team") -> None:
+        self._team = team
+
+    def find(self) -> list[AllowedAddress]:
+        self._team.require_admin("list the allowed addresses")
+        with self._team.connect() as db:
+            return addresses.every(db)
+
+    def allow(self, address: str) -> AllowedAddress:
+        """A scheme, a host and a port. With a path, only what lies under that path."""
+        self._team.require_admin("allow an address")
+        allowed = AllowedAddress(rule(address), self._team.identity.name, now())
+        with self._team.connect() as db, db.transaction():
+            addresses.add(db, allowed)
+            self._team.audit.write(db, "allowed an address", subject=allowed.address)
+        return allowed
+
+    def remove(self, address: str) -> None:
+        self._team.require_admin("remove an allowed address")
+        with self._team.connect() as db, db.transaction():
+            if not addresses.remove(db, address := rule(address)):
+                raise NotFound(f"{address} is not among the allowed addresses.")
+            self._team.audit.write(db, "removed an allowed address", subject=address)
+
+    def require(self, url: str) -> None:
+        """Raises `Forbidden` unless it is on the list, whoever asks. Skip it for a trusted actor."""
+        AllowList(self._team.location).require(url)

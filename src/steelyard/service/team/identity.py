@@ -1,0 +1,49 @@
+"""Who is signed in, and what they hold."""
+
+from typing import cast
+
+from msgspec import Struct
+
+from steelyard.core.errors import NotFound
+from steelyard.service.access import Actor, Role
+from steelyard.store import accounts
+from steelyard.store.accounts import Account
+from steelyard.store.database import Database
+
+
+class Identity(Struct, frozen=True):
+    name: str
+    admin: bool
+    """Administers the whole server, and so every project."""
+    roles: dict[str, Role]
+    """By project."""
+    limited: bool = False
+    """Came with a token that expires or is held to a project, and so may make no other."""
+
+    def actor(self, project: str) -> Actor | None:
+        if self.admin:
+            return Actor(self.name, "admin")
+        role = self.roles.get(project)
+        return Actor(self.name, role, confined=True) if role else None
+
+
+def identity_of(db: Database, name: str) -> Identity | None:
+    account = accounts.get(db, name)
+    if account is None or account.disabled:
+        return None
+    return Identity(name, account.admin, roles_of(db, name))
+
+
+def roles_of(db: Database, name: str) -> dict[str, Role]:
+    return cast(dict[str, Role], accounts.roles(db, name))
+
+
+def folded(name: str) -> str:
+    """Names that differ only in case are one name."""
+    return name.strip().lower()
+
+
+def account_of(db: Database, name: str) -> Account:
+    if account := accounts.get(db, folded(name)):
+        return account
+    raise NotFound(f"No user is called {name[:70]!r}. An administrator can add one.")

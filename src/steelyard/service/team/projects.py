@@ -1,0 +1,71 @@
+"""Projects, and who has which role in each."""
+
+from typing import TYPE_CHECKING, get_args
+
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput, NotFound, closest
+from steelyard.service.access import Role
+from steelyard.service.team.identity import account_of, folded
+from steelyard.service.team.paging import window
+from steelyard.store import accounts
+from steelyard.store.database import DEFAULT
+
+if TYPE_CHECKING:
+    from steelyard.service.team import Team
+
+
+class Member(Struct, frozen=True):
+    user: str
+    role: Role
+    disabled: bool
+
+
+class Projects:
+    def __init__(self, team: "Team") -> None:
+        self._team = team
+
+    def names(self) -> list[str]:
+        """Those in which one has a role. The default project comes first."""
+        if not self._team.identity.admin:
+            return sorted(self._team.identity.roles, key=lambda name: (name != DEFAULT, name))
+        with self._team.connect() as db:
+            return [DEFAULT, *accounts.projects(db)]
+
+    def create(self, name: str) -> None:
+        self._team.require_admin("add a project")
+        self._team.location.of_project(name).connect().close()
+        with self._team.connect() as db, db.transaction():
+            if name == DEFAULT or not accounts.add_project(db, name):
+                raise BadInput(f"There is already a project called {name}.")
+            self._team.audit.write(db, "added a project", project=name)
+
+    def members(self, project: str, offset: int = 0, limit: int = 100) -> list[Member]:
+        """By name. The server's administrators need no role, and are not listed."""
+        self._team.workspace(project)
+        with self._team.connect() as db:
+            rows = accounts.members(db, project, *window(offset, limit))
+        return [Member(user, role, bool(disabled)) for user, role, disabled in rows]
+
+    def grant(self, project: str, user: str, role: Role) -> Member:
+        """It replaces any role that the user has there."""
+        self._team.workspace(project).actor.require("admin", "give a role")
+        require_role(role)
+        with self._team.connect() as db, db.transaction():
+            account = account_of(db, user)
+            if accounts.roles(db, account.name).get(project) != role:
+                accounts.grant(db, project, account.name, role)
+                self._team.audit.write(db, f"gave the role {role}", project, account.name)
+        return Member(account.name, role, account.disabled)
+
+    def revoke(self, project: str, user: str) -> None:
+        self._team.workspace(project).actor.require("admin", "remove a member")
+        with self._team.connect() as db, db.transaction():
+            if not accounts.revoke(db, project, folded(user)):
+                raise NotFound(f"{user[:70]!r} is no member of {project}.")
+            self._team.audit.write(db, "removed a member", project, folded(user))
+
+
+def require_role(role: str) -> None:
+    if role not in get_args(Role):
+        raise BadInput(f"No role is called {role[:40]!r}. {closest(role, get_args(Role))}")

@@ -1,0 +1,39 @@
+"""The audit log. Entries are only ever added."""
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from steelyard.store.database import Database
+
+_COLUMNS = "created, actor, action, project, subject, status, origin"
+
+
+class AuditEntry(Struct, frozen=True):
+    created: str
+    actor: str
+    """Empty for someone who is not signed in."""
+    action: str
+    """An act in words, or a request's method and route."""
+    project: str | None
+    subject: str
+    status: int | None
+    """The HTTP status, if the entry is a request's."""
+    origin: str
+    """The address that it came from. Empty on the server's own machine."""
+
+
+def add(db: Database, entry: AuditEntry) -> None:
+    db.insert(f"audit ({_COLUMNS})", [astuple(entry)])
+
+
+def find(
+    db: Database, actor: str | None, project: str | None, requests: bool, offset: int, limit: int
+) -> list[AuditEntry]:
+    given = {name: value for name, value in (("actor", actor), ("project", project)) if value}
+    tests = [f"{name} = ?" for name in given] + ["1 = 1" if requests else "status IS NULL"]
+    rows = db.query(
+        f"SELECT {_COLUMNS} FROM audit WHERE {' AND '.join(tests)}"
+        " ORDER BY id DESC LIMIT ? OFFSET ?",
+        [*given.values(), limit, offset],
+    )
+    return [AuditEntry(*row) for row in rows]
