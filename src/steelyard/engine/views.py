@@ -1,13 +1,14 @@
 """Cases with their words: outputs, judgments and reasons, streamed from the store."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
 
 from steelyard.analysis.comparison import Pairing, change
 from steelyard.analysis.repeats import Grade, standing
+from steelyard.analysis.report import Comparison, Report
 from steelyard.analysis.results import CaseResult, Graded, Trial, mean
 from steelyard.core.records import TARGET, Judgment, Rule
 from steelyard.core.values import Output
@@ -21,7 +22,7 @@ from steelyard.core.views import (
     TrialView,
 )
 from steelyard.engine import sides
-from steelyard.store import evidence
+from steelyard.store import evidence, runs
 from steelyard.store.cases import decode_case
 from steelyard.store.database import Database
 from steelyard.store.evidence import Arm, Stored
@@ -30,6 +31,7 @@ from steelyard.store.runs import StoredRun
 _URGENCY: dict[str | None, int] = {"regressed": 3, "pending": 4, "fail": 5, "improved": 6}
 CALM = 7
 """The urgency of a case that needs no look."""
+FRESH_ARMS = (Arm.CONFIRM, Arm.CONFIRM_BASELINE)
 
 
 class Beside(Struct, frozen=True):
@@ -42,26 +44,69 @@ class Beside(Struct, frozen=True):
 
 class Viewer:
     def __init__(
-        self, db: Database, run: StoredRun, results: Sequence[CaseResult], beside: Beside | None
+        self,
+        db: Database,
+        run: StoredRun,
+        results: Sequence[CaseResult],
+        beside: Beside | None,
+        confirmed: Mapping[Arm, Container[int]] | None = None,
     ) -> None:
+        """`confirmed` has the positions with fresh trials in each arm, if the caller knows them."""
         self._db, self._run, self._beside, self.results = db, run, beside, results
-        self._before: list[CaseResult | None] = [None] * len(run.members) if beside else []
+        pairs = beside.pairing if beside else ()
+        self.before = {after.position: before for before, after in pairs}
         self._changed = {case.position for case in beside.pairing.changed} if beside else set()
-        for before, after in beside.pairing if beside else ():
-            self._before[after.position] = before
-        self._confirmed = {
-            arm: set(evidence.positions_in(db, run.info, arm)) for arm in list(Arm)[1:]
+        self._confirmed = confirmed or {
+            arm: set(evidence.positions_in(db, run.info, arm)) for arm in FRESH_ARMS
         }
+
+    @classmethod
+    def of_report(cls, db: Database, report: Report, positions: Sequence[int] | None) -> "Viewer":
+        """The cases at `positions`, by default all, as the report's decision saw them."""
+        reviews = report.manifest.reviews
+        run = runs.load(db, runs.get(db, report.run)).counting(reviews)
+        results = sides.results(db, run, positions or run.positions)
+        if not (comparison := report.comparison):
+            return cls(db, run, results, None)
+        baseline = runs.load(db, runs.get(db, comparison.baseline)).counting(reviews)
+        rules = baseline_rules(comparison, run, baseline)
+        pairing = sides.Sides(db, run, results, baseline).under(rules)
+        return cls(db, run, results, Beside(baseline, rules, pairing))
+
+    def members(self, result: CaseResult) -> tuple[int, int | None, int | None]:
+        """The case's key, and its position and key in the baseline if it is paired."""
+        own, before = self._run.members[result.position], self.before.get(result.position)
+        if not (before and self._beside):
+            return own, None, None
+        return own, before.position, self._beside.run.members[before.position]
+
+    def wordless(self, result: CaseResult) -> CaseView:
+        """The case with its own grades and none of its texts. Nothing is read."""
+        nothing = Stored(result.position, b"", (), ())
+        trials = _trials(self._run.manifest.evaluators, result.graded, nothing)
+        return CaseView(
+            **structs.asdict(_side(result.graded, trials)),
+            id=result.id,
+            critical=result.critical,
+            flaky=result.graded.flaky,
+            slice=None,
+            change=self.change(result),
+            input=None,
+            context=None,
+            expected=None,
+            metadata={},
+            trials=trials,
+        )
 
     def by_urgency(self) -> list[list[CaseResult]]:
         """Critical regressions, errors, critical failures, regressions, and so on to the calm."""
         ranks: list[list[CaseResult]] = [[] for _ in range(CALM + 1)]
         known: dict[tuple[Any, ...], int] = {}
         for result in self.results:
-            before = self._before[result.position] if self._beside else None
+            before = self.before.get(result.position)
             shape = (result.graded, result.critical, before and before.graded)
             if shape not in known:
-                known[shape] = _urgency(result, self._change(result))
+                known[shape] = _urgency(result, self.change(result))
             ranks[known[shape]].append(result)
         return ranks
 
@@ -71,7 +116,7 @@ class Viewer:
         chosen = []
         for rank, results in enumerate(self.by_urgency()):
             for result in results:
-                seen[kind := (rank, result.graded.outcome, self._change(result))] += 1
+                seen[kind := (rank, result.graded.outcome, self.change(result))] += 1
                 if seen[kind] <= most:
                     chosen.append(result)
         return chosen
@@ -79,7 +124,7 @@ class Viewer:
     def views(self, results: Sequence[CaseResult]) -> Iterator[CaseView]:
         rules, beside = self._run.manifest.evaluators, self._beside
         ours = evidence.read(self._db, self._run, Arm.MAIN, [result.position for result in results])
-        befores = [self._before[result.position] if beside else None for result in results]
+        befores = [self.before.get(result.position) for result in results]
         paired = [before.position for before in befores if before]
         theirs = evidence.read(self._db, beside.run, Arm.MAIN, paired) if beside else iter(())
         for result, before, stored in zip(results, befores, ours, strict=True):
@@ -92,7 +137,7 @@ class Viewer:
                 critical=case.critical,
                 flaky=result.graded.flaky,
                 slice=case.slice,
-                change=self._change(result),
+                change=self.change(result),
                 baseline=_side(before.graded, old) if before else None,
                 input=case.input,
                 context=case.context,
@@ -104,10 +149,10 @@ class Viewer:
                 baseline_confirmation_trials=self._fresh(result, Arm.CONFIRM_BASELINE),
             )
 
-    def _change(self, result: CaseResult) -> Change | None:
+    def change(self, result: CaseResult) -> Change | None:
         if not self._beside:
             return None
-        if before := self._before[result.position]:
+        if before := self.before.get(result.position):
             return change(before.graded, result.graded)
         return "changed" if result.position in self._changed else "new"
 
@@ -117,6 +162,12 @@ class Viewer:
         (stored,) = evidence.read(self._db, self._run, arm, [result.position])
         (fresh,) = sides.results(self._db, self._run, [result.position], arm=arm)
         return _trials(self._run.manifest.evaluators, fresh.graded, stored)
+
+
+def baseline_rules(comparison: Comparison, run: StoredRun, baseline: StoredRun) -> list[Rule]:
+    """Those under which the comparison read the baseline."""
+    drifted = comparison.attribution and comparison.attribution.silent_drift
+    return sides.recheck_rules(run, baseline) if drifted else run.manifest.evaluators
 
 
 def _urgency(result: CaseResult, moved: Change | None) -> int:

@@ -1,15 +1,16 @@
 """Analyses, explanations and drift readings, each stored beside its run."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 import msgspec
 
 from steelyard.store.cases import encode
-from steelyard.store.database import Database
+from steelyard.store.database import Database, marks
 from steelyard.store.runs import MEASURED, RunInfo
 
 T = TypeVar("T")
-Kind = Literal["analysis", "explanation", "drift"]
+Kind = Literal["analysis", "explanation", "drift", "gist", "matrix"]
 
 
 def add(db: Database, run: RunInfo, kind: Kind, subject: str, body: object, by: str = "") -> None:
@@ -27,6 +28,10 @@ def find(
     """
     rows = db.query(sql, [run.key, kind, subject, by])
     return msgspec.json.decode(rows[0][0], type=type) if rows else None
+
+
+def drop(db: Database, run: RunInfo, kinds: Sequence[Kind]) -> None:
+    db.query(f"DELETE FROM insights WHERE run = ? AND kind IN ({marks(kinds)})", [run.key, *kinds])
 
 
 def endings(db: Database, run: RunInfo) -> int:

@@ -1,7 +1,7 @@
 """What was worked out from a run after its decision. All of it can be worked out again."""
 
 TABLES = """
--- kind is analysis, explanation or drift. subject is a hash of all that the body rests on.
+-- kind is analysis, explanation, drift, gist or matrix. subject hashes all that the body rests on.
 CREATE TABLE insights (
     key {key},
     run BIGINT NOT NULL REFERENCES runs,

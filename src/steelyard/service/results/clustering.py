@@ -1,0 +1,73 @@
+"""A decision's clusters without their lists of cases, which are stored to be paged."""
+
+from collections import Counter
+
+import msgspec
+from msgspec import Struct, structs
+
+from steelyard.analysis.concentration import Concentration
+from steelyard.core.briefing import Example, Explanation
+from steelyard.core.values import Case
+from steelyard.service.results.listing import Listing
+from steelyard.store import listings
+from steelyard.store.cases import decode_case, encode, read_bodies
+
+
+class ClusterBrief(Struct, frozen=True, kw_only=True):
+    """Outputs that fell short in the same way."""
+
+    number: int
+    """From 1, as the `cluster` filter takes it."""
+    name: str
+    size: int
+    """Cases, as is `critical`."""
+    outputs: int
+    critical: int
+    concentrations: list[Concentration]
+    new: bool | None
+    baseline_size: int | None
+    examples: list[Example]
+    explanation: Explanation | None = None
+    error: str | None = None
+
+
+class Stored(Struct, frozen=True):
+    brief: ClusterBrief
+    first: int
+    """The turn of its first case."""
+    sizes: list[tuple[int, int]]
+    """Each kind that it has cases of, and how many."""
+
+
+def clusters(listing: Listing) -> list[Stored]:
+    """Made apart from the listing, since this reads every text."""
+    decided = listing.decided
+    if not (body := listings.clusters(decided.db, decided.key)):
+        with decided.db.lock(f"clusters-{decided.info.id}", wait=True):
+            body = listings.clusters(decided.db, decided.key) or _make(listing)
+    return msgspec.json.decode(body, type=list[Stored])
+
+
+def _make(listing: Listing) -> bytes:
+    from steelyard.analysis.survey import survey
+
+    decided = listing.decided
+    db, viewer = decided.db, decided.whole()
+
+    def read_case(index: int) -> Case:
+        return decode_case(read_bodies(db, [viewer.members(viewer.results[index])[0]])[0])
+
+    views = viewer.views(viewer.results)
+    found = survey(decided.info.id, decided.taken.brief.baseline, views, read_case, (), None)
+    placed = {id: (at, kind) for at, (id, kind) in enumerate(listings.every(db, decided.key))}
+    listing.require_kept()
+    stored: list[Stored] = []
+    places: list[int] = []
+    for number, one in enumerate(found.clusters, 1):
+        own = sorted(placed[id] for id in one.cases)
+        fields = structs.asdict(one) | {"number": number}
+        brief = ClusterBrief(**{name: fields[name] for name in ClusterBrief.__struct_fields__})
+        stored.append(Stored(brief, len(places), list(Counter(kind for _, kind in own).items())))
+        places += [place for place, _ in own]
+    listings.add_clusters(db, decided.key, body := encode(stored), places)
+    return body

@@ -1,0 +1,77 @@
+"""What `Results` answers with."""
+
+from msgspec import Struct
+
+from steelyard.analysis.report import Report
+from steelyard.core.values import as_text
+from steelyard.core.views import CaseView, Highlight, Side, TrialView
+from steelyard.reports.cases import telling, verbatim
+from steelyard.reports.phrases import cut
+from steelyard.service.results.choosing import Facets
+from steelyard.service.run import Listed
+
+GLANCE = 1000
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    run: Listed
+    decision: int
+    """Which of the run's decisions this is, from 1."""
+    standing: int
+    """The one that speaks for the run."""
+    decisions: int
+    report: Report
+    """With its long lists cut, and no highlights."""
+    sizes: dict[str, int]
+    """How long each of those lists is in the whole report."""
+    closed: list[str]
+    """The release sets for whose sake there are only totals."""
+    counted: bool
+    """Whether a look at a case counts as exposure of a release set."""
+
+
+class Row(Highlight, frozen=True, kw_only=True):
+    """A case in a list. Long texts are cut."""
+
+    input: str
+    output: str | None
+    """That of the trial which gave the outcome."""
+    baseline_output: str | None
+
+    @classmethod
+    def of(cls, view: CaseView) -> "Row":
+        fields = {name: getattr(view, name) for name in Highlight.__struct_fields__}
+        short = {"reason": _short(view).reason, "baseline": view.baseline and _short(view.baseline)}
+        return cls(
+            **fields | short,
+            input=cut(as_text(view.input), GLANCE),
+            output=_output(view.trials),
+            baseline_output=_output(view.baseline_trials),
+        )
+
+
+class CasePage(Struct, frozen=True, kw_only=True):
+    cases: list[Row]
+    total: int
+    """That fit the filters."""
+    facets: Facets
+    more: bool
+    """The search found more ids than it looks at."""
+    blind: int
+    """Cases that are left out of every list until the actor has reviewed them."""
+
+
+class ReportFile(Struct, frozen=True):
+    name: str
+    size: int
+    """Bytes."""
+
+
+def _short(side: Side) -> Side:
+    fields = {name: getattr(side, name) for name in Side.__struct_fields__}
+    return Side(**fields | {"reason": side.reason and cut(side.reason, GLANCE)})
+
+
+def _output(trials: list[TrialView]) -> str | None:
+    trial = telling(trials)
+    return None if not trial or trial.output is None else verbatim("", trial.output, GLANCE).text

@@ -1,0 +1,59 @@
+"""Any one of a run's decisions by its number, and the report files that came with the run."""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.store.cases import unpack
+from steelyard.store.database import Database
+from steelyard.store.runs import Brief, RunInfo
+
+_FILES = """
+    FROM attachments WHERE kind = 'file'
+    AND decision = (SELECT max(key) FROM decisions WHERE run = ? AND own = 1)
+"""
+
+
+class Taken(Struct, frozen=True):
+    key: int
+    brief: Brief
+    speaks: bool
+    """It ended the run or revised it, so it stands until another such is taken."""
+
+
+def taken(db: Database, run: RunInfo) -> list[Taken]:
+    """Oldest first."""
+    sql = """
+        SELECT key, brief, own = 1 OR decision IS NOT NULL
+        FROM decisions LEFT JOIN revisions ON decision = key WHERE run = ? ORDER BY key
+    """
+    return [
+        Taken(key, msgspec.json.decode(brief, type=Brief), bool(speaks))
+        for key, brief, speaks in db.query(sql, [run.key])
+    ]
+
+
+def standing(every: Sequence[Taken]) -> Taken:
+    return next(one for one in reversed(every) if one.speaks)
+
+
+def report(db: Database, decision: int) -> bytes:
+    body: bytes = db.query("SELECT report FROM decisions WHERE key = ?", [decision])[0][0]
+    return body
+
+
+def positions(db: Database, decision: int) -> Sequence[int] | None:
+    """The cases that it rests on, if early stopping left some out."""
+    ((packed,),) = db.query("SELECT positions FROM decisions WHERE key = ?", [decision])
+    return unpack(packed) if packed else None
+
+
+def file_sizes(db: Database, run: RunInfo, offset: int, limit: int) -> list[tuple[str, int]]:
+    sql = f"SELECT name, length(body) {_FILES} ORDER BY key LIMIT ? OFFSET ?"
+    return db.query(sql, [run.key, limit, offset])
+
+
+def file(db: Database, run: RunInfo, name: str) -> bytes | None:
+    rows = db.query(f"SELECT body {_FILES} AND name = ?", [run.key, name.replace("\0", "")])
+    return rows[0][0] if rows else None

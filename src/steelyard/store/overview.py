@@ -1,0 +1,46 @@
+"""What a project holds and what is open in it, counted without reading any case."""
+
+from collections import defaultdict
+
+import msgspec
+
+from steelyard.store.database import Database
+from steelyard.store.reviews import Item, Lane, Record
+
+
+def experiments(db: Database) -> list[tuple[str, int]]:
+    """Each with its number of runs, the last to have run first."""
+    sql = "SELECT experiment, count(*) FROM runs GROUP BY experiment ORDER BY max(key) DESC"
+    return db.query(sql)
+
+
+def blind_items(db: Database, experiment: str) -> list[tuple[Item, list[str]]]:
+    """The experiment's open random items, each with who has given a verdict on it."""
+    sql = """
+        SELECT own.body, review_records.body FROM review_items AS own
+        LEFT JOIN review_records ON item = own.id
+        WHERE run IN (SELECT key FROM runs WHERE experiment = ?) AND lane = ?
+        AND NOT EXISTS (SELECT 1 FROM settlements WHERE item = own.id)
+    """
+    found: defaultdict[bytes, list[str]] = defaultdict(list)
+    for item, record in db.query(sql, [experiment, int(Lane.RANDOM)]):
+        found[item] += [msgspec.json.decode(record, type=Record).reviewer] if record else []
+    return [(msgspec.json.decode(item, type=Item), names) for item, names in found.items()]
+
+
+def pending_issues(db: Database) -> list[tuple[str | None, int]]:
+    """How many that are not fixed await a person, by the snapshot that they quote."""
+    sql = """
+        SELECT snapshot, count(*) FROM issues WHERE fixed = 0 AND disposition = 'pending'
+        GROUP BY snapshot
+    """
+    return db.query(sql)
+
+
+def pending_improvements(db: Database) -> list[tuple[str | None, int]]:
+    """How many await a ruling, by the snapshot that they quote."""
+    sql = """
+        SELECT snapshot, count(*) FROM improvements
+        WHERE id NOT IN (SELECT improvement FROM improvement_rulings) GROUP BY snapshot
+    """
+    return db.query(sql)
