@@ -8,7 +8,7 @@ import msgspec
 
 from steelyard.analysis.report import Report
 from steelyard.analysis.wording import listed
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.store import runs
 from steelyard.store.database import Database, Location
 from steelyard.store.runs import RunInfo
@@ -33,8 +33,8 @@ def require_reachable(location: Location, reference: Reference | None) -> None:
     if reference is not None and not os.fspath(reference).isprintable():
         raise BadInput(f"{os.fspath(reference)!r} cannot name a run.")
     if reference is not None and not location.exists() and not _is_file(reference):
-        raise BadInput(
-            f'"{os.fspath(reference)}" is not a saved run\'s file, and {location.home} has no runs'
+        raise NotFound(
+            f'"{os.fspath(reference)}" is not a saved run\'s file, and the workspace has no runs'
             " yet. Make one with `steelyard run FILE --label NAME`."
         )
 
@@ -113,7 +113,7 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
         own = filter(gates, runs.find(db))
         if latest := _choose(list(own), kin) if kin else next(own, None):
             return latest
-        raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
+        raise NotFound("There are no runs yet. Make one with `steelyard run FILE`.")
     if found := next(runs.find(db, id=name), None) or _choose(list(runs.find(db, label=name)), kin):
         return found
     if files and _is_file(name):
@@ -130,7 +130,7 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
     labels = {info.label for info in islice(runs.find(db), 1000) if info.label}
     cure = closest(name, labels) if labels else "`steelyard runs` lists the runs."
     kinds = "id, a label or a saved run's file" if files else "id or a label"
-    raise BadInput(f'"{name}" is not a run\'s {kinds}. {cure}')
+    raise NotFound(f'"{name}" is not a run\'s {kinds}. {cure}')
 
 
 def _is_file(name: Reference) -> bool:
@@ -139,7 +139,7 @@ def _is_file(name: Reference) -> bool:
 
 def gates(info: RunInfo) -> bool:
     name = info.experiment
-    return info.folder is not None and not name.startswith(SCORING) and not name.endswith(MEASURING)
+    return not info.foreign and not name.startswith(SCORING) and not name.endswith(MEASURING)
 
 
 def _choose(every: list[RunInfo], kin: tuple[str, ...]) -> RunInfo | None:

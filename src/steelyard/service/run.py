@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from steelyard.analysis.report import Report
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import NotFound, closest
 from steelyard.core.records import Decision, Manifest
 from steelyard.core.views import CaseView
 from steelyard.engine import sides
@@ -153,7 +153,7 @@ class Run:
             positions = self._positions or run.positions
             ids = [head.id for head in all_heads(db, [run.members[at] for at in positions])]
             if id not in ids:
-                raise BadInput(f'The run has no case "{id}". {closest(id, ids[:10_000])}')
+                raise NotFound(f'The run has no case "{id}". {closest(id, ids[:10_000])}')
             self._show("a case", [id])
             viewer = self._viewer(db, [positions[ids.index(id)]])
             return next(viewer.views(viewer.results))

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import msgspec
 
 from steelyard.analysis import critical
 from steelyard.analysis.report import Report
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.policy import Policy
+from steelyard.core.records import Decision
 from steelyard.engine import sides
 from steelyard.engine.forecast import Forecast, forecast
 from steelyard.engine.intake import Selection
@@ -307,26 +308,39 @@ class Workspace:
         """Apply another policy to a stored run. Nothing is called; the first decision stands."""
         return self._revisit(run, None, policy, None, None, calls=False)
 
-    def get(self, run: Reference | Run) -> Run:
+    def get(self, run: Reference | Run, *, against: str | None = None) -> Run:
+        """A run as it stands, or as it was last decided `against` the run with that id."""
         with self._open(run) as db:
             info = self._find(db, run)
             references.require_ended(info, "be shown")
-            sight = self._sight(db, info)
+            sight = self._sight(db, info, against)
             sight.require_whole(self._is_hidden(db, info))
+            found = runs.compared(db, info, against) if against else runs.standing(db, info)
+            if not found:
+                raise NotFound(f'The run {info.id} has not been compared with "{against}".')
             sight.count(db, "totals", f"the run {info.id}")
-            report, positions = runs.standing(db, info)
+        report, positions = found
         return Run(self.location, msgspec.json.decode(report, type=Report), positions, sight)
 
     def runs(
-        self, *, experiment: str | None = None, label: str | None = None, limit: int | None = 50
+        self,
+        *,
+        experiment: str | None = None,
+        label: str | None = None,
+        decision: Decision | Literal["unfinished"] | None = None,
+        offset: int = 0,
+        limit: int | None = 50,
     ) -> list[Listed]:
-        """Newest first."""
+        """The runs, newest first. One with a release exception counts as PASS."""
+        if offset < 0 or (limit or 0) < 0:
+            raise BadInput("offset and limit cannot be negative.")
         if not self.location.exists():
             return []
         with self.location.connect() as db:
             found = runs.find(db, experiment=experiment, label=label)
-            shown = (info for info in found if not self._is_hidden(db, info))
-            return [Listed.of(info) for info in islice(shown, limit)]
+            wanted = (one for one in found if decision in (None, one.decision or "unfinished"))
+            shown = (info for info in wanted if not self._is_hidden(db, info))
+            return [Listed.of(info) for info in islice(islice(shown, offset, None), limit)]
 
     def history(self, run: Reference | Run) -> list[Event]:
         """Every decision and approval on a run, oldest first."""
@@ -386,8 +400,8 @@ class Workspace:
     def _find(self, db: Database, run: Reference | Run, *, held_too: bool = False) -> RunInfo:
         return references.find(db, _named(run), held_too=held_too, files=self.actor.trusted)
 
-    def _sight(self, db: Database, info: RunInfo) -> Sight:
-        return Sight.of_run(db, self.actor, info, (info.brief or info).baseline)
+    def _sight(self, db: Database, info: RunInfo, against: str | None = None) -> Sight:
+        return Sight.of_run(db, self.actor, info, against or (info.brief or info).baseline)
 
     def _is_hidden(self, db: Database, info: RunInfo) -> bool:
         """Whether it ran a part of a release set that is closed to the actor."""

@@ -13,6 +13,8 @@ from steelyard.store.database import Database
 
 MEASURED = "(own = 1 OR key IN (SELECT decision FROM revisions WHERE kind = 'settled'))"
 """Decisions that say how a run did: those that ended it, and those that followed a review."""
+UPLOADED, UPLOADER = "", "uploaded_by"
+"""The folder of an uploaded run, and the key of its manifest's environment that says whose."""
 _STANDING = "(own = 1 OR key IN (SELECT decision FROM revisions))"
 
 
@@ -37,10 +39,12 @@ class Brief(Struct, frozen=True, kw_only=True):
     reviews: Counted | None = None
     revision: Revision | None = None
     """Given only in a run's history."""
+    uploaded_by: str | None = None
 
 
 class _Counting(Struct):
     reviews: Counted | None = None
+    environment: dict[str, str] = {}
 
 
 class _Reported(Struct):
@@ -68,6 +72,17 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     """None until it ends. It follows a review, and never an exception."""
     approved: bool
     excepted: bool = False
+    uploaded: bool = False
+    """It ran on another machine, and was decided here. It has no folder either."""
+
+    @property
+    def foreign(self) -> bool:
+        """Whether it is only a saved run's file, brought in to be looked at or compared with."""
+        return self.folder is None and not self.uploaded
+
+    @property
+    def decision(self) -> Decision | None:
+        return "PASS" if self.excepted else self.brief.decision if self.brief else None
 
 
 class StoredRun(Struct, frozen=True):
@@ -144,9 +159,11 @@ def find(
     """
     before = 2**62
     while rows := db.query(sql, [*used.values(), before]):
-        for *head, brief, approved, excepted in rows:
+        for *head, folder, brief, approved, excepted in rows:
             yield RunInfo(
                 **dict(zip(RunInfo.__struct_fields__, head, strict=False)),
+                folder=folder or None,
+                uploaded=folder == UPLOADED,
                 brief=brief and msgspec.json.decode(brief, type=Brief),
                 approved=bool(approved),
                 excepted=bool(excepted),
@@ -173,8 +190,8 @@ def add_decision(
     own: bool,
     positions: Sequence[int] | None = None,
 ) -> None:
-    counted = msgspec.json.decode(report, type=_Reported).manifest.reviews
-    brief = structs.replace(brief, reviews=counted)
+    said = msgspec.json.decode(report, type=_Reported).manifest
+    brief = structs.replace(brief, reviews=said.reviews, uploaded_by=said.environment.get(UPLOADER))
     row = (run.key, now(), int(own), encode(brief), positions and pack(positions), report)
     db.insert("decisions (run, created, own, brief, positions, report)", [row])
 
@@ -194,6 +211,17 @@ def ending(db: Database, run: RunInfo) -> tuple[bytes, Sequence[int] | None]:
 def standing(db: Database, run: RunInfo) -> tuple[bytes, Sequence[int] | None]:
     """Its `ending`, or the release exception that was made to that."""
     return _latest(db, run, _STANDING)
+
+
+def compared(
+    db: Database, run: RunInfo, baseline: str
+) -> tuple[bytes, Sequence[int] | None] | None:
+    """Its latest report against that baseline, whether or not that speaks for the run."""
+    sql = "SELECT key, brief FROM decisions WHERE run = ? ORDER BY key DESC"
+    for key, brief in db.query(sql, [run.key]):
+        if msgspec.json.decode(brief, type=Brief).baseline == baseline:
+            return _latest(db, run, f"key = {key:d}")
+    return None
 
 
 def _latest(db: Database, run: RunInfo, among: str) -> tuple[bytes, Sequence[int] | None]:

@@ -1,0 +1,247 @@
+"""Use cases by name, such as `datasets.edit`, with JSON for their arguments and results.
+
+REST, its description, the remote client and jobs all read a use case's signature from here.
+"""
+
+import ast
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, reduce
+from operator import or_
+from os import PathLike
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import IO, Annotated, Any, TextIO, TypeVar, Union, Unpack, get_args, get_origin
+from typing import get_type_hints as hints
+
+import msgspec
+from msgspec import Meta, Struct
+
+from steelyard.analysis.report import Report
+from steelyard.core.errors import BadInput, NotFound, closest
+from steelyard.core.policy import Policy
+from steelyard.engine.job import Progress
+from steelyard.service.datasets.reading import SourceFile, Upload
+from steelyard.service.run import Run
+from steelyard.service.workspace import Workspace
+from steelyard.spec.origin import Origin
+from steelyard.store.datasets import SavedSource
+
+RUN = "run"
+"""The use cases of a `Run` are named `run.cases` and so on, and take the arguments of `get`."""
+LARGEST = 10**15
+"""Of a whole number that is an argument. Those inside cases and specs have no limit."""
+
+_NOT_JSON = (PathLike, Path, Run, Progress, Upload, SourceFile, SavedSource, Policy, IO, TextIO)
+
+
+class Parameter(Struct, frozen=True):
+    name: str
+    type: Any
+    """What it may be as JSON, where text is never a path. None if it cannot be JSON at all."""
+    options: tuple[Any, ...]
+    """The classes that it may be in Python."""
+    default: Any = msgspec.UNSET
+    required: bool = False
+
+
+class UseCase(Struct, frozen=True):
+    name: str
+    function: Callable[..., Any]
+    parameters: dict[str, Parameter]
+    returns: Any
+    """As in Python. `result` is what that is as JSON."""
+    open: bool
+    """It takes any other argument too."""
+
+    @property
+    def doc(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def result(self) -> Any:
+        if self.item is not None:
+            return list[self.item]  # type: ignore[name-defined]
+        return reduce(or_, (Report if one is Run else one for one in _options(self.returns)))
+
+    @property
+    def item(self) -> Any:
+        """The type of each, if it returns a list or a stream."""
+        listed = get_origin(self.returns) in (list, Iterator, Iterable, Sequence)
+        return get_args(self.returns)[0] if listed else None
+
+    def taking(self, *kinds: Any) -> str | None:
+        """The parameter that may be one of these classes."""
+        named = (name for name, one in self.parameters.items() if set(kinds) & set(one.options))
+        return next(named, None)
+
+    def convert(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """JSON values as the use case takes them. Raises `BadInput` for one that does not fit."""
+        known = {name: one for name, one in self.parameters.items() if one.type is not None}
+        converted = dict(arguments)
+        for name, value in arguments.items():
+            if name in known:
+                converted[name] = _convert(known[name], value)
+            elif name in self.parameters or not self.open:
+                raise BadInput(f'There is no argument "{name[:60]}". {closest(name[:60], known)}')
+        for name in (name for name, one in known.items() if one.required and name not in arguments):
+            raise BadInput(f'The argument "{name}" is missing.')
+        return converted
+
+    def call(self, workspace: Workspace, arguments: Mapping[str, Any]) -> Any:
+        """With arguments as Python has them, all by name."""
+        given, owner = dict(arguments), workspace
+        for step in self.name.split(".")[:-1]:
+            if step == RUN:
+                asked = {name: given.pop(name) for name in find("get").parameters if name in given}
+                owner = find("get").call(workspace, asked)
+            else:
+                owner = getattr(owner, step)
+        own = list(inspect.signature(self.function).parameters.values())[1:]
+        first = [given.pop(one.name, one.default) for one in own if one.kind is one.POSITIONAL_ONLY]
+        return self.function(owner, *first, **given)
+
+
+def call(
+    workspace: Workspace, name: str, arguments: Mapping[str, Any], progress: Progress | None = None
+) -> Any:
+    """From JSON arguments to a JSON result."""
+    use_case = find(name)
+    given = use_case.convert(arguments)
+    if listener := use_case.taking(Progress):
+        given[listener] = progress
+    return msgspec.to_builtins(shown(use_case.call(workspace, given)), str_keys=True)
+
+
+def shown(result: Any) -> Any:
+    """A result as something that encodes."""
+    if isinstance(result, Run):
+        return result.report
+    return list(result) if isinstance(result, Iterator) else result
+
+
+@cache
+def find(name: str) -> UseCase:
+    *steps, last = name.split(".")
+    owner: type | None = Workspace
+    for step in steps:
+        owner = owner and part(owner, step)
+    if not (owner and (function := _methods(owner).get(last))):
+        raise NotFound(f'There is no use case "{name[:60]}".')
+    types = _hints(function, owner)
+    parameters = dict(find("get").parameters) if owner is Run else {}
+    is_open = False
+    for one in list(inspect.signature(function).parameters.values())[1:]:
+        hint = types[one.name]
+        if one.kind is not one.VAR_KEYWORD:
+            required = one.default is one.empty
+            default = msgspec.UNSET if required else one.default
+            parameters[one.name] = _parameter(one.name, hint, default, required)
+        elif get_origin(hint) is Unpack:
+            for key, inner in _hints(get_args(hint)[0], owner).items():
+                parameters.setdefault(key, _parameter(key, inner, msgspec.UNSET, False))
+        else:
+            is_open = True
+    return UseCase(name, function, parameters, types["return"], is_open)
+
+
+def names(owner: type = Workspace, prefix: str = "") -> Iterator[str]:
+    """Of every public use case."""
+    yield from (prefix + name for name in _methods(owner))
+    for name in [*dir(owner), *[RUN] * (owner is Workspace)]:
+        if inner := part(owner, name):
+            yield from names(inner, f"{prefix}{name}.")
+
+
+def part(owner: type, name: str) -> type | None:
+    """The class of a group of use cases, such as `datasets`."""
+    if (owner, name) == (Workspace, RUN):
+        return Run
+    found = inspect.getattr_static(owner, name, None)
+    if name.startswith("_") or not isinstance(found, property) or owner is Run:
+        return None
+    # Each such property imports its class itself, to keep start-up short.
+    kind = _hints(found.fget, owner).get("return")
+    own = inspect.isclass(kind) and kind.__module__.startswith("steelyard.service.")
+    return kind if own and not issubclass(kind, Struct) else None
+
+
+@cache
+def _methods(owner: type) -> dict[str, Callable[..., Any]]:
+    public = (name for name in dir(owner) if not name.startswith("_"))
+    found = {name: inspect.getattr_static(owner, name) for name in public}
+    return {name: one for name, one in found.items() if inspect.isfunction(one)}
+
+
+def _hints(subject: Any, owner: type) -> dict[str, Any]:
+    found = hints(subject, localns=_Deferred(subject.__module__), include_extras=True)
+    bound = {
+        variable: given
+        for base in getattr(owner, "__orig_bases__", ())
+        for variable, given in zip(
+            getattr(get_origin(base), "__parameters__", ()), get_args(base), strict=False
+        )
+    }
+
+    def concrete(hint: Any) -> Any:
+        if isinstance(hint, TypeVar):
+            return bound.get(hint, Any)
+        variables = getattr(hint, "__parameters__", ()) if get_origin(hint) else ()
+        return hint[tuple(map(concrete, variables))] if variables else hint
+
+    return {name: concrete(hint) for name, hint in found.items()}
+
+
+class _Deferred(dict[str, Any]):
+    """The names that a module imports only for type checkers, each imported when asked for."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __missing__(self, name: str) -> Any:
+        module, original = _imports(self._module)[name]
+        return getattr(__import__(module, fromlist=[original]), original)
+
+
+@cache
+def _imports(module: str) -> dict[str, tuple[str, str]]:
+    blocks = ast.parse(inspect.getsource(sys.modules[module])).body
+    lines = (line for block in blocks if isinstance(block, ast.If) for line in block.body)
+    return {
+        one.asname or one.name: (line.module, one.name)
+        for line in lines
+        if isinstance(line, ast.ImportFrom) and line.module
+        for one in line.names
+    }
+
+
+def _options(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+
+
+def _parameter(name: str, hint: Any, default: Any, required: bool) -> Parameter:
+    kinds = {one: get_origin(one) or one for one in _options(hint)}
+    classes = tuple(kinds.values())
+    dropped: tuple[Any, ...] = _NOT_JSON
+    if PathLike in classes and Run not in classes:
+        dropped += (str,)
+    if classes[0] is Policy:  # with no mapping beside it to stand for it
+        dropped = ()
+    whole = Annotated[int, Meta(ge=0 if name in ("offset", "limit") else -LARGEST, le=LARGEST)]
+    kept = [whole if one is int else one for one, kind in kinds.items() if kind not in dropped]
+    json = None if kept in ([], [NoneType]) else reduce(or_, kept)
+    return Parameter(name, json, classes, default, required)
+
+
+def _convert(parameter: Parameter, value: Any) -> Any:
+    name = parameter.name
+    if isinstance(value, str) and PathLike in parameter.options and Run not in parameter.options:
+        raise BadInput(f"{name} cannot name a file of the server. Give what the file holds.")
+    converted = Origin(Path()).convert(value, parameter.type, name)
+    for one in converted if isinstance(converted, list | tuple) else [converted]:
+        if isinstance(one, str) and "\0" in one:  # PostgreSQL's text cannot hold it
+            raise BadInput(f"{name} holds a NUL character. Remove it.")
+        if type(one) is int and abs(one) > LARGEST and parameter.type is not Any:
+            raise BadInput(f"{name} holds a number above {LARGEST:,}.")
+    return converted
