@@ -1,28 +1,42 @@
-"""Secrets, removed by value from everything that is stored or shown."""
+"""Secrets and what a project redacts, removed from everything that is stored or shown."""
 
 import os
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus
 
 import msgspec
 
 from steelyard.core.errors import BadInput
+from steelyard.store import upkeep
 from steelyard.store.database import Location
+
+if TYPE_CHECKING:
+    from steelyard.engine.originals import Originals
 
 SHORTEST = 6
 """A shorter value, such as the "none" given to a local server, would match ordinary text."""
+REDACTED = b"[redacted:"
 
 
 class Secrets:
-    def __init__(self) -> None:
+    def __init__(self, originals: "Originals | None" = None) -> None:
+        self._originals = originals
         self._names: dict[str, str] = {}
         """Each spelling of each secret, with the secret's name."""
         self._spellings: list[bytes] = []
 
     @classmethod
     def of(cls, location: Location) -> "Secrets":
-        return cls()
+        """With the project's rules of redaction as they are now."""
+        if not location.exists():
+            return cls()
+        with location.connect() as db:
+            if not upkeep.read(db, upkeep.Redaction):
+                return cls()
+            from steelyard.engine.originals import Originals
+
+            return cls(Originals.of(db))
 
     def read(self, variable: str) -> str:
         if not (value := os.environ.get(variable, "").strip()):
@@ -51,11 +65,30 @@ class Secrets:
         self._spellings = [_inside_json(form).encode() for form in self._names]
 
     def scrub(self, text: str) -> str:
-        for form, name in self._names.items():
-            text = text.replace(form, _marker(name))
-        return text
+        text = self._hidden(text)
+        return self._originals.text(text) if self._originals else text
 
     def scrub_json(self, body: bytes) -> bytes:
+        """The same object, if there is nothing to remove."""
+        if self._spellings:
+            body = self.hide_json(body)
+        return self.redact_json(body) if self._originals else body
+
+    def redact_json(self, body: bytes) -> bytes:
+        if not self._originals:
+            return body
+        value = msgspec.json.decode(body)
+        clean = self._originals.record(value)
+        return body if clean == value else msgspec.json.encode(clean)
+
+    def restore(self, body: bytes) -> bytes:
+        """With the originals of what this run has redacted. A secret never comes back."""
+        if not self._originals or REDACTED not in body:
+            return body
+        return msgspec.json.encode(self._originals.restored(msgspec.json.decode(body)))
+
+    def hide_json(self, body: bytes) -> bytes:
+        """Without the secrets, and not yet redacted."""
         for spelling in self._spellings:
             if spelling in body:
                 return msgspec.json.encode(self.scrub_value(msgspec.json.decode(body)))
@@ -63,9 +96,9 @@ class Secrets:
 
     def scrub_value(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self.scrub(value)
+            return self._hidden(value)
         if isinstance(value, int) and str(value) in self._names:
-            return self.scrub(str(value))
+            return self._hidden(str(value))
         if isinstance(value, dict):
             return {self.scrub_value(key): self.scrub_value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -78,6 +111,11 @@ class Secrets:
             return []
         names = set(self._names.values())
         return sorted(name for name in names if _inside_json(_marker(name)).encode() in scrubbed)
+
+    def _hidden(self, text: str) -> str:
+        for form, name in self._names.items():
+            text = text.replace(form, _marker(name))
+        return text
 
 
 def _marker(name: str) -> str:

@@ -1,0 +1,55 @@
+"""What is judged where redaction has left only a marker: nothing, so a person must.
+
+A fail would be as wrong as a pass: in a baseline it would hide a regression.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from steelyard.analysis.repeats import grade
+from steelyard.analysis.results import CaseResult
+from steelyard.analysis.wording import listed
+from steelyard.core.records import Judgment, Mark
+from steelyard.core.views import Check
+from steelyard.engine.judging import Grader
+from steelyard.store import evidence
+from steelyard.store.database import Database
+from steelyard.store.runs import StoredRun
+
+REASON = "Part of the case or of the output was redacted, and the original is no longer at hand."
+
+
+def abstentions(
+    graders: Iterable[Grader], critical: bool, stored: Sequence[Mark]
+) -> Iterator[Judgment]:
+    for grader in graders:
+        rule, made = grader.rule, []
+        first, marks = grader.opening(critical, stored)
+        turns: Iterable[tuple[int, int]] = first
+        while turns:
+            for voice, repeat in turns:
+                made.append(
+                    Judgment(rule.key, "abstained", None, None, repeat, voice, reason=REASON)
+                )
+            turns = grader.further(critical, marks + made)
+        # Otherwise some repeats would decide for all, and the grade is better left unfinished.
+        if made and grade(rule, critical, marks + made).outcome == "pending":
+            yield from made
+
+
+def checks(db: Database, run: StoredRun, results: Sequence[CaseResult]) -> Iterator[Check]:
+    """The gate bears an optional evaluator's abstention, although its score counts."""
+    shapes = {result.graded for result in results}
+    waiting = {
+        one
+        for one in shapes
+        for trial in one.trials
+        if trial.outcome != "pending" and any(g.outcome == "pending" for g in trial.grades)
+    }
+    ids = {one.position: one.id for one in results if one.graded in waiting} if waiting else {}
+    if unjudged := [
+        ids[stored.position]
+        for stored in evidence.read(db, run, evidence.Arm.MAIN, list(ids))
+        if any(REASON.encode() in body for _, body in stored.judgments)
+    ]:
+        reason = f"Redaction kept an evaluator from cases of the run {run.info.id}"
+        yield Check("redacted", "REVIEW", f"{reason}: {listed(unjudged)}.")
