@@ -20,6 +20,7 @@ lint: $(VENV)/installed-dev
 
 docs: $(VENV)/installed-dev
 	$(BIN)/python tests/manual.py
+	$(BIN)/steelyard schema --built-in > docs/experiment.schema.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

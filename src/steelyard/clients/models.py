@@ -15,6 +15,7 @@ from steelyard.clients.openai import OpenAI
 from steelyard.clients.replies import Reply, Tokens
 from steelyard.clients.responses import Rejected, Response
 from steelyard.core.errors import BadInput, CallError, Stop
+from steelyard.core.keys import ProviderKey
 from steelyard.core.plugins import Host
 from steelyard.core.values import Usage
 
@@ -54,18 +55,30 @@ class Price(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
 
 
 class Model(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A model by its `name`, with its `provider`, its `base_url` and its settings."""
+
     name: Annotated[str, Meta(min_length=1)]
+    """As its server calls it."""
     provider: Literal["openai", "anthropic"] = "openai"
+    """The protocol that its server speaks."""
     base_url: str | None = None
+    """Its server, as in http://localhost:8080/v1. By default the provider's own."""
     api_key_env: str | None = None
+    """The environment variable on the server that holds the key. Never the key itself."""
     temperature: Annotated[float, Meta(ge=0, le=100)] | None = None
+    """Sent only if given, as are the other settings."""
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    """The share of likely tokens that it draws from."""
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
+    """The longest reply."""
     seed: int | None = None
+    """Makes replies more alike, where the server heeds it."""
     headers: dict[str, str] = {}
+    """More headers. ${env:NAME} stands for a secret."""
     options: dict[str, Any] = {}
     """More fields for the request's body."""
     price: Price | None = None
+    """US dollars for a million tokens, so that costs can be counted."""
 
 
 class Chat:
@@ -89,10 +102,11 @@ class Chat:
                 raise BadInput(f"{message} Remove it.", (option, "options", name))
 
         at_home = f"{protocol.home}/".startswith(f"{address.origin}/")
-        variable = model.api_key_env or (protocol.key_variable if at_home else None)
+        variable = model.api_key_env or (ProviderKey(protocol.key_variable) if at_home else None)
         self._headers = self._build_headers(variable, option)
         cure = f"Check the key in {variable}." if variable else _no_key(protocol.key_variable)
         self._client = Client(host, address.origin, cure, provider=True)
+        self._client.admit(self._path, self._headers)
 
         asked = {name: value for name in _SAMPLING if (value := getattr(model, name)) is not None}
         self._asked = self._sampling = protocol.sampling(asked, at_home)

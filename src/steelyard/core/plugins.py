@@ -59,6 +59,9 @@ class Host(Protocol):
 class Plugin(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
     """`prepare` may keep what it builds in attributes that are not fields."""
 
+    queue: ClassVar[Literal["evaluation", "waiting", "sandbox"]] = "evaluation"
+    """On a server, that of a run which uses it. What is `waiting` has no call in flight."""
+
     def prepare(self, host: Host) -> None:
         """Compile patterns, load files, look up secrets."""
 
@@ -96,7 +99,9 @@ class Application(Plugin, kw_only=True):
     """What live and recorded targets share."""
 
     version: str | None = None
+    """What you call this version of the application."""
     components: dict[str, str] = {}
+    """The version of each of its parts, as in prompt: p7."""
 
 
 class Target(Application):
@@ -140,13 +145,21 @@ class Evaluator(Plugin, kw_only=True):
     """
 
     name: str = ""
+    """What reports and policies call it. By default its type."""
     weight: Annotated[float, Meta(ge=0, le=1e9)] = 1.0
+    """Its share of the score."""
     threshold: float | None = None
+    """The least number that passes. By default 70% of the way up the scale."""
     scale: tuple[float, float] | None = None
+    """The lowest and the highest number that it can give, as in 1, 5."""
     repeats: Annotated[int, Meta(ge=1, le=100)] | Literal["auto"] | None = None
+    """Judgments of each output: a number, or auto, which is a judge's default."""
     negate: bool = False
+    """Swap pass and fail. An error stays an error."""
     failure: str | None = None
+    """The class of its failures, such as missing_required_fact."""
     required: bool = True
+    """If not, it is scored and shown, but fails no case."""
     health: list[Known] = []
     """Judged before each run. One wrong verdict makes the run INVALID."""
 

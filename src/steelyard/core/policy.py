@@ -31,13 +31,21 @@ class Least(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
 
 class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Rules that apply literally, on top of the default gate. A bare number is a pass rate."""
+    """Rules on top of the default gate: a least `pass_rate` or `score`, and more.
+
+    They apply literally. A bare number is a pass rate.
+    """
 
     pass_rate: Share | None = None
+    """The least share that must pass, from 0 to 1. With no baseline, 1 by default."""
     score: Points | None = None
+    """The least overall score, from 0 to 10."""
     slices: dict[str, Share | Least] = {}
+    """Each slice with its least pass rate, as in refunds: 0.9."""
     evaluators: dict[str, Share | Least] = {}
+    """Each evaluator with its least pass rate, as in grounded: 0.9."""
     forbid: list[str] = []
+    """Failure classes that no evaluator may find."""
     issues: Severity | None = None
     """An issue of the run that is this severe or worse blocks, unless it has been rejected."""
     tolerance: Share = 0.05
@@ -47,11 +55,15 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     confirm: bool = True
     """Give a critical suspect fresh trials before blocking."""
     reviewers: Literal[1, 2] = 1
+    """With 2, each item gets a blind double review."""
     scope: Literal["full"] | None = None
+    """With full, a run on a part of the cases is refused."""
     require: list[str] = []
     """What the target must declare: `version`, or the name of a component."""
     confidence: Points | None = None
+    """How steady each required evaluator must be, from 0 to 10."""
     consistency: Points | None = None
+    """How steady the target must be, from 0 to 10."""
     calibration: Share | Calibrated | None = None
     """A bare number is the least kappa."""
     corrected_score: Points | None = None

@@ -64,6 +64,7 @@ class Findings(Struct, kw_only=True):
     unchecked: Collection[str] = ()
     checks: list[Check] = []
     notes: list[str] = []
+    reading: Conclusion | None = None
 
 
 class _Accepted(Struct):
@@ -84,7 +85,7 @@ def conclude(
     against = _against(db, run, baseline, policy, found) if baseline else None
     beside = Beside(baseline.run, baseline.rules, baseline.pairing) if baseline else None
     viewer = Viewer(db, run, found.results, beside)
-    reading = _reading(db, run, kit if own else None, viewer)
+    reading = found.reading or _reading(db, run, kit if own else None, viewer)
     attached = Attached(db, run, viewer, own)
     files = {**reading.files, **attached.files}
     spending = spent(db, run.info)
@@ -121,7 +122,7 @@ def conclude(
         decision=ruling.decision,
         reasons=[check.reason for check in ruling.checks],
         checks=ruling.checks,
-        notes=[*notes, *_notes(policy, figures, comparison, baseline, found)],
+        notes=list(dict.fromkeys([*notes, *_notes(policy, figures, comparison, baseline, found)])),
         scope="smoke" if smoke or len(found.results) < len(run.members) else "full",
         not_run=len(run.positions) - len(found.results),
         cases=Counts(*structs.astuple(overall)[:5]),

@@ -12,8 +12,8 @@ from steelyard.formats.templates import EVALUATOR_NAMES, evaluator_variables
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "a mapping"}
 
 
-class Http(Evaluator, kw_only=True):
-    """Send each output to a URL, and read a bool, or a number on `scale`, at the path `score`."""
+class Sender(Evaluator, kw_only=True):
+    """The request that carries an output to a grading service."""
 
     url: str
     method: Method | None = None
@@ -21,31 +21,43 @@ class Http(Evaluator, kw_only=True):
     query: dict[str, Any] = {}
     body: Any = None
     api_key_env: str | None = None
-    score: str = "$.score"
-    reason: str | None = None
 
     steady: ClassVar[bool] = False
     paid: ClassVar[bool] = True
+    given: ClassVar[dict[str, str]] = {}
+    """Further variables of the request, each with a value to check it with."""
 
     def prepare(self, host: Host) -> None:
-        self._endpoint = Endpoint(self, host, EVALUATOR_NAMES)
+        self._endpoint = Endpoint(self, host, (*EVALUATOR_NAMES, *self.given))
         if not self._endpoint.reads("output"):
             message = 'the request never sends the output, so cannot judge it. Add "${output}".'
             raise BadInput(message, "url" if self.body is None else "body")
-        self._score = JsonPath(self.score, "score")
-        if not self._score.singular:
-            message = f"{self.score} can match several values. Name one, like $.results[0].score."
-            raise BadInput(message, "score")
-        self._reason = JsonPath(self.reason, "reason") if self.reason else None
 
     def check(self, case: Case) -> None:
-        self._endpoint.check(evaluator_variables(case))
+        self._endpoint.check({**evaluator_variables(case), **self.given})
 
     def fingerprint(self) -> Any:
         return self._endpoint.fingerprint()
 
     def reads(self) -> set[str]:
         return {column for template in self._endpoint.templates for column in template.columns()}
+
+
+class Http(Sender, kw_only=True):
+    """Send each output to a `url` in a `body`, and read a `score` and a `reason` from the reply."""
+
+    score: str = "$.score"
+    """A path to true or false, or to a number on the scale."""
+    reason: str | None = None
+    """A path to the reason in the reply, as in $.reason."""
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        self._score = JsonPath(self.score, "score")
+        if not self._score.singular:
+            message = f"{self.score} can match several values. Name one, like $.results[0].score."
+            raise BadInput(message, "score")
+        self._reason = JsonPath(self.reason, "reason") if self.reason else None
 
     async def __call__(self, case: Case, output: Output) -> Score:
         response = await self._endpoint.call(evaluator_variables(case, output))

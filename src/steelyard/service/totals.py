@@ -60,7 +60,7 @@ _REWORDED = {
 
 
 def totals_only(report: Report, names: Sequence[str]) -> Report:
-    checks = list(dict.fromkeys(map(_check, report.checks)))
+    checks = list(dict.fromkeys(map(figures_only, report.checks)))
     if comparison := report.comparison:
         blanks = {name: [WITHHELD] * len(getattr(comparison, name)) for name in _ID_LISTS}
         comparison = _only(comparison, _COMPARISON, **blanks)
@@ -82,7 +82,7 @@ def _only(whole: S, kept: str, **others: Any) -> S:
     return type(whole)(**{name: getattr(whole, name) for name in kept.split()}, **others)
 
 
-def _check(check: Check) -> Check:
+def figures_only(check: Check) -> Check:
     if check.rule in _FIGURES.split() or (check.rule, check.decision) == ("every_case", "PASS"):
         return check
     rule = "scenario" if check.rule.startswith("scenario.") else check.rule

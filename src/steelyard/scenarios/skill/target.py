@@ -28,6 +28,8 @@ class UnderTest(Target, kw_only=True):
     file: str | None
     json: bool
 
+    queue = "sandbox"
+
     def check(self, case: Case) -> None:
         split_context(case.context)
 

@@ -1,0 +1,74 @@
+"""Questions that are answered from elsewhere, through the team's server."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Annotated, Any, Protocol
+
+from msgspec import Meta, Struct
+
+from steelyard.core.errors import BadInput, CallError
+from steelyard.core.values import Abstain, Case, Issue, Output, Score, Usage
+
+
+class Answer(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One of a `score`, the reason to `abstain`, and the `error` that kept it from judging."""
+
+    score: bool | float | None = None
+    abstain: str | None = None
+    error: str | None = None
+    reason: str = ""
+    failure: str | None = None
+    details: dict[str, Any] | None = None
+    usage: Usage | None = None
+    issues: list[Issue] | None = None
+    files: dict[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        if sum(part is not None for part in (self.score, self.abstain, self.error)) != 1:
+            raise BadInput('An answer has exactly one of "score", "abstain" and "error"')
+
+    def verdict(self) -> Score | Abstain:
+        if self.abstain is not None:
+            return Abstain(self.abstain, self.details, self.usage)
+        if self.score is None:
+            raise CallError(self.error or "it failed", details=self.details, usage=self.usage)
+        evidence = (self.details, self.usage, self.issues, self.files)
+        return Score(self.score, self.reason, self.failure, *evidence)
+
+
+class Function(Struct, frozen=True, kw_only=True):
+    """An evaluator that lives in a team's own application."""
+
+    name: Annotated[str, Meta(pattern=r"^\w[\w.-]{0,99}$")]
+    version: Annotated[str, Meta(min_length=1, max_length=100)]
+    description: Annotated[str, Meta(max_length=2000)] = ""
+    scale: tuple[float, float] | None = None
+    threshold: float | None = None
+
+
+class Question(Struct, frozen=True):
+    case: Case
+    output: Output
+
+
+class Callback(Protocol):
+    """Where one answer is awaited."""
+
+    url: str
+    deadline: str
+
+    async def answer(self) -> Answer:
+        """Raises `CallError` at the deadline."""
+
+
+class Exchange(Protocol):
+    def require_server(self) -> None:
+        """Raise `BadInput` if no server has an address for callbacks to this workspace."""
+
+    def callback(self, seconds: float) -> AbstractAsyncContextManager[Callback]:
+        """It takes one answer, and none once the context is left."""
+
+    def function(self, name: str) -> Function:
+        """As it was last registered."""
+
+    async def ask(self, function: Function, question: Question, seconds: float) -> Answer:
+        """Raises `CallError` if that version of it is offline, or does not answer in time."""

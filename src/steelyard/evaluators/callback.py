@@ -1,0 +1,33 @@
+"""A grading service that takes a job now, and answers later."""
+
+from typing import ClassVar
+
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Host, Seconds, Verdict
+from steelyard.core.values import Case, Output
+from steelyard.evaluators.http import Sender
+from steelyard.formats.templates import evaluator_variables
+
+
+class Callback(Sender, kw_only=True):
+    """Send each output to a URL as a job, and wait for the answer at a signed, single-use URL."""
+
+    deadline: Seconds = 900.0
+    """Seconds for the answer to arrive. A later one is refused, and the judgment is an error."""
+
+    given: ClassVar[dict[str, str]] = {"callback_url": "", "deadline": ""}
+    queue = "waiting"
+
+    def prepare(self, host: Host) -> None:
+        super().prepare(host)
+        if not self._endpoint.reads("callback_url"):
+            message = 'the request never says where to answer. Add "${callback_url}".'
+            raise BadInput(message, "url" if self.body is None else "body")
+        self._exchange = host.exchange
+        self._exchange.require_server()
+
+    async def __call__(self, case: Case, output: Output) -> Verdict:
+        async with self._exchange.callback(self.deadline) as callback:
+            where = {"callback_url": callback.url, "deadline": callback.deadline}
+            await self._endpoint.call({**evaluator_variables(case, output), **where})
+            return (await callback.answer()).verdict()

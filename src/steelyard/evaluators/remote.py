@@ -1,0 +1,34 @@
+"""A function in a team's own application, registered there with `@evaluator`."""
+
+from typing import Any, ClassVar
+
+from steelyard.core.exchange import Question
+from steelyard.core.plugins import Evaluator, Host, Verdict
+from steelyard.core.values import Case, Output
+
+
+class Remote(Evaluator, kw_only=True):
+    """Ask a function that an application has registered with the server."""
+
+    function: str
+    """The name under which it is registered."""
+
+    steady: ClassVar[bool] = False
+    paid: ClassVar[bool] = True
+    queue = "waiting"
+
+    def prepare(self, host: Host) -> None:
+        self._host, self._function = host, host.exchange.function(self.function)
+        self.name = self.name or self.function
+        if self.scale is None:
+            self.scale = self._function.scale
+            if self.threshold is None:
+                self.threshold = self._function.threshold
+
+    def fingerprint(self) -> Any:
+        return self._function.version
+
+    async def __call__(self, case: Case, output: Output) -> Verdict:
+        host = self._host
+        answer = await host.exchange.ask(self._function, Question(case, output), host.timeout)
+        return answer.verdict()

@@ -1,0 +1,169 @@
+"""The server's end of the exchange: callbacks, and the functions that applications register."""
+
+import hmac
+from datetime import UTC, datetime
+from math import isfinite
+from operator import attrgetter
+from time import time
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput, NotFound
+from steelyard.core.exchange import Answer, Function, Question
+from steelyard.core.values import Case
+from steelyard.service.access import Forbidden
+from steelyard.service.sight import may_read
+from steelyard.store import datasets, exchange
+from steelyard.store.cases import Snapshot, all_heads, encode, members
+from steelyard.store.database import Database, Location
+from steelyard.store.exchange import Registration
+
+if TYPE_CHECKING:
+    from steelyard.service.workspace import Workspace
+
+MOST_AT_ONCE = 64
+
+
+class Registered(Struct, frozen=True, kw_only=True):
+    """A function in its current version."""
+
+    name: str
+    version: str
+    description: str
+    scale: tuple[float, float] | None
+    threshold: float | None
+    owner: str
+    online: bool
+    seen: str
+
+    @classmethod
+    def of(cls, one: Registration) -> "Registered":
+        seen = datetime.fromtimestamp(one.seen, UTC).isoformat(timespec="seconds")
+        fields = msgspec.structs.asdict(one.function)
+        return cls(**fields, owner=one.owner, online=one.online, seen=seen)
+
+
+class Handed(Struct, frozen=True):
+    """A question, with what it takes to answer it."""
+
+    id: str
+    signature: str
+    seconds: float
+    """Left until its deadline."""
+    question: Question
+
+
+class Exchange:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._location, self._actor = workspace.location, workspace.actor
+
+    def evaluators(self) -> list[Registered]:
+        """The functions that applications have registered, by name."""
+        if not self._location.exists():
+            return []
+        with self._location.connect() as db:
+            current = {one.function.name: one for one in reversed(exchange.registrations(db))}
+        return sorted(map(Registered.of, current.values()), key=attrgetter("name"))
+
+    def forget(self, name: str) -> None:
+        """Remove a function, which frees its name. Experiments that use it are then refused."""
+        with self._location.connect() as db, db.transaction():
+            self._actor.require("editor", "remove a function")
+            if not (known := exchange.registrations(db, name)):
+                raise NotFound(f'No application has registered "{name}".')
+            if known[0].owner != self._actor.name:
+                self._actor.require("admin", f"remove a function of {known[0].owner}'s")
+            exchange.forget(db, name)
+
+
+class Line:
+    """An application's connection, for one version of one function."""
+
+    def __init__(self, workspace: "Workspace", function: Function) -> None:
+        workspace.actor.require("editor", "register an evaluator")
+        self._location, self._actor, self._function = workspace.location, workspace.actor, function
+
+    def register(self) -> None:
+        """Make this the current version. The name is its first registrant's alone."""
+        scale = self._function.scale
+        if scale and not (all(map(isfinite, scale)) and scale[0] < scale[1]):
+            raise BadInput(f"The scale {list(scale)} must run from a low end to a higher one.")
+        with self._location.connect() as db, db.lock("functions", wait=True):
+            self._require_own(exchange.registrations(db, self._function.name))
+            exchange.register(db, self._function, self._actor.name)
+
+    def stay(self) -> None:
+        """Count as online for a while longer."""
+        with self._location.connect() as db:
+            self._require_registered(db)
+            exchange.see(db, self._function)
+
+    def take(self, most: int) -> list[Handed]:
+        """A case of a release set that is closed to the owner is not handed over: it errs."""
+        with self._location.connect() as db:
+            self._require_registered(db)
+            handed = []
+            for ticket, body in exchange.take(db, self._function, min(most, MOST_AT_ONCE)):
+                question = msgspec.json.decode(body, type=Question)
+                if self._is_closed(db, question.case):
+                    error = f"{self._actor.name}, who runs it, may not read this release set"
+                    exchange.answer(db, ticket.id, encode(Answer(error=error)))
+                else:
+                    left = ticket.deadline - time()
+                    handed.append(Handed(ticket.id, ticket.signature, left, question))
+            return handed
+
+    def _require_registered(self, db: Database) -> None:
+        self._require_own(known := exchange.registrations(db, self._function.name))
+        if all(one.function.version != self._function.version for one in known):
+            raise NotFound(f'This version of "{self._function.name}" is not registered.')
+
+    def _require_own(self, known: list[Registration]) -> None:
+        if known and known[0].owner != self._actor.name:
+            raise Forbidden(
+                f'{known[0].owner} has registered "{self._function.name}". Choose another name,'
+                " or have an admin remove that function."
+            )
+
+    def _is_closed(self, db: Database, case: Case) -> bool:
+        """By its content, which a group's ids and slices leave as it is."""
+        with Snapshot() as one:
+            one.add(case, b"")
+            content = next(one.heads()).content
+        every = datasets.every(db)
+        closed = [one for one in every if not may_read(self._actor, one)]
+
+        def within(some: list[datasets.Dataset]) -> bool:
+            hashes = (version.hash for one in some for version in datasets.versions(db, one))
+            return any(content in _contents(db, hash) for hash in hashes)
+
+        return within(closed) and not within([one for one in every if one not in closed])
+
+
+def deliver(server: Location, project: str, id: str, signature: str, answer: Answer) -> None:
+    """Take a callback. One that is forged, repeated or late is refused, and changes nothing."""
+    from steelyard.service.team import Team
+
+    if project in Team(server).projects.names():  # connecting would make the project
+        with server.of_project(project).connect() as db:
+            ticket = exchange.ticket(db, id)
+            signed = ticket and hmac.compare_digest(ticket.signature.encode(), signature.encode())
+            if signed and exchange.answer(db, id, encode(answer)):
+                return
+    raise Forbidden("This callback is wrong, has been used, or is too late.")
+
+
+_CONTENTS: dict[str, frozenset[int]] = {}
+_MOST_KEPT = 64
+
+
+def _contents(db: Database, snapshot: str) -> frozenset[int]:
+    """A snapshot is named by its hash, so what was read of it holds for good, in any project."""
+    if (found := _CONTENTS.get(snapshot)) is None:
+        found = frozenset(head.content for head in all_heads(db, members(db, snapshot)))
+        if len(_CONTENTS) >= _MOST_KEPT:
+            _CONTENTS.clear()
+        _CONTENTS[snapshot] = found
+    return found

@@ -1,0 +1,118 @@
+"""Questions that wait for an answer, and the functions that answer them."""
+
+import hmac
+import os
+import time
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.core.exchange import Function
+from steelyard.store.cases import encode
+from steelyard.store.database import Database
+
+SILENCE = 15.0
+"""Seconds without a word, after which a function is offline."""
+
+
+class Ticket(Struct, frozen=True):
+    """The right to answer one question. Each has a key of its own, which goes when it does."""
+
+    id: str
+    signing: bytes
+    deadline: float
+
+    @classmethod
+    def new(cls, seconds: float) -> "Ticket":
+        return cls(os.urandom(12).hex(), os.urandom(32), time.time() + seconds)
+
+    @property
+    def signature(self) -> str:
+        return hmac.new(
+            self.signing, f"{self.id} {self.deadline:.3f}".encode(), "sha256"
+        ).hexdigest()
+
+
+class Registration(Struct, frozen=True):
+    function: Function
+    owner: str
+    registered: float
+    seen: float
+
+    @property
+    def online(self) -> bool:
+        return time.time() - self.seen < SILENCE
+
+
+def post(
+    db: Database, desk: str, ticket: Ticket, function: Function | None, body: bytes | None
+) -> None:
+    row = (ticket.id, desk, ticket.signing, ticket.deadline, function and _address(function), body)
+    db.insert("questions (id, desk, signing, deadline, function, body)", [row])
+
+
+def take(db: Database, function: Function, most: int) -> list[tuple[Ticket, bytes]]:
+    """The oldest questions to it. Each is handed out once, however many ask at the same time."""
+    sql = "SELECT id, signing, deadline, body FROM questions WHERE function = ? AND deadline > ?"
+    waiting = db.query(f"{sql} ORDER BY key LIMIT ?", [_address(function), time.time(), most])
+    claim = "UPDATE questions SET function = NULL, body = NULL WHERE id = ? AND body IS NOT NULL"
+    return [
+        (Ticket(*head), body)
+        for *head, body in waiting
+        if db.query(f"{claim} RETURNING 1", head[:1])
+    ]
+
+
+def ticket(db: Database, id: str) -> Ticket | None:
+    rows = db.query("SELECT id, signing, deadline FROM questions WHERE id = ?", [id])
+    return Ticket(*rows[0]) if rows else None
+
+
+def answer(db: Database, id: str, body: bytes) -> bool:
+    """False if it has an answer, is past its deadline, or is no longer waited on."""
+    sql = "UPDATE questions SET answer = ? WHERE id = ? AND answer IS NULL AND deadline > ?"
+    return bool(db.query(f"{sql} RETURNING 1", [body, id, time.time()]))
+
+
+def answered(db: Database, desk: str) -> Sequence[str]:
+    sql = "SELECT id FROM questions WHERE desk = ? AND answer IS NOT NULL"
+    return [id for (id,) in db.query(sql, [desk])]
+
+
+def withdraw(db: Database, id: str) -> bytes | None:
+    """Its answer, if one came. From now on none can."""
+    rows = db.query("DELETE FROM questions WHERE id = ? RETURNING answer", [id])
+    return rows[0][0] if rows else None
+
+
+def sweep(db: Database) -> None:
+    """Remove the questions of runs that were killed."""
+    db.query("DELETE FROM questions WHERE deadline < ?", [time.time() - 3600])
+
+
+def register(db: Database, function: Function, owner: str) -> None:
+    row = (function.name, function.version, owner, time.time(), time.time(), encode(function))
+    again = "registered = excluded.registered, seen = excluded.seen, body = excluded.body"
+    db.insert("functions", [row], f"ON CONFLICT (name, version) DO UPDATE SET {again}")
+
+
+def see(db: Database, function: Function) -> None:
+    sql = "UPDATE functions SET seen = ? WHERE name = ? AND version = ?"
+    db.query(sql, [time.time(), function.name, function.version])
+
+
+def registrations(db: Database, name: str | None = None) -> list[Registration]:
+    """Newest first."""
+    where, values = ("", []) if name is None else ("WHERE name = ?", [name])
+    sql = f"SELECT body, owner, registered, seen FROM functions {where} ORDER BY registered DESC"
+    decode = msgspec.json.Decoder(Function).decode
+    return [Registration(decode(body), *rest) for body, *rest in db.query(sql, values)]
+
+
+def forget(db: Database, name: str) -> None:
+    db.query("DELETE FROM functions WHERE name = ?", [name])
+
+
+def _address(function: Function) -> str:
+    return f"{function.name}@{function.version}"
