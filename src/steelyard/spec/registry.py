@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, cast
 
 from steelyard.core.errors import closest
 from steelyard.core.plugins import Host, Plugin
 from steelyard.spec.origin import Origin, Steps
 
-Kind = Literal["source", "target", "evaluator", "scenario", "miner", "template", "analyst"]
+Kind = Literal[
+    "source", "target", "evaluator", "scenario", "miner", "template", "analyst", "sender", "watcher"
+]
+PATHS = "paths_from"
+"""An option of every plugin: the folder where its relative paths start."""
 
 
 @cache
@@ -24,6 +29,12 @@ def available(kind: Kind) -> EntryPoints:
 
 def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, host: Host) -> tuple[str, Any]:
     """The type's name and the prepared plugin, from a mapping, a name, a function or a plugin."""
+    if lend := getattr(host, "at", None):
+        host = lend(steps)
+    if isinstance(spec, Mapping) and PATHS in spec:
+        folder = host.folder / origin.convert(spec[PATHS], str, *steps, PATHS)
+        host = cast(Host, _Moved(host, folder))
+        spec = {key: value for key, value in spec.items() if key != PATHS}
     if isinstance(spec, Plugin):
         name, plugin = type(spec).__name__.lower(), spec
     else:
@@ -31,6 +42,16 @@ def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, host: Host) -> tu
     with origin.at(*steps):
         plugin.prepare(host)
     return name, plugin
+
+
+class _Moved:
+    """The same host, with another folder."""
+
+    def __init__(self, host: Host, folder: Path) -> None:
+        self._host, self.folder = host, folder
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._host, name)
 
 
 def _named(kind: Kind, spec: Any, origin: Origin, steps: Steps) -> tuple[str, Plugin]:
