@@ -112,7 +112,7 @@ class Attached:
 
 def of_run(db: Database, run: RunInfo) -> list[TrackedIssue]:
     """What its evaluators and miners found, each with its status as of now."""
-    if run.folder is not None:
+    if not run.foreign:
         return _recorded(db, run)
     # A run from a file brings its judgments, and no list of issues.
     stored = runs.load(db, run)

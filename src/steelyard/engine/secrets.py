@@ -29,14 +29,10 @@ class Secrets:
     @classmethod
     def of(cls, location: Location) -> "Secrets":
         """With the project's rules of redaction as they are now."""
-        if not location.exists():
-            return cls()
-        with location.connect() as db:
-            if not upkeep.read(db, upkeep.Redaction):
-                return cls()
-            from steelyard.engine.originals import Originals
-
-            return cls(Originals.of(db))
+        secrets = cls(_originals(location) if location.exists() else None)
+        # A local target that prints its environment would otherwise send this to the server.
+        secrets.hide(os.environ.get("STEELYARD_TOKEN", "").strip(), "STEELYARD_TOKEN")
+        return secrets
 
     def read(self, variable: str) -> str:
         if not (value := os.environ.get(variable, "").strip()):
@@ -116,6 +112,15 @@ class Secrets:
         for form, name in self._names.items():
             text = text.replace(form, _marker(name))
         return text
+
+
+def _originals(location: Location) -> "Originals | None":
+    with location.connect() as db:
+        if not upkeep.read(db, upkeep.Redaction):
+            return None
+        from steelyard.engine.originals import Originals
+
+        return Originals.of(db)
 
 
 def _marker(name: str) -> str:
