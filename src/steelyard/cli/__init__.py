@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import NoReturn
@@ -16,6 +17,7 @@ from steelyard.core.errors import BadInput, StoreError, closest
 
 BAD_INPUT, INVALID = 2, 4
 COMMANDS = "steelyard.cli.commands"
+COMPLETING = "_STEELYARD_COMPLETE"
 
 
 class _Commands(click.Group):
@@ -47,6 +49,12 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
 
 
 def _exit_code(args: Sequence[str], *, whole_process: bool) -> int:
+    if not args and (instruction := os.environ.get(COMPLETING)):
+        from click.shell_completion import shell_complete
+
+        with suppress(click.UsageError):
+            shell_complete(steelyard, {}, "steelyard", COMPLETING, instruction)
+        return 0
     # Not click's own `main`, which exits with 1 on Ctrl-C and on a closed pipe.
     try:
         with steelyard.make_context("steelyard", list(args), obj=whole_process) as context:

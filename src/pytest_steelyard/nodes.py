@@ -1,0 +1,112 @@
+"""The tests that an experiment becomes."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_steelyard import MEETING, Experiment
+from pytest_steelyard.sitting import Result, Sitting
+from steelyard.core.errors import BadInput
+from steelyard.service.discretion import in_ci
+
+
+class ExperimentTests(pytest.Collector):
+    def __init__(self, *, experiment: Experiment, **node: Any) -> None:
+        super().__init__(**node)
+        config = self.config
+        given = experiment.given
+        if isinstance(given, str | Path):
+            given = self.path.parent / given
+        options = {name: config.getoption(f"steelyard_{name}") for name in ("baseline", "label")}
+        keys = experiment.keys | {name: value for name, value in options.items() if value}
+        if given is None:
+            keys = {"name": self.name, **keys}
+        discreet = in_ci() and not config.getoption("steelyard_case_text")
+        self.sitting = Sitting(given, keys, config.stash[MEETING], self.nodeid, discreet=discreet)
+        self.gate = Gate.from_parent(self, name="gate")
+        if not config.pluginmanager.has_plugin(_Session.NAME):
+            config.pluginmanager.register(_Session(), _Session.NAME)
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            ids = self.sitting.ids()
+        except BadInput as error:
+            raise self.CollectError(str(error)) from None
+        for id in ids:
+            shown = id.encode("unicode_escape").decode() if not id.isprintable() else id
+            yield CaseTest.from_parent(self, name=f"case[{shown}]", id=id)
+        yield self.gate
+
+
+class ExperimentFile(ExperimentTests, pytest.File):
+    def __init__(self, *, path: Path, **node: Any) -> None:
+        super().__init__(experiment=Experiment(path), path=path, **node)
+
+
+class _Test(pytest.Item):
+    parent: ExperimentTests
+
+    def result(self) -> Result:
+        result = self.parent.sitting.result()
+        if result.refusal:
+            pytest.fail(result.refusal, pytrace=False)
+        return result
+
+    def reportinfo(self) -> tuple[Path, None, str]:
+        return self.path, None, f"{self.parent.name}: {self.name}"
+
+
+class CaseTest(_Test):
+    """Only the gate decides the session: where that passes, a failed case is an expected one."""
+
+    def __init__(self, *, id: str, **node: Any) -> None:
+        super().__init__(**node)
+        self.id = id
+
+    def setup(self) -> None:
+        result = self.result()
+        outcome, why = result.cases.get(self.id, ("absent", "the gate was settled without it"))
+        if outcome == "error" and result.decision != "PASS":
+            pytest.fail(f"It could not be judged. {why}", pytrace=False)
+        if outcome not in ("pass", "fail"):
+            pytest.skip(f"{outcome}: {why}")
+
+    def runtest(self) -> None:
+        result = self.result()
+        outcome, why = result.cases[self.id]
+        if outcome == "fail" and result.decision == "PASS":
+            pytest.xfail(f"the policy allows it: {why}")
+        if outcome == "fail":
+            pytest.fail(why, pytrace=False)
+
+
+class Gate(_Test):
+    def setup(self) -> None:
+        result = self.result()
+        self.user_properties.append(("steelyard", result.headline))
+        if result.decision == "INVALID":
+            pytest.fail(result.report, pytrace=False)
+
+    def runtest(self) -> None:
+        if (result := self.result()).decision != "PASS":
+            pytest.fail(result.report, pytrace=False)
+
+
+class _Session:
+    NAME = "steelyard-session"
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        """Only the cases that were selected run, and never without their gate."""
+        yield
+        chosen: dict[ExperimentTests, list[str]] = {}
+        for item in items:
+            if isinstance(item, CaseTest):
+                chosen.setdefault(item.parent, []).append(item.id)
+        present = set(items)
+        for tests, ids in chosen.items():
+            tests.sitting.choose(ids)
+            if tests.gate not in present:
+                items.append(tests.gate)

@@ -1,0 +1,74 @@
+"""Whether this machine has what a run needs."""
+
+import os
+from collections.abc import Sequence
+
+from steelyard.core.checkups import Checkup, Diagnosis
+from steelyard.core.errors import BadInput, StoreError
+from steelyard.core.plugins import Plugin
+from steelyard.engine.host import RunHost
+from steelyard.engine.kit import Kit
+from steelyard.service.starting import lend
+from steelyard.service.waiting import wait_for
+from steelyard.service.workspace import Workspace
+from steelyard.spec import experiment as specs
+from steelyard.spec.experiment import Given
+from steelyard.spec.registry import available
+from steelyard.store.database import Location
+from steelyard.store.probe import try_writing
+
+_BARE = {"dataset": [], "target": {}}
+_PATIENCE = {"timeout": 30, "retries": 0}
+
+
+def examine(experiment: Given | None = None) -> list[Diagnosis]:
+    """Nothing is stored. Each model that the experiment names is asked one short question."""
+    location = Location.find()
+    found = [_server() if os.environ.get("STEELYARD_URL") else _database(location)]
+    if found[0].state == "fails":  # a host reads the workspace's rules
+        location = Location(location.root / "absent")
+    if experiment is not None:
+        try:
+            calls = Workspace().dry_run(experiment)
+            spec = specs.load(experiment, _PATIENCE)
+            with lend(spec, location) as host:
+                plugins = [part.plugin for part in Kit.build(spec, host, targets=True).parts]
+                found.append(Diagnosis("experiment", "works", f"it has {calls.cases:,} cases"))
+                return found + wait_for(_checkups(host, plugins))
+        except (BadInput, StoreError) as error:
+            found.append(Diagnosis("experiment", "fails", str(error)))
+    with lend(specs.load({**_BARE, "evaluators": []}, _PATIENCE), location) as host:
+        return found + wait_for(_checkups(host, []))
+
+
+async def _checkups(host: RunHost, plugins: Sequence[Plugin]) -> list[Diagnosis]:
+    checkups: list[Checkup] = [point.load() for point in sorted(available("checkup"))]
+    try:
+        found = [one for checkup in checkups async for one in checkup(host, plugins)]
+    finally:
+        await host.aclose()
+    scrub = host.secrets.scrub
+    return [Diagnosis(scrub(one.subject), one.state, scrub(one.note)) for one in found]
+
+
+def _database(location: Location) -> Diagnosis:
+    if not location.exists():
+        above = next(path for path in (location.home, *location.home.parents) if path.exists())
+        if above.is_dir() and os.access(above, os.W_OK):
+            return Diagnosis("database", "works", f"the first run will make {location.home}")
+        return Diagnosis("database", "fails", f"{above} is not a folder that can be written to")
+    try:
+        with location.connect() as db:
+            try_writing(db)
+    except (BadInput, StoreError) as error:
+        return Diagnosis("database", "fails", str(error))
+    where = "PostgreSQL" if location.url else f"SQLite, in {location.home}"
+    return Diagnosis("database", "works", where)
+
+
+def _server() -> Diagnosis:
+    try:
+        Workspace().runs(limit=1)
+    except (BadInput, StoreError) as error:
+        return Diagnosis("server", "fails", str(error))
+    return Diagnosis("server", "works", "it takes the token")
