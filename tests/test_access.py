@@ -23,6 +23,8 @@ SPEC = {"dataset": "qa", "target": {"type": "recorded"}, "evaluators": ["equals"
 
 LEAST = {
     "viewer": {
+        "datasets.browse": lambda w: w.datasets.browse("qa"),
+        "issues.browse": lambda w: w.issues.browse(),
         "get": lambda w: list(w.get("main").cases()),
         "runs": lambda w: w.runs(),
         "history": lambda w: w.history("main"),

@@ -282,6 +282,7 @@ USES = {
     "find": ("viewer", lambda desk, item: desk.find()),
     "get": ("viewer", lambda desk, item: desk.get(item)),
     "verdicts": ("viewer", lambda desk, item: desk.verdicts()),
+    "backlog": ("viewer", lambda desk, item: desk.backlog()),
     "next": ("reviewer", lambda desk, item: desk.next()),
     "release": ("reviewer", lambda desk, item: desk.release(item)),
     "submit": ("reviewer", lambda desk, item: desk.submit(item, "pass", reason="x")),

@@ -24,6 +24,7 @@ from steelyard.core.policy import Policy
 from steelyard.core.records import Rule
 from steelyard.core.values import canonical, digest
 from steelyard.core.views import Check, Highlight
+from steelyard.engine import withheld
 from steelyard.engine.attachments import Attached
 from steelyard.engine.kit import Kit
 from steelyard.engine.secrets import Secrets
@@ -96,6 +97,8 @@ def conclude(
     given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
     given += [*_blind(baseline), *_drifted(baseline, policy)] if baseline else ()
     given += attached.checks(policy)
+    given += withheld.checks(db, run, found.results)
+    given += withheld.checks(db, baseline.run, baseline.pairing.before) if baseline else ()
     manifest = structs.replace(manifest, **(kit.on_record() if kit and own else {}))
     drifted = bool(baseline and baseline.attribution and baseline.attribution.silent_drift)
     known = standing(db, run.info, manifest, drifted)
@@ -165,6 +168,8 @@ def conclude(
             attached.record(whole=report.scope == "full" and report.decision != "INVALID")
             texts = ((name, secrets.scrub(text).encode()) for name, text in files.items())
             attachments.add(db, run.info, "file", texts)
+    if own and files:
+        attachments.try_offload(db, run.info)
     return report
 
 

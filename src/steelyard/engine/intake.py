@@ -103,15 +103,15 @@ def read(
                     " none gets it from its input and context."
                 )
             seen[case.id] = base + line
-            body = case_body(case)
+            body, stored = case_body(case), case
             if (clean := scrub(body)) is not body:
-                case, body = decode_case(clean), clean
+                case, stored, body = decode_case(secrets.restore(clean)), decode_case(clean), clean
             try:
                 if checking or type(case.slice) is not str or case.slice not in slices:
                     see(case)
             except BadInput as error:
                 raise BadInput(f"{error} The case is at {source.place(line)}.") from None
-            add(case, body)
+            add(stored, body)
         if snapshot.size == before:
             raise BadInput(f"{source.place(1)}: there are no cases, so there is nothing to judge.")
     return seen.values()

@@ -5,20 +5,23 @@ A first run, a resumption, a retry, a re-grade and a confirmation are all `Runne
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct, structs
 
+from steelyard.analysis.repeats import standing, wanted
 from steelyard.core.errors import CallError, Stop
 from steelyard.core.plugins import Recording, Target
 from steelyard.core.records import TARGET, Judgment, Mark
 from steelyard.core.taxonomy import EVALUATION_ERROR
 from steelyard.core.values import Case, Finding, Output, Usage
+from steelyard.engine import withheld
 from steelyard.engine.host import TAB, RunHost
-from steelyard.engine.judging import Grader, describe
+from steelyard.engine.judging import Grader, Turn, describe
 from steelyard.engine.replays import Replays
+from steelyard.engine.secrets import REDACTED, Secrets
 from steelyard.store import evidence
 from steelyard.store.cases import decode_case, encode
 from steelyard.store.database import Database
@@ -46,6 +49,8 @@ class Work(Struct, frozen=True):
     trials: int | None = None
     """With none, as many as are recorded or stored."""
     arm: Arm = Arm.MAIN
+    since: int | None = None
+    """An error that was written after this judgment stands, and is not paid for again."""
 
 
 class Slot(Struct, gc=False):
@@ -59,25 +64,37 @@ class Slot(Struct, gc=False):
     last: bool = True
     replays_as: str | None = None
     """The target's version, if this is its case's only trial and so may be replayed."""
+    tried: Collection[str] = ()
+    """The keys of the evaluators whose errors stand."""
+    redacted: bool = False
+    """The case or the output holds a marker whose original is not at hand."""
 
 
-def slots(db: Database, work: Work) -> Iterator[Slot]:
+def slots(db: Database, work: Work, secrets: Secrets | None = None) -> Iterator[Slot]:
+    restore = (secrets or Secrets()).restore
     run, arm, version = work.run.info.key, int(work.arm), work.run.manifest.target.hash
     outputs_of = work.target.outputs if isinstance(work.target, Recording) else None
     for found in evidence.read(db, work.run, work.arm, work.positions):
-        case, position = decode_case(found.case), found.position
+        case, position = decode_case(body := restore(found.case)), found.position
+        lacking = REDACTED in body
         recorded = outputs_of(case) if outputs_of else ()
         stored = dict(found.outputs) if found.outputs else _NOTHING
         marks = evidence.marks_by_trial(found.judgments) if found.judgments else _NOTHING
         last = (work.trials or max(len(recorded), len(stored), 1)) - 1
         for trial in range(last + 1):
             output = recorded[trial] if trial < len(recorded) else None
+            redacted = lacking
             if is_stored := trial in stored:
-                output = evidence.decode_output(stored[trial])
+                output = evidence.decode_output(body := restore(stored[trial]))
+                redacted |= REDACTED in body
             place, known = (run, arm, position, trial), marks.get(trial, ())
-            yield Slot(
+            slot = Slot(
                 place, case, output, is_stored, known, trial == last, None if last else version
             )
+            if known and work.since is not None and any(one.outcome == "error" for one in known):
+                slot.tried = {mark.key for mark in evidence.marks_since(db, place, work.since)}
+            slot.redacted = redacted
+            yield slot
 
 
 class Runner:
@@ -102,7 +119,7 @@ class Runner:
 
     async def fill(self, work: Work) -> None:
         """On `Stop`, the calls in flight finish and are stored before it is raised."""
-        pending = slots(self._db, work)
+        pending = slots(self._db, work, self._secrets)
         instant = [grader for grader in work.graders if not grader.waits]
         waiting = [grader for grader in work.graders if grader.waits]
         live = work.target if isinstance(work.target, Target) else None
@@ -151,12 +168,17 @@ class Runner:
                 return
             output = await self._answer(slot, live)
         elif not slot.stored:
-            output = self._keep_output(slot.place, output)
+            output = self._keep_output(slot, output)
 
         if output.fault:
             if not slot.marks:
                 fault = Judgment(TARGET, "fail", output.fault.failure, reason=output.fault.reason)
                 self._keep_judgments(slot.place, [fault])
+            return
+        if slot.redacted:
+            held = list(withheld.abstentions(instant + waiting, slot.case.critical, slot.marks))
+            if held:
+                self._keep_judgments(slot.place, held)
             return
         judgments: list[Judgment] = []
         for grader in instant:
@@ -173,7 +195,7 @@ class Runner:
         key = self._replays.output_key(slot.replays_as, slot.case) if slot.replays_as else None
         if key and (output := self._replays.output(key)):
             self._bill(CACHED)
-            return self._keep_output(slot.place, output)
+            return self._keep_output(slot, output)
         async with self._turns:
             tab = await self._begin_call(paid=True)
             try:
@@ -185,7 +207,7 @@ class Runner:
                 output = Output(None, usage=error.usage, details=error.details, fault=fault)
             except Exception as error:
                 output = Output(None, fault=Finding("target_error", describe(error)))
-            output = self._keep_output(slot.place, output)
+            output = self._keep_output(slot, output)
             if key:
                 self._replays.keep_output(key, output)
             self._bill("target", output.usage, tab[0])
@@ -205,7 +227,7 @@ class Runner:
 
     async def _grade(self, grader: Grader, slot: Slot, output: Output) -> list[Judgment]:
         """Ask for the repeats that are missing, and return those."""
-        first, marks = grader.opening(slot.case.critical, slot.marks)
+        first, marks = _opening(grader, slot)
         turns: Iterable[tuple[int, int]] = first
         made: list[Judgment] = []
 
@@ -248,14 +270,17 @@ class Runner:
         self._host.spent(usage)
         self._writer.add(CALLS, (self._payer, side, requests, *structs.astuple(usage)))
 
-    def _keep_output(self, place: Place, output: Output) -> Output:
-        """Store it, and return it as stored, which is what every evaluator must see."""
+    def _keep_output(self, slot: Slot, output: Output) -> Output:
+        """Store it, and return what every evaluator must see: the same, but not redacted."""
         try:
             body = encode(output)
         except UNSTORABLE as error:
             fault = Finding("invalid_output", f"the output is not JSON: {describe(error)}")
             body = encode(Output(None, usage=output.usage, fault=fault))
-        body = self._secrets.scrub_json(body)
+        body = self._secrets.hide_json(body)
+        if REDACTED in body:  # a replay, or a recording of redacted outputs
+            body = self._secrets.hide_json(self._secrets.restore(body))
+            slot.redacted |= REDACTED in body
         output = evidence.decode_output(body)
         if not output.fault and self._secrets.found_in(body):
             # The other messages are what the target was told, which may rightly hold a secret.
@@ -265,7 +290,8 @@ class Runner:
                 reason = f"the output holds the secret {', '.join(names)}"
                 output = structs.replace(output, fault=Finding("critical_policy_failure", reason))
                 body = encode(output)
-        self._writer.add(OUTPUTS, (*place, body), len(body))
+        body = self._secrets.redact_json(body)
+        self._writer.add(OUTPUTS, (*slot.place, body), len(body))
         return output
 
     def _keep_judgments(self, place: Place, judgments: list[Judgment]) -> list[Judgment]:
@@ -280,9 +306,17 @@ class Runner:
         return judgments
 
 
+def _opening(grader: Grader, slot: Slot) -> tuple[list[Turn], list[Mark]]:
+    if grader.rule.key not in slot.tried:
+        return grader.opening(slot.case.critical, slot.marks)
+    voices = standing(grader.rule, slot.marks)
+    marks = [mark for asked in voices for mark in asked.values()]
+    return wanted(grader.rule, slot.case.critical, voices), marks
+
+
 def _grade_at_once(grader: Grader, slot: Slot, output: Output, into: list[Judgment]) -> None:
     case = slot.case
-    first, marks = grader.opening(case.critical, slot.marks)
+    first, marks = _opening(grader, slot)
     turns: Iterable[tuple[int, int]] = first
     while turns:
         for voice, repeat in turns:

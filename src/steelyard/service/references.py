@@ -95,6 +95,8 @@ def require_ended(info: RunInfo, purpose: str) -> runs.Brief:
 
 def require_valid(info: RunInfo, purpose: str) -> runs.Brief:
     brief = require_ended(info, purpose)
+    if info.pruned:
+        raise BadInput(f"The run {info.id} was pruned, so it cannot {purpose}. Make a new run.")
     if brief.decision == "INVALID":
         cure = "Finish it with `steelyard run FILE --resume`."
         raise BadInput(f"The run {info.id} is INVALID, so it cannot {purpose}. {cure}")

@@ -1,6 +1,7 @@
 """A stored run under another policy or against another baseline. Its target is never called."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -18,7 +19,7 @@ from steelyard.service import references
 from steelyard.service.access import Actor, Forbidden
 from steelyard.service.references import Reference
 from steelyard.service.sight import Sight
-from steelyard.service.starting import lend
+from steelyard.service.starting import Options, lend
 from steelyard.spec import experiment, parts
 from steelyard.spec.experiment import Given, Spec
 from steelyard.spec.origin import Origin
@@ -36,7 +37,24 @@ def stored_spec(run: StoredRun) -> Spec:
 def runnable_spec(run: StoredRun) -> Spec:
     if "[secret:" in as_text(run.manifest.experiment.get("evaluators")):
         raise BadInput("A key that was typed into its experiment was not stored. Name that file.")
+    judging = [run.manifest.experiment.get(key) for key in ("evaluators", "scenario", "policy")]
+    if "[redacted:" in as_text(judging):
+        raise BadInput("Part of its experiment was redacted when it was stored. Name that file.")
     return stored_spec(run)
+
+
+def to_regrade(
+    db: Database, source: RunInfo, given: Given | None, overrides: dict[str, Any], options: Options
+) -> tuple[Spec, Options]:
+    """With no experiment `given`, the run's own, which anyone may use as it is."""
+    references.require_ended(source, "be re-graded")
+    if given is not None:
+        return experiment.load(given, overrides), options
+    if source.folder is None and "evaluators" not in overrides:
+        raise BadInput("A run from a file brings no code with it. Name an experiment.")
+    stored = runnable_spec(runs.load(db, source))
+    spec = experiment.load(stored.given, overrides, stored.origin)
+    return spec, msgspec.structs.replace(options, vetted=not overrides)
 
 
 def revisit(

@@ -41,6 +41,8 @@ class Listed(Struct, frozen=True, kw_only=True):
     score: float | None = None
     exception_to: Decision | None = None
     """What the decision is without its release exception."""
+    pruned: bool = False
+    """Retention has removed its outputs, judgments and files."""
 
     @classmethod
     def of(cls, info: runs.RunInfo) -> "Listed":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 from steelyard.core.plugins import Host, Source
@@ -50,6 +51,12 @@ class File(Source):
 
     def place(self, line: int) -> str:
         return f"{self.path}:{line}"
+
+    def outline(self) -> dict[str, Any]:
+        """Its sheets, columns and first rows, whatever `columns` says."""
+        from steelyard.sources.outline import outline
+
+        return outline(self._host.folder, self.path, Layout.of(self))
 
     def write(self, cases: Iterable[Case]) -> None:
         """Replace the file with these cases, as JSON Lines, CSV or xlsx."""

@@ -37,6 +37,10 @@ def format_of(name: str, layout: Layout) -> str:
     return found
 
 
+def is_workbook(file: DataFile) -> bool:
+    return file.magic in _MAGIC
+
+
 def read_rows(file: DataFile) -> Iterator[tuple[int, Row]]:
     """Each row with the line where it starts, streamed. A reader is imported only when used."""
     kind = _MAGIC.get(file.magic) or format_of(file.name, file.layout)
@@ -46,7 +50,7 @@ def read_rows(file: DataFile) -> Iterator[tuple[int, Row]]:
     if not file.size and kind != "jsonl":
         raise file.refuse("it is empty.")
     if kind in _WORKBOOKS:
-        if file.magic not in _MAGIC:
+        if not is_workbook(file):
             raise file.refuse(
                 "it is no workbook. If it is text, set its format, as in format: csv."
             )

@@ -7,7 +7,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,13 +26,27 @@ _SIGNS = {"xlsx": ("xl/worksheets/", b"</f>"), "ods": ("content.xml", b"number-r
 
 
 def read_workbook(file: DataFile) -> Iterator[tuple[int, Row]]:
+    with (
+        _sheets(file) as sheets,
+        closing(_records(file, _choose(file, sheets), strict=True)) as records,
+    ):
+        yield from read_table(file, records)
+
+
+def sheet_names(file: DataFile) -> list[str]:
+    """The visible sheets that are not empty. Those with a header come first."""
+    with _sheets(file) as sheets:
+        filled, headed = _look(file, sheets)
+    return list(dict.fromkeys(headed + filled))
+
+
+@contextmanager
+def _sheets(file: DataFile) -> Iterator[dict[str, Path]]:
     if file.size > MAX_WHOLE:
         raise file.refuse(f"over the limit for a workbook, {MAX_WHOLE // MB} MB. Save it as CSV.")
     with TemporaryDirectory(prefix="steelyard-") as folder:
         names = _write_sheets(file, folder)
-        sheets = {name: Path(folder, str(index)) for index, name in enumerate(names)}
-        with closing(_records(file, _choose(file, sheets), strict=True)) as records:
-            yield from read_table(file, records)
+        yield {name: Path(folder, str(index)) for index, name in enumerate(names)}
 
 
 def _survey(file: DataFile) -> tuple[str, bool]:
@@ -92,14 +106,20 @@ def _write_sheets(file: DataFile, folder: str) -> list[str]:
     return list(answer)
 
 
-def _choose(file: DataFile, sheets: dict[str, Path]) -> Path:
-    """The one sheet with a header. Taking the first of several would silently drop cases."""
+def _look(file: DataFile, sheets: dict[str, Path]) -> tuple[list[str], list[str]]:
+    """The sheets that have cells, and those that have a header."""
     filled, headed = [], []
     for name, path in sheets.items():
         with closing(_records(file, path, strict=False)) as records:
             if first := head(file, records):
                 filled.append(name)
                 headed += [name] * (find_header(file, first) is not None)
+    return filled, headed
+
+
+def _choose(file: DataFile, sheets: dict[str, Path]) -> Path:
+    """The one sheet with a header. Taking the first of several would silently drop cases."""
+    filled, headed = _look(file, sheets)
     if not filled:
         raise file.refuse("it is empty.")
     name, *rivals = headed or filled

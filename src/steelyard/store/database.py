@@ -1,10 +1,10 @@
-"""A connection to the workspace, and all that differs between SQLite and PostgreSQL."""
+"""A connection to the workspace. With postgres.py, all that differs between the two databases."""
 
 import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from steelyard.core.errors import BadInput, StoreError
+from steelyard.store.leases import LEASE
 from steelyard.store.schema import MIGRATIONS, TEAM_MIGRATIONS
 
 Row = tuple[Any, ...]
@@ -70,7 +71,13 @@ class Location(Struct, frozen=True):
         return bool(self.url) or (self.home / _Sqlite.FILE).exists()
 
     def connect(self) -> "Database":
-        database = _Postgres(self) if self.url else _Sqlite(self)
+        database: Database
+        if self.url:
+            from steelyard.store.postgres import Postgres
+
+            database = Postgres(self)
+        else:
+            database = _Sqlite(self)
         try:
             database.migrate()
         except BaseException:
@@ -83,6 +90,8 @@ class Database:
     """One connection, for one thread at a time. Queries mark their parameters with `?`."""
 
     location: Location
+    clock: str
+    """SQL for the time, in seconds since 1970."""
     _connection: Any
     _failure: type[Exception]
     _types: dict[str, str]
@@ -132,18 +141,24 @@ class Database:
         try:
             if self._depth == 1:
                 self.query(self._begin)
+                if lease := LEASE.get():
+                    lease.fence(self)
             yield
             if self._depth == 1:
                 self.query("COMMIT" if keep else "ROLLBACK")
         except BaseException:
             if self._depth == 1:
-                self._connection.rollback()
+                with suppress(self._failure):  # a lost connection has rolled back already
+                    self._connection.rollback()
             raise
         finally:
             self._depth -= 1
 
-    def lock(self, name: str, *, wait: bool) -> AbstractContextManager[None]:
-        """Held across processes, and freed if the holder dies. Raises `Busy` unless it may wait."""
+    def lock(self, name: str, *, wait: bool, shared: bool = False) -> AbstractContextManager[None]:
+        """Held across processes, and freed if the holder dies. Raises `Busy` unless it may wait.
+
+        On PostgreSQL several may hold it `shared`. SQLite has no use for that.
+        """
         raise NotImplementedError
 
     def migrate(self) -> None:
@@ -189,6 +204,7 @@ def marks(values: Sequence[Any]) -> str:
 
 class _Sqlite(Database):
     FILE = "steelyard.db"
+    clock = "((julianday('now') - 2440587.5) * 86400)"
     _failure = sqlite3.Error
     _types = {"key": "INTEGER PRIMARY KEY", "bytes": "BLOB"}
     _begin = "BEGIN IMMEDIATE"
@@ -200,6 +216,8 @@ class _Sqlite(Database):
         try:
             if not (location.home / "locks").exists():
                 fresh = all(path.name == "cache" for path in location.root.glob("*"))
+                if location.project == TEAM:  # it holds the hashes of passwords and tokens
+                    location.home.mkdir(0o700, parents=True, exist_ok=True)
                 (location.home / "locks").mkdir(parents=True, exist_ok=True)
                 # In a folder of the user's own, this would hide their other files from git.
                 if fresh or location.root.name == ".steelyard":
@@ -221,7 +239,7 @@ class _Sqlite(Database):
             raise
 
     @contextmanager
-    def lock(self, name: str, *, wait: bool) -> Iterator[None]:
+    def lock(self, name: str, *, wait: bool, shared: bool = False) -> Iterator[None]:
         lock = FileLock(self.location.home / "locks" / name, thread_local=False)
         try:
             lock.acquire(blocking=wait)
@@ -241,49 +259,3 @@ class _Sqlite(Database):
 
     def _name(self) -> str:
         return f"The workspace {self.location.home}"
-
-
-class _Postgres(Database):
-    _types = {"key": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA"}
-    _begin = "BEGIN"
-
-    def __init__(self, location: Location) -> None:
-        self.location = location
-        scheme, _, rest = (location.url or "").partition("://")
-        if scheme.partition("+")[0] not in ("postgres", "postgresql"):
-            raise BadInput("STEELYARD_DATABASE_URL must begin with postgresql://.")
-        import psycopg
-
-        self._failure = psycopg.Error
-        try:
-            self._connection = psycopg.connect(f"postgresql://{rest}", autocommit=True)
-        except psycopg.ProgrammingError:  # its message would repeat the password
-            raise BadInput("STEELYARD_DATABASE_URL is not a valid PostgreSQL URL.") from None
-        except psycopg.Error as error:
-            raise self._failed(error) from None
-        if location.schema:
-            self.query(f'SET search_path TO "{location.schema}"')
-
-    @contextmanager
-    def lock(self, name: str, *, wait: bool) -> Iterator[None]:
-        name = f"{self.location.project}/{name}"  # advisory locks span the schemas
-        function = "pg_advisory_lock" if wait else "pg_try_advisory_lock"
-        if self.query(f"SELECT {function}(hashtextextended(?, 0))", [name])[0][0] is False:
-            raise Busy
-        try:
-            yield
-        finally:
-            self.query("SELECT pg_advisory_unlock(hashtextextended(?, 0))", [name])
-
-    def _native(self, sql: str) -> str:
-        return sql.replace("?", "%s")
-
-    def _configure(self) -> None:
-        if self.location.schema:
-            self.query(f'CREATE SCHEMA IF NOT EXISTS "{self.location.schema}"')
-
-    def _has_tables(self) -> bool:
-        return self.query("SELECT to_regclass('formats')")[0][0] is not None
-
-    def _name(self) -> str:
-        return "The PostgreSQL workspace"

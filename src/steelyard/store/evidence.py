@@ -13,6 +13,7 @@ from steelyard.core.values import Output
 from steelyard.store.cases import Batches, Head, batched, read_bodies, read_heads
 from steelyard.store.database import Database, Row, marks
 from steelyard.store.runs import RunInfo, StoredRun
+from steelyard.store.upkeep import require_evidence
 
 OUTPUTS = "outputs (run, arm, position, trial, body)"
 JUDGMENTS = "judgments (run, arm, position, trial, body)"
@@ -53,6 +54,7 @@ def read(db: Database, run: StoredRun, arm: Arm, positions: Sequence[int]) -> It
         cases = read_bodies(db, [run.members[position] for position in batch])
         outputs = _rows(db, "outputs", "trial", run, arm, batch)
         judgments = _rows(db, "judgments", "key", run, arm, batch)
+        require_evidence(db, run.info)
         rows = chain.from_iterable(chain(outputs.values(), judgments.values()))
         batches.weighed(chain(cases, (body for _, body in rows)))
         for position, case in zip(batch, cases, strict=True):
@@ -78,8 +80,28 @@ def read_marks(
             if body != before:  # one pass is often the same as the last
                 before, read = body, decode_marks(body)
             found[position] = (*found.get(position, ()), (trial, read))
+        require_evidence(db, run.info)
         for position, head in zip(batch, heads, strict=True):
             yield position, head, found.get(position, ())
+
+
+def last_judgment(db: Database) -> int:
+    """The key of the newest row. Any that is written later has a greater one."""
+    return db.query("SELECT max(key) FROM judgments")[0][0] or 0
+
+
+def marks_since(db: Database, place: tuple[int, int, int, int], key: int) -> Iterator[Mark]:
+    """Those of one trial that were written after the row with this key."""
+    where = "run = ? AND arm = ? AND position = ? AND trial = ? AND key > ?"
+    rows = db.query(f"SELECT body FROM judgments WHERE {where}", [*place, key])
+    return chain.from_iterable(decode_marks(body) for (body,) in rows)
+
+
+def spent(db: Database, run: RunInfo) -> tuple[int, float]:
+    """The requests and the cost that count against its budget."""
+    sql = "SELECT sum(requests), sum(cost) FROM calls WHERE run = ?"
+    ((requests, cost),) = db.query(sql, [run.key])
+    return requests or 0, cost or 0.0
 
 
 def positions_in(db: Database, run: RunInfo, arm: Arm) -> list[int]:
@@ -93,6 +115,7 @@ def copy(db: Database, source: RunInfo, to: RunInfo, *, judgments: bool) -> None
     for into, table, order in tables[: 1 + judgments]:
         select = f"SELECT CAST(? AS BIGINT), arm, position, trial, body FROM {table} WHERE run = ?"
         db.query(f"INSERT INTO {into} {select} ORDER BY {order}", [to.key, source.key])
+    require_evidence(db, source)
     # Outputs from the cache are no fresher for being judged again, so that goes on record too.
     cached = "SELECT CAST(? AS BIGINT), side, 0 FROM calls WHERE run = ? AND side = ?"
     db.query(f"INSERT INTO calls (run, side, requests) {cached}", [to.key, source.key, CACHED])

@@ -72,6 +72,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     """None until it ends. It follows a review, and never an exception."""
     approved: bool
     excepted: bool = False
+    pruned: bool = False
+    """Retention has removed its outputs, judgments and files."""
     uploaded: bool = False
     """It ran on another machine, and was decided here. It has no folder either."""
 
@@ -152,6 +154,7 @@ def find(
         SELECT key, id, experiment, label, created, snapshot, baseline, folder,
             (SELECT brief FROM decisions WHERE run = runs.key AND {MEASURED}
                 ORDER BY key DESC LIMIT 1),
+            EXISTS (SELECT 1 FROM prunings WHERE run = runs.key),
             EXISTS (SELECT 1 FROM approvals WHERE run = runs.key),
             (SELECT CASE WHEN {MEASURED} THEN 0 ELSE 1 END FROM decisions
                 WHERE run = runs.key AND {_STANDING} ORDER BY key DESC LIMIT 1)
@@ -159,7 +162,7 @@ def find(
     """
     before = 2**62
     while rows := db.query(sql, [*used.values(), before]):
-        for *head, folder, brief, approved, excepted in rows:
+        for *head, folder, brief, pruned, approved, excepted in rows:
             yield RunInfo(
                 **dict(zip(RunInfo.__struct_fields__, head, strict=False)),
                 folder=folder or None,
@@ -167,6 +170,7 @@ def find(
                 brief=brief and msgspec.json.decode(brief, type=Brief),
                 approved=bool(approved),
                 excepted=bool(excepted),
+                pruned=bool(pruned),
             )
         before = rows[-1][0]
 
