@@ -56,6 +56,9 @@ class Host:
     def hide(self, value, name):
         self.hidden.add(value)
 
+    def admit(self, url):
+        pass
+
     async def pace(self):
         self.paced += 1
 

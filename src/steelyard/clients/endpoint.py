@@ -58,6 +58,7 @@ class Endpoint:
         self._headers = self._compile_headers(spec)
         named = f" in {spec.api_key_env}" if spec.api_key_env else " in `headers` or `api_key_env`"
         self._client = Client(host, address.origin, f"Check the key{named}.", provider=False)
+        self._client.admit("".join(p if isinstance(p, str) else "-" for p in self._path), {})
 
     def reads(self, name: str) -> bool:
         """Whether the request depends on that variable."""
@@ -71,7 +72,8 @@ class Endpoint:
     def check(self, variables: Variables) -> None:
         """Refuse a case that no request could carry, as far as is known without an output."""
         if not any(template.needs_output for template in self.templates):
-            self._build(variables)
+            path, headers, _ = self._build(variables)
+            self._client.admit(path, headers)
             return
         for template in self.templates:
             template.check({**variables, _SECRETS: self._secrets})

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Protocol
 
 from steelyard.clients.responses import Rejected, Response
-from steelyard.core.errors import CallError, Stop
+from steelyard.core.errors import BadInput, CallError, Stop
 from steelyard.core.plugins import Host
 
 MAX_REPLY_BYTES = 32 * 2**20
@@ -37,6 +37,13 @@ class Client:
     def __init__(self, host: Host, origin: str, key_cure: str, *, provider: bool) -> None:
         """A model `provider` has passing faults. An application's 500 is a result to report."""
         self._host, self._origin, self._key_cure, self._provider = host, origin, key_cure, provider
+
+    def admit(self, path: str, headers: dict[str, str]) -> None:
+        """Raises `BadInput` unless the experiment's author may have this request made."""
+        self._host.admit(self._origin + path)
+        for name in headers:
+            if name.lower() == "host":  # One server may stand for many sites.
+                self._host.admit(f"{self._origin.partition('//')[0]}//{headers[name]}{path}")
 
     async def send(
         self,
@@ -94,6 +101,7 @@ class Client:
         listener: Listener | None,
     ) -> Response:
         for _ in range(MAX_REDIRECTS + 1):
+            self._admit(path, headers)
             response = await pool.fetch(method, self._origin, path, headers, body, listener)
             if not 300 <= response.status < 400 or "Location" not in response.headers:
                 return response
@@ -115,6 +123,12 @@ class Client:
                 raise Stop(f"{self._origin} redirects in a way that loses the request. {cure}")
             path = there.raw_path_qs
         raise CallError(f"{self._origin} redirected more than {MAX_REDIRECTS} times.")
+
+    def _admit(self, path: str, headers: dict[str, str]) -> None:
+        try:
+            self.admit(path, headers)
+        except BadInput as refusal:  # It says nothing of the target's quality.
+            raise Stop(str(refusal)) from None
 
     def _explain_fault(self, fault: Exception) -> tuple[Exception, bool]:
         """What to raise for an attempt that got no response, and whether another may help."""

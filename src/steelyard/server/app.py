@@ -5,10 +5,10 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Annotated, Any
 
-from litestar import Litestar, Request, Router
+from litestar import Litestar, Router
 from litestar.datastructures import CacheControlHeader, State
 from litestar.di import Provide
-from litestar.params import Parameter
+from litestar.params import FromPath, QueryParameter
 from litestar.static_files import create_static_files_router
 
 from steelyard.server.door import Door
@@ -16,16 +16,14 @@ from steelyard.server.failures import answer
 from steelyard.server.guard import Guard
 from steelyard.server.observing import Observer
 from steelyard.server.openapi import OPENAPI
-from steelyard.server.visitors import team_of
-from steelyard.service.team import Team
+from steelyard.server.visitors import Caller, team_of
 from steelyard.service.workspace import Workspace
 from steelyard.store.database import DEFAULT, Location
 
 STATIC = Path(__file__).with_name("static")
 
 
-def create(location: Location, *, loopback: bool = True) -> Litestar:
-    """`loopback` says that only this machine can reach the server."""
+def create(location: Location) -> Litestar:
     in_query = {"workspace": Provide(_asked_for, sync_to_thread=True)}
     in_path = {"workspace": Provide(_in_path, sync_to_thread=True)}
     a_day = CacheControlHeader(max_age=86_400)
@@ -44,7 +42,7 @@ def create(location: Location, *, loopback: bool = True) -> Litestar:
             ),
         ],
         state=State({"location": location}),
-        dependencies={"team": Provide(_team, sync_to_thread=False)},
+        dependencies={"team": Provide(team_of, sync_to_thread=False)},
         middleware=[Observer, Guard],
         exception_handlers={Exception: answer, 404: answer, 405: answer},
         openapi_config=OPENAPI,
@@ -52,7 +50,7 @@ def create(location: Location, *, loopback: bool = True) -> Litestar:
         logging_config=None,
     )
     # Litestar's middleware runs only once a route is found.
-    app.asgi_handler = Door(app.asgi_handler, loopback)
+    app.asgi_handler = Door(app.asgi_handler)
     return app
 
 
@@ -62,15 +60,11 @@ def _routes(package: str) -> list[Any]:
     return [route for module in modules for route in getattr(module, "ROUTES", ())]
 
 
-def _team(request: Request[Any, Any, Any]) -> Team:
-    return team_of(request)
-
-
 def _asked_for(
-    team: Team, project: Annotated[str, Parameter(description="The project.")] = DEFAULT
+    team: Caller, project: Annotated[str, QueryParameter(description="The project.")] = DEFAULT
 ) -> Workspace:
     return team.workspace(project)
 
 
-def _in_path(team: Team, project: str) -> Workspace:
+def _in_path(team: Caller, project: FromPath[str]) -> Workspace:
     return team.workspace(project)

@@ -1,8 +1,5 @@
 """What every request meets, whether or not it has a route."""
 
-import re
-from ipaddress import ip_address
-
 from litestar import Request
 from litestar.concurrency import sync_to_thread
 from litestar.datastructures import MutableScopeHeaders
@@ -13,7 +10,7 @@ from steelyard.core.errors import BadInput, StoreError
 from steelyard.server import visitors
 from steelyard.server.failures import answer
 from steelyard.server.rendering import Web
-from steelyard.service.team.links import configured_url
+from steelyard.service.team.links import configured_url, host_of, is_loopback
 
 LONGEST_ADDRESS = 16_384
 
@@ -34,9 +31,9 @@ _HEADERS = {
 class Door:
     """Checks the host and the address, finds out who is asking, and adds the security headers."""
 
-    def __init__(self, app: ASGIApp, loopback: bool) -> None:
-        self._app, self._loopback = app, loopback
-        self._public = _host((configured_url() or "//localhost").partition("//")[2])
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._public = host_of((configured_url() or "//localhost").partition("//")[2])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request: Web = Request(scope)
@@ -75,23 +72,13 @@ class Door:
         if "\0" in path or b"%00" in query:
             raise BadInput("An address cannot hold a NUL character.")
         # Another site can point its own name at this machine, and then read what it is sent.
-        host = _host(request.headers.get("Host", ""))
-        if self._loopback and host != self._public and not is_loopback(host):
+        host = host_of(request.headers.get("Host", ""))
+        local = is_loopback((request.scope["server"] or [""])[0])
+        if local and host != self._public and not is_loopback(host):
             detail = (
                 "This server does not go by that name. Set STEELYARD_PUBLIC_URL to give it one."
             )
             raise HTTPException(detail, status_code=421)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _host(authority: str) -> str:
-    return re.sub(r":\d*$", "", authority.lower()).strip("[]")
 
 
 def _may_be_known(request: Web) -> bool:

@@ -28,10 +28,7 @@ def answer(request: Web, error: Exception) -> Response[Any]:
         error = NotSignedIn()
     if isinstance(error, NotSignedIn):
         return _to_login(request)
-    status, message = _explain(error)
-    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
-    if isinstance(error, Throttled):
-        headers["Retry-After"] = str(error.seconds)
+    status, message, headers = explain(error)
     if not _wants_page(request):
         return Response({"error": message}, status_code=status, headers=headers)
     if "HX-Request" in request.headers and request.method != "GET":
@@ -43,6 +40,15 @@ def answer(request: Web, error: Exception) -> Response[Any]:
     response.status_code = status
     response.headers.update(headers)
     return response
+
+
+def explain(error: Exception) -> tuple[int, str, dict[str, str]]:
+    """A status, a message and headers."""
+    headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if isinstance(error, Throttled):
+        headers["Retry-After"] = str(error.seconds)
+    status, message = _explain(error)
+    return status, message.encode(errors="replace").decode(), headers
 
 
 def _to_login(request: Web) -> Response[Any]:
@@ -82,7 +88,20 @@ def _explain(error: Exception) -> tuple[int, str]:
         return 400, " ".join(f"{one.get('key')}: {one.get('message')}." for one in error.extra)
     if isinstance(error, HTTPException) and error.status_code < 500:
         return error.status_code, error.detail
+    if _is_unstorable(error):
+        return (
+            400,
+            "The request holds a NUL or half a surrogate pair where only plain text will do.",
+        )
+    if isinstance(error, RecursionError):
+        return 400, "The request is nested too deeply."
     _log.error("A request failed.", exc_info=error)
     if isinstance(error, StoreError):
         return 503, "The database cannot be used just now. The server's log has the cause."
     return 500, "Steelyard failed. The server's log has the cause."
+
+
+def _is_unstorable(error: Exception) -> bool:
+    """Such text can still arrive inside an upload or YAML, where the guard does not look."""
+    refusals = ("cannot contain NUL", "embedded null", "surrogates not allowed")
+    return isinstance(error, StoreError | ValueError) and any(one in str(error) for one in refusals)

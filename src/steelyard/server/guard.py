@@ -10,9 +10,10 @@ import re
 
 from litestar import Request
 from litestar.concurrency import sync_to_thread
+from litestar.datastructures import MutableScopeHeaders
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
-from steelyard.core.errors import BadInput, StoreError
+from steelyard.core.errors import BadInput, NotFound, StoreError
 from steelyard.server import visitors
 from steelyard.server.bodies import Body
 from steelyard.server.failures import answer
@@ -37,8 +38,11 @@ class Guard:
         request: Web = Request(scope)
 
         async def recorded(message: Message) -> None:
-            if message["type"] == "http.response.start" and _is_notable(request, message["status"]):
-                await sync_to_thread(_record, request, message["status"])
+            if message["type"] == "http.response.start":
+                if message["status"] == 200:
+                    visitors.note_project(request, MutableScopeHeaders.from_message(message))
+                if _is_notable(request, message["status"]):
+                    await sync_to_thread(_record, request, message["status"])
             await send(message)
 
         try:
@@ -54,6 +58,8 @@ async def _admit(request: Web, receive: Receive) -> Body:
     scope, opt = request.scope, request.route_handler.opt
     if not (opt.get("public") or scope["user"] or scope["path"] == _DESCRIPTION):
         raise scope["state"].get("unidentified") or NotSignedIn
+    if scope["path_template"] in ("/api", "/api/{path}"):  # Litestar's own page, in HTML
+        raise NotFound(f"There is no such route. {_DESCRIPTION} lists them.")
     body = Body(request, receive)
     # A browser never adds a token of its own accord, as it does a cookie.
     if request.method in _READING or (scope["user"] and visitors.bearer(request)):

@@ -3,14 +3,18 @@
 import hmac
 import secrets
 from typing import Any, Literal
+from urllib.parse import quote
 
 from litestar import Response
-from litestar.datastructures import Cookie
+from litestar.datastructures import Cookie, MutableScopeHeaders
+from litestar.di import NamedDependency
 
 from steelyard.server.rendering import Web
 from steelyard.service.team import Identity, Team
 from steelyard.service.team.links import configured_url
 
+Caller = NamedDependency[Team]
+"""As in `team: Caller`."""
 Purpose = Literal["session", "visit", "oidc", "project"]
 
 
@@ -61,6 +65,14 @@ def new_cookie(request: Web, purpose: Purpose, value: str, seconds: int | None) 
 
 def forget(request: Web, response: Response[Any], purpose: Purpose) -> None:
     response.set_cookie(new_cookie(request, purpose, "", 0))
+
+
+def note_project(request: Web, headers: MutableScopeHeaders) -> None:
+    """So that `/` leads back to it."""
+    project = request.scope["path_params"].get("project")
+    if request.scope["path"].startswith("/p/") and project != cookie(request, "project"):
+        noted = new_cookie(request, "project", quote(str(project)), 365 * 86_400)
+        headers.add("Set-Cookie", noted.to_header(header=""))
 
 
 def is_https(request: Web) -> bool:

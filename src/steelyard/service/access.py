@@ -3,13 +3,14 @@
 import getpass
 from enum import IntEnum
 from os import PathLike
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from steelyard.core.errors import BadInput
 
 Role = Literal["viewer", "reviewer", "editor", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
 _Rank = IntEnum("_Rank", "viewer reviewer editor admin")
 
 

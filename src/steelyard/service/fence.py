@@ -1,59 +1,117 @@
-"""An experiment from someone who is no admin runs no code, reads no file and names no secret."""
+"""An untrusted author's experiment runs no code, reads no file or secret, and calls only the
+addresses that an administrator has allowed.
+"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
-from steelyard.core.values import as_text
+from steelyard.core.keys import ProviderKey
+from steelyard.core.plugins import Host
 from steelyard.engine.host import RunHost
 from steelyard.service.access import Actor, Forbidden
-from steelyard.spec.experiment import Spec, plain
+from steelyard.service.allowing import AllowList
+from steelyard.spec.experiment import FENCED, Spec
+from steelyard.spec.origin import Steps
 from steelyard.spec.registry import Kind, available
 from steelyard.store.database import Location
 
-_HARMLESS = """
-    chat http recorded abstention contains cost equals evidence golden json json_path json_schema
-    judge latency length number regex retrieval review_routing tool_calls
-"""
-"""The types that are known to run no code. Any other, an outside one too, takes an admin."""
-_HARMLESS_TO_MINE = "knowledge_base requirement rules skill"
+_HARMLESS = {
+    "target": "chat http recorded",
+    "evaluator": """
+        abstention callback contains cost equals evidence golden http json json_path json_schema
+        judge latency length manual number regex remote retrieval review_routing tool_calls
+    """,
+    "miner": "knowledge_base requirement rules skill",
+    "analyst": "model",
+    "source": "inline",
+}
+
+
+def is_harmless(kind: Kind, name: str) -> bool:
+    """Whether it is known to run no code. Any other type, an outside one too, takes trust."""
+    return name in _HARMLESS.get(kind, "").split()
 
 
 class FencedHost(RunHost):
-    """Plugins find files and secrets through their host, so no option needs to be listed."""
+    """Plugins find files, secrets and addresses through their host, so no option is listed here."""
 
-    def __init__(self, spec: Spec, location: Location, actor: Actor) -> None:
-        self._actor = actor
+    def __init__(self, spec: Spec, location: Location, author: Actor | None) -> None:
+        """Without `author`, the spec is a stored run's, and is fenced as it was then."""
+        if author is None:
+            places = frozenset(map(tuple, spec.given[FENCED]["except"]))
+            spec = Spec(spec.experiment, spec.origin, spec.given, places)
+        self._author = author or Actor("The run's author", "admin", confined=True)
+        self._spec = spec
         self.refusal: Forbidden | None = None
         """Kept, since a plugin may put its own words around it."""
-        self._written = as_text(plain({**spec.given, "dataset": None}))
         experiment = spec.experiment
-        if experiment.scenario is not None:
+        if experiment.scenario is not None and not spec.is_vetted(("scenario",)):
             self.refuse("run a scenario")
-        if experiment.secrets:
-            self.refuse("name a secret")
-        self._screen("target", [experiment.target, experiment.baseline_target], _HARMLESS)
-        self._screen("evaluator", experiment.evaluators, _HARMLESS)
-        self._screen("miner", experiment.miners, _HARMLESS_TO_MINE)
-        self._screen("analyst", [spec.given.get("analyst")], "model")
+        self._screen("target", ("target",), experiment.target)
+        self._screen("target", ("baseline_target",), experiment.baseline_target)
+        for index, evaluator in enumerate(experiment.evaluators):
+            self._screen("evaluator", ("evaluators", index), evaluator)
+        for index, miner in enumerate(experiment.miners):
+            self._screen("miner", ("miners", index), miner)
+        self._screen("analyst", ("analyst",), spec.given.get("analyst"))
+        self._lends_secrets = spec.is_vetted(("secrets",))
         super().__init__(spec, location)
+        self._lends_secrets = False
+        self._whole = _Unfenced(self)
         self.folder = self.cache = cast(Path, _NoFolder(self))
 
-    def secret(self, variable: str) -> str:
-        """A provider's usual key is not named in the spec, and goes only to that provider."""
-        if as_text([variable])[2:-2] in self._written:
-            self.refuse("name a secret")
-        return super().secret(variable)
+    def at(self, steps: Steps) -> Host:
+        """The host for the plugin that is written at this place."""
+        return cast(Host, self._whole) if self._spec.is_vetted(steps) else self
 
-    def _screen(self, kind: Kind, parts: Iterable[Any], harmless: str) -> None:
-        for part in parts:
-            name = part.get("type") if isinstance(part, Mapping) else part
-            if name in [*available(kind).names] and name not in harmless.split():
-                self.refuse(f'use "{name}", which could run code on the server')
+    def mark(self) -> dict[str, Any]:
+        """What the stored run keeps, so that using it again lifts no fence."""
+        return {FENCED: {"except": sorted(map(list, self._spec.vetted), key=str)}}
+
+    def secret(self, variable: str) -> str:
+        if not (self._lends_secrets or isinstance(variable, ProviderKey)):
+            self.refuse("name a secret")
+        return super().secret(str(variable))
+
+    def admit(self, url: str) -> None:
+        try:
+            self._allowed.require(url)
+        except Forbidden as refusal:
+            self.refusal = refusal
+            raise
+
+    @cached_property
+    def _allowed(self) -> AllowList:
+        return AllowList(self.location)
+
+    def _screen(self, kind: Kind, steps: Steps, part: Any) -> None:
+        name = part.get("type") if isinstance(part, Mapping) else part
+        if self._spec.is_vetted(steps) or name not in [*available(kind).names]:
+            return
+        if not is_harmless(kind, name):
+            self.refuse(f'use "{name}", which could run code on the server')
 
     def refuse(self, to: str) -> NoReturn:
-        self.refusal = self._actor.distrust(to)
+        self.refusal = self._author.distrust(to)
         raise self.refusal
+
+
+class _Unfenced:
+    """For a part that an administrator wrote. It shares the run's limits and connections."""
+
+    def __init__(self, host: FencedHost) -> None:
+        self._host, self.folder, self.cache = host, host.folder, host.cache
+
+    def secret(self, variable: str) -> str:
+        return RunHost.secret(self._host, variable)
+
+    def admit(self, url: str) -> None:
+        """Any address will do."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._host, name)
 
 
 class _NoFolder:

@@ -10,11 +10,13 @@ from msgspec import Meta, Struct
 
 from steelyard.core.plugins import Seconds
 from steelyard.core.policy import Policy
-from steelyard.spec.origin import Origin
+from steelyard.spec.origin import Origin, Steps
 
 Weight = Annotated[float, Meta(ge=0, le=1e9)]
 Given = str | PathLike[str] | Mapping[str, Any]
 """An experiment's file, or its keys and values."""
+FENCED = "(fenced)"
+"""In a stored run's experiment, says that its author was not trusted. Elsewhere it is ignored."""
 
 
 class Stability(Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,38 +30,69 @@ class Budget(Struct, frozen=True, forbid_unknown_fields=True):
     """The most that one run may spend, over all its resumptions."""
 
     calls: Annotated[int, Meta(ge=0)] | None = None
+    """Paid calls."""
     cost: Annotated[float, Meta(ge=0)] | None = None
+    """US dollars. Each model then needs a price."""
 
 
 class Experiment(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=200)]
+    """Its runs are listed and compared under this name."""
     description: str = ""
+    """What it is for."""
     scenario: Any = None
+    """A kind of application, which supplies a dataset, a target or evaluators."""
     dataset: Any = None
+    """A file, a stored NAME or NAME@3, group:NAME, or a list of these or of cases."""
     target: Any = None
+    """The application under test."""
     baseline_target: Any = None
+    """The baseline's application, called only to confirm a critical regression."""
     evaluators: list[Any] = []
+    """What judges each output."""
     miners: list[Any] = []
+    """What looks for further issues, on request. A run ignores them."""
     trials: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    """Outputs for each case. By default 1; more show how steady the target is."""
     concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
+    """Target and judge calls in flight, together."""
     timeout: Seconds = 120.0
+    """Seconds for one call."""
     retries: Annotated[int, Meta(ge=0, le=20)] = 3
+    """Further attempts at an HTTP request."""
     calls_per_minute: Annotated[float, Meta(gt=0)] | None = None
+    """A rate limit over all calls."""
     budget: Budget = Budget()
+    """The most that one run may spend."""
     early_stop: bool = False
+    """Stop once the comparison with the baseline is settled."""
     cache: bool = False
+    """Replay earlier answers, for development."""
     secrets: list[str] = []
+    """More environment variables whose values are removed from all that is stored."""
     taxonomy: list[str] = []
+    """Failure classes of your own."""
     group_by: str | None = None
+    """A column whose cases are related. Intervals then count groups."""
     seed: Annotated[int, Meta(ge=0, lt=2**32)] | None = None
+    """For sampling and shuffling."""
     stability: Stability = Stability()
+    """Weights of confidence and consistency in the total score."""
     policy: Policy = Policy()
+    """Rules on top of the default gate."""
+    library: dict[str, str] = {}
+    """The stored versions that it was put together from, by place. Set when it is loaded."""
 
 
 class Spec(Struct, frozen=True):
     experiment: Experiment
     origin: Origin
     given: dict[str, Any]
+    vetted: frozenset[Steps] = frozenset()
+    """The places that an administrator wrote, whoever runs it."""
+
+    def is_vetted(self, steps: Steps) -> bool:
+        return any(steps[:length] in self.vetted for length in range(1, len(steps) + 1))
 
 
 def load(given: Given | None, overrides: Mapping[str, Any], origin: Origin | None = None) -> Spec:
@@ -72,7 +105,7 @@ def load(given: Given | None, overrides: Mapping[str, Any], origin: Origin | Non
     keys |= overrides
     if keys.get("policy", {}) is None:  # a heading whose rules are all commented out
         del keys["policy"]
-    experiment = origin.convert(keys, Experiment)
+    experiment = origin.convert({k: v for k, v in keys.items() if k != FENCED}, Experiment)
     keys.pop("miners", None)  # a run never prepares them, so could not remove their secrets
     for key in ("dataset", "target", "evaluators") if experiment.scenario is None else ():
         if keys.get(key) is None:
@@ -93,7 +126,7 @@ def supplied(spec: Spec, keys: Mapping[str, Any]) -> Spec:
         "policy": {**keys.get("policy", {}), **policy},
         "scenario": None,
     }
-    return Spec(load(merged, {}, spec.origin).experiment, spec.origin, spec.given)
+    return Spec(load(merged, {}, spec.origin).experiment, spec.origin, spec.given, spec.vetted)
 
 
 def load_policy(given: Given | Policy) -> tuple[Policy, Origin, tuple[str, ...]]:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from steelyard.core.errors import NotFound
 from steelyard.service.allowing import AllowList, rule
+from steelyard.service.team.paging import part
 from steelyard.store import addresses
 from steelyard.store.addresses import AllowedAddress
 from steelyard.store.runs import now
@@ -16,10 +17,10 @@ class Addresses:
     def __init__(self, team: "Team") -> None:
         self._team = team
 
-    def find(self) -> list[AllowedAddress]:
+    def find(self, offset: int = 0, limit: int = 100) -> list[AllowedAddress]:
         self._team.require_admin("list the allowed addresses")
         with self._team.connect() as db:
-            return addresses.every(db)
+            return part(addresses.every(db), offset, limit)
 
     def allow(self, address: str) -> AllowedAddress:
         """A scheme, a host and a port. With a path, only what lies under that path."""
@@ -38,5 +39,5 @@ class Addresses:
             self._team.audit.write(db, "removed an allowed address", subject=address)
 
     def require(self, url: str) -> None:
-        """Raises `Forbidden` unless it is on the list, whoever asks. Skip it for a trusted actor."""
+        """Raises `Forbidden` unless it is listed, whoever asks."""
         AllowList(self._team.location).require(url)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from ipaddress import ip_address
 
 from steelyard.core.errors import BadInput
 from steelyard.store import accounts
@@ -26,6 +27,17 @@ def public_url(location: Location) -> str:
         return url
     with location.team.connect() as db:
         return accounts.setting(db, "public_url") or f"http://127.0.0.1:{PORT}"
+
+
+def host_of(authority: str) -> str:
+    return re.sub(r"^(\[.*\]|[^:]*):\d*$", r"\1", authority.lower()).strip("[]")
+
+
+def is_loopback(authority: str) -> bool:
+    try:
+        return ip_address(host_of(authority)).is_loopback
+    except ValueError:
+        return host_of(authority) == "localhost"
 
 
 def remember_url(location: Location, url: str) -> None:

@@ -34,6 +34,12 @@ def hashed(password: str, user: str) -> str:
         return PasswordHasher().hash(_encoded(password))
 
 
+def same(password: str, again: str) -> str:
+    if password != again:
+        raise BadInput("The two passwords differ. Type them again.")
+    return password
+
+
 def matches(password: str, stored: str | None) -> bool:
     """Takes as long whether or not there is a stored hash."""
     from argon2 import PasswordHasher

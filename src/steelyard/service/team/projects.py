@@ -1,13 +1,13 @@
 """Projects, and who has which role in each."""
 
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from steelyard.core.errors import BadInput, NotFound, closest
-from steelyard.service.access import Role
+from steelyard.service.access import ROLES, Role
 from steelyard.service.team.identity import account_of, folded
-from steelyard.service.team.paging import window
+from steelyard.service.team.paging import part, window
 from steelyard.store import accounts
 from steelyard.store.database import DEFAULT
 
@@ -31,6 +31,9 @@ class Projects:
             return sorted(self._team.identity.roles, key=lambda name: (name != DEFAULT, name))
         with self._team.connect() as db:
             return [DEFAULT, *accounts.projects(db)]
+
+    def find(self, offset: int = 0, limit: int = 100) -> list[str]:
+        return part(self.names(), offset, limit)
 
     def create(self, name: str) -> None:
         self._team.require_admin("add a project")
@@ -67,5 +70,5 @@ class Projects:
 
 
 def require_role(role: str) -> None:
-    if role not in get_args(Role):
-        raise BadInput(f"No role is called {role[:40]!r}. {closest(role, get_args(Role))}")
+    if role not in ROLES:
+        raise BadInput(f"No role is called {role[:40]!r}. {closest(role, ROLES)}")

@@ -5,7 +5,7 @@ from datetime import timedelta
 from hashlib import sha256
 from typing import TYPE_CHECKING, Literal
 
-from steelyard.core.errors import BadInput, NotFound
+from steelyard.core.errors import NotFound
 from steelyard.service.access import Forbidden
 from steelyard.service.team import passwords, throttle
 from steelyard.service.team.accounts import add, draft, replace_password
@@ -106,9 +106,10 @@ class Sessions:
         outside = f"{issuer} {subject}"
         mark = sha256(outside.encode()).hexdigest()[:8]
         name = re.sub(r"[^a-z0-9._@+-]+", "-", folded(called)).strip("._@+-")[:55] or "user"
+        shown = email if email and email.isprintable() else None
         with self._team.connect() as db:
             for free in (name, f"{name}-{mark}"):
-                if accounts.add(db, Account(free, False, False, now(), None, outside, email)):
+                if accounts.add(db, Account(free, False, False, now(), None, outside, shown)):
                     self._team.audit.write(db, "joined through single sign-on", actor=free)
             account = accounts.of_outside(db, outside)
             if account is None or account.disabled:

@@ -1,0 +1,78 @@
+"""Where a user lands, and their own password and tokens."""
+
+from typing import Annotated
+
+from litestar.params import FromPath
+from msgspec import Struct
+
+from steelyard.server import visitors
+from steelyard.server.listing import listed
+from steelyard.server.rendering import Form, Html, Web, action, go, link, page, render
+from steelyard.server.visitors import Caller
+from steelyard.service.access import ROLES, Role
+from steelyard.service.team import Team, passwords, public_url
+from steelyard.service.team.tokens import NewToken
+from steelyard.store.runs import now
+
+
+class TokenForm(Struct, frozen=True):
+    name: str = ""
+    project: str = ""
+    role: Role = "editor"
+    days: int = 0
+
+
+class PasswordForm(Struct, frozen=True):
+    current: str = ""
+    password: str = ""
+    again: str = ""
+
+
+@page("/")
+def landing(request: Web, team: Caller) -> Html:
+    names, last = team.projects.names(), visitors.cookie(request, "project")
+    if names:
+        return go(link(last if last in names else names[0]))
+    return render(request, "no_project.html", administrators=team.accounts.administrators())
+
+
+@page("/account")
+def account(request: Web, team: Caller) -> Html:
+    return _account(request, team, None)
+
+
+@action("/account")
+def make_token(request: Web, team: Caller, data: Annotated[TokenForm, Form]) -> Html:
+    project, role = (data.project, data.role) if data.project else (None, None)
+    made = team.tokens.create(team.identity.name, data.name, project, role, data.days or None)
+    return _account(request, team, made)
+
+
+@action("/account/tokens/{id:str}/revoke")
+def revoke_own_token(team: Caller, id: FromPath[str]) -> Html:
+    team.tokens.revoke(id)
+    return go("/account", "The token is revoked.")
+
+
+@action("/account/password")
+def change_password(team: Caller, data: Annotated[PasswordForm, Form]) -> Html:
+    team.accounts.change_password(data.current, passwords.same(data.password, data.again))
+    return go("/login", "Your password is changed, and every session has ended. Sign in again.")
+
+
+def _account(request: Web, team: Team, made: NewToken | None) -> Html:
+    name = team.identity.name
+    return render(
+        request,
+        "account.html",
+        tokens=listed(request, lambda offset, limit: team.tokens.find(name, offset, limit)),
+        account=team.accounts.get(name),
+        made=made,
+        address=public_url(team.location),
+        roles=ROLES,
+        shortest=passwords.SHORTEST,
+        now=now(),
+    )
+
+
+ROUTES = [landing, account, make_token, revoke_own_token, change_password]

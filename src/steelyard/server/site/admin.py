@@ -1,0 +1,132 @@
+"""The administrator's pages: users, projects, tokens, allowed addresses and the audit log."""
+
+from functools import partial
+from typing import Annotated
+
+from litestar.params import FromPath, FromQuery
+from msgspec import Struct
+
+from steelyard.server.listing import listed
+from steelyard.server.rendering import Form, Html, Web, action, go, link, page, render
+from steelyard.server.visitors import Caller
+from steelyard.service.access import ROLES, Role
+from steelyard.service.team import Team
+from steelyard.service.team.accounts import Invitation
+from steelyard.store.runs import now
+
+
+class UserForm(Struct, frozen=True):
+    name: str = ""
+    exists: bool = False
+    project: str = ""
+    role: Role = "viewer"
+    admin: bool = False
+
+
+class RightsForm(Struct, frozen=True):
+    admin: bool | None = None
+    disabled: bool | None = None
+
+
+class NameForm(Struct, frozen=True):
+    name: str = ""
+
+
+class AddressForm(Struct, frozen=True):
+    url: str = ""
+
+
+@page("/admin")
+def users(request: Web, team: Caller) -> Html:
+    return _users(request, team, None)
+
+
+@action("/admin")
+def invite(request: Web, team: Caller, data: Annotated[UserForm, Form]) -> Html:
+    """For a new user or an old one. The answer is the page itself, since it shows a secret."""
+    if not data.exists:
+        team.accounts.create(data.name, admin=data.admin)
+        if data.project:
+            team.projects.grant(data.project, data.name, data.role)
+    return _users(request, team, team.accounts.invite(data.name))
+
+
+@action("/admin/users/{user:str}")
+def change_rights(team: Caller, user: FromPath[str], data: Annotated[RightsForm, Form]) -> Html:
+    changed = team.accounts.change(user, data.admin, data.disabled)
+    onward = "/" if changed.name == team.identity.name else "/admin"
+    return go(onward, f"The account of {changed.name} is changed.")
+
+
+@page("/admin/projects")
+def projects(request: Web, team: Caller) -> Html:
+    team.require_admin("see this page")
+    return render(request, "admin/projects.html", names=listed(request, team.projects.find))
+
+
+@action("/admin/projects")
+def add_project(team: Caller, data: Annotated[NameForm, Form]) -> Html:
+    team.projects.create(data.name)
+    return go(link(data.name, "settings", "members"), "The project is added. Now give it members.")
+
+
+@page("/admin/tokens")
+def tokens(request: Web, team: Caller) -> Html:
+    found = listed(request, partial(team.tokens.find, None))
+    return render(request, "admin/tokens.html", tokens=found, now=now())
+
+
+@action("/admin/tokens/{id:str}/revoke")
+def revoke_any_token(team: Caller, id: FromPath[str]) -> Html:
+    team.require_admin("revoke another's token")
+    team.tokens.revoke(id)
+    return go("/admin/tokens", "The token is revoked.")
+
+
+@page("/admin/addresses")
+def addresses(request: Web, team: Caller) -> Html:
+    return render(request, "admin/addresses.html", addresses=listed(request, team.addresses.find))
+
+
+@action("/admin/addresses")
+def allow(team: Caller, data: Annotated[AddressForm, Form]) -> Html:
+    return go("/admin/addresses", f"Allowed {team.addresses.allow(data.url).address}.")
+
+
+@action("/admin/addresses/remove")
+def disallow(team: Caller, data: Annotated[AddressForm, Form]) -> Html:
+    team.addresses.remove(data.url)
+    return go("/admin/addresses", "The address is removed.")
+
+
+@page("/admin/audit")
+def audit(
+    request: Web,
+    team: Caller,
+    user: FromQuery[str] = "",
+    project: FromQuery[str] = "",
+    kind: FromQuery[str] = "",
+) -> Html:
+    team.require_admin("see this page")
+    entries = listed(request, partial(team.audit.find, user, project, kind != "acts"))
+    return render(request, "admin/audit.html", entries=entries)
+
+
+def _users(request: Web, team: Team, invitation: Invitation | None) -> Html:
+    found = listed(request, team.accounts.find)
+    return render(request, "admin/users.html", users=found, invitation=invitation, roles=ROLES)
+
+
+ROUTES = [
+    users,
+    invite,
+    change_rights,
+    projects,
+    add_project,
+    tokens,
+    revoke_any_token,
+    addresses,
+    allow,
+    disallow,
+    audit,
+]

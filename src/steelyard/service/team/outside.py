@@ -1,0 +1,118 @@
+"""Single sign-on by OpenID Connect: the code flow, with PKCE, a state and a nonce.
+
+All three derive from one secret that stays in the browser's cookie, so any server can finish a
+login that another began, and a stranger who begins many fills no table.
+"""
+
+import hmac
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput, NotFound, Stop
+from steelyard.service.access import Forbidden
+from steelyard.service.team.links import is_loopback, public_url
+
+if TYPE_CHECKING:
+    from steelyard.service.team import Team
+
+CALLBACK = "/login/oidc/callback"
+TIMEOUT = 10
+
+_log = logging.getLogger("steelyard.server")
+
+
+class Provider(Struct, frozen=True):
+    issuer: str
+    client_id: str
+    client_secret: str | None
+    domains: list[str]
+    """If any, only people with a verified e-mail address in one of them may sign in."""
+
+    @classmethod
+    def configured(cls) -> "Provider | None":
+        issuer, client, secret, domains = (
+            os.environ.get(f"STEELYARD_OIDC_{name}", "").strip()
+            for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "DOMAINS")
+        )
+        if not (issuer or client):
+            return None
+        if not (issuer and client):
+            raise BadInput("Set both STEELYARD_OIDC_ISSUER and STEELYARD_OIDC_CLIENT_ID.")
+        scheme, _, rest = issuer.partition("://")
+        if scheme != "https" and not (scheme == "http" and is_loopback(rest.partition("/")[0])):
+            raise BadInput("STEELYARD_OIDC_ISSUER must begin with https://.")
+        return cls(issuer, client, secret or None, domains.lower().replace(",", " ").split())
+
+
+class SingleSignOn:
+    def __init__(self, team: "Team", secret: str) -> None:
+        provider = Provider.configured()
+        if provider is None:
+            raise NotFound("This server has no single sign-on. Sign in with a password.")
+        self._team, self._provider, self._secret = team, provider, secret
+        self._callback = public_url(team.location) + CALLBACK
+
+    def begin(self) -> str:
+        """Where to send the browser."""
+        derived = {name: self._derived(name) for name in ("state", "nonce", "code_verifier")}
+        with self._client() as client:
+            return str(client.create_authorization_url(self._callback, **derived)["url"])
+
+    def finish(self, state: str, code: str) -> str:
+        """The secret of a new session."""
+        if not (
+            self._secret and hmac.compare_digest(state.encode(), self._derived("state").encode())
+        ):
+            raise Forbidden("This sign-in was not begun in this browser, or took too long.")
+        if not code:
+            raise Forbidden("The provider did not sign you in.")
+        with self._client() as client:
+            verifier = self._derived("code_verifier")
+            token = client.fetch_access_token(self._callback, code=code, code_verifier=verifier)
+            claims = client.parse_id_token(token, self._derived("nonce"))
+        if not claims:
+            raise Forbidden("The provider did not say who you are.")
+        email = str(claims["email"]) if claims.get("email") else None
+        domain = (email or "").rpartition("@")[2].lower()
+        domains = self._provider.domains
+        if domains and not (claims.get("email_verified") is True and domain in domains):
+            raise Forbidden("This server is only for verified addresses of its own organisation.")
+        called = str(claims.get("preferred_username") or email or "user")
+        return self._team.sessions.admit(self._provider.issuer, str(claims["sub"]), called, email)
+
+    def _derived(self, purpose: str) -> str:
+        return hmac.new(self._secret.encode(), purpose.encode(), "sha256").hexdigest()
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        from authlib.common.errors import AuthlibBaseError
+        from authlib.integrations import base_client as base
+        from authlib.integrations.requests_client import OAuth2Session
+
+        class Client(base.OAuth2Mixin[Any], base.OpenIDMixin):
+            client_cls = OAuth2Session
+
+        provider = self._provider
+        try:
+            yield Client(
+                base.FrameworkIntegration("oidc"),
+                client_id=provider.client_id,
+                client_secret=provider.client_secret,
+                server_metadata_url=f"{provider.issuer.rstrip('/')}/.well-known/openid-configuration",
+                client_kwargs={
+                    "scope": "openid email profile",
+                    "code_challenge_method": "S256",
+                    "default_timeout": TIMEOUT,
+                },
+            )
+        except AuthlibBaseError as error:
+            _log.warning("Single sign-on was refused: %s", error)
+            raise Forbidden("The provider's answer was not accepted. Try again.") from None
+        except OSError as error:
+            _log.warning("The provider of single sign-on failed: %s", error)
+            raise Stop("The provider of single sign-on cannot be reached.") from None
