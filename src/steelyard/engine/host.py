@@ -6,13 +6,14 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from contextvars import ContextVar
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from steelyard.core.errors import Stop
 from steelyard.core.values import Usage
 from steelyard.engine.secrets import Secrets
 from steelyard.spec.experiment import Spec
 from steelyard.store.database import Location
+from steelyard.store.leases import LEASE
 
 if TYPE_CHECKING:
     from steelyard.core.exchange import Exchange
@@ -21,6 +22,20 @@ T = TypeVar("T")
 
 TAB: ContextVar[list[int] | None] = ContextVar("tab", default=None)
 """The requests of the call in hand. Tasks that the call starts share it."""
+
+
+class Handover(Stop):
+    """This worker must make no more calls. The run is not over: another goes on with it."""
+
+
+class Meter(Protocol):
+    async def book(self, interval: float) -> tuple[float, int, float]:
+        """Count a request of a run that workers share.
+
+        Gives the seconds until its turn, and the requests and the cost of all before it.
+        """
+
+    def charge(self, cost: float) -> None: ...
 
 
 class RunHost:
@@ -32,6 +47,8 @@ class RunHost:
         self.secrets = Secrets.of(location)
         self.requests = 0
         self.cost = 0.0
+        self.meter: Meter | None = None
+        self._lease = LEASE.get()
         self._budget = experiment.budget
         self._interval = 60 / experiment.calls_per_minute if experiment.calls_per_minute else 0.0
         self._next_turn = 0.0
@@ -59,15 +76,22 @@ class RunHost:
         return Desk(self)
 
     async def pace(self) -> None:
-        if self._interval:
+        if self.meter:
+            wait, made, spent = await self.meter.book(self._interval)
+            await asyncio.sleep(wait)
+        elif self._interval:
             now = time.monotonic()
             turn = max(now, self._next_turn)
             self._next_turn = turn + self._interval
             await asyncio.sleep(turn - now)
+        if self._lease:
+            await self._lease.confirm()
+        if not self.meter:
+            made, spent = self.requests, self.cost
         calls, cost = self._budget.calls, self._budget.cost
-        if calls is not None and self.requests >= calls:
+        if calls is not None and made >= calls:
             raise Stop(f"The budget of {calls:,} calls is spent. Raise budget.calls to go on.")
-        if cost is not None and self.cost >= cost:
+        if cost is not None and spent >= cost:
             raise Stop(f"The budget of ${cost:g} is spent. Raise budget.cost to go on.")
         if cost is not None and self._unpriced:
             raise Stop(
@@ -80,6 +104,8 @@ class RunHost:
 
     def spent(self, usage: Usage) -> None:
         self.cost += usage.cost or 0
+        if self.meter and usage.cost:
+            self.meter.charge(usage.cost)
         if usage.cost is None and (usage.input_tokens or usage.output_tokens):
             self._unpriced = True
 

@@ -6,8 +6,8 @@ decide again from what is stored.
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Protocol
 
 from msgspec import Struct, structs
@@ -20,7 +20,7 @@ from steelyard.analysis.report import Report
 from steelyard.analysis.results import CaseResult
 from steelyard.analysis.wording import counted
 from steelyard.core.errors import Stop
-from steelyard.core.plugins import Target
+from steelyard.core.plugins import Conclusion, Target
 from steelyard.core.policy import Policy
 from steelyard.core.records import Counted, Rule
 from steelyard.core.views import Check
@@ -28,6 +28,7 @@ from steelyard.engine import health
 from steelyard.engine import sides as stored
 from steelyard.engine.conclusion import Baseline, Findings, conclude
 from steelyard.engine.early import Schedule
+from steelyard.engine.host import Handover
 from steelyard.engine.kit import Kit
 from steelyard.engine.runner import Runner, Work
 from steelyard.engine.sides import Sides
@@ -39,6 +40,8 @@ from steelyard.store.runs import StoredRun
 from steelyard.store.writer import Writer
 
 LEAST_WAVE = 16
+CASES = "Cases"
+INTERRUPTED = "The run was interrupted."
 
 
 class Progress(Protocol):
@@ -68,6 +71,18 @@ class Order(Struct, kw_only=True):
     notes: list[str] = []
     checks: list[Check] = []
     """What stands whatever the policy, such as why the run stopped."""
+    reading: Conclusion | None = None
+    """The scenario's conclusion, where it was drawn on another machine."""
+    examined: bool = False
+    """The health tests have been passed, and are among the notes."""
+    filled: bool = False
+    """Shards have done the run's own trials."""
+    since: int | None = None
+    """As in `Work`. An order that changes hands is still one try, and not a resumption."""
+
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.baseline and self.experiment.early_stop and self.policy.tolerance)
 
     def work(self, positions: Sequence[int]) -> Work:
         """The run's own trials of these cases."""
@@ -75,7 +90,7 @@ class Order(Struct, kw_only=True):
         target = self.kit.target.plugin if self.kit.target else None
         fixed = isinstance(target, Target) or (target and self.experiment.trials)
         trials = self.run.manifest.trials if fixed else None
-        return Work(self.run, positions, self.kit.graders, target, trials)
+        return Work(self.run, positions, self.kit.graders, target, trials, since=self.since)
 
 
 class Job:
@@ -84,7 +99,10 @@ class Job:
         self._db, self._order, self._progress = db, order, progress or Silent()
         self._runner: Runner | None = None
         self._found = Findings(
-            positions=order.run.positions, notes=list(order.notes), checks=list(order.checks)
+            positions=order.run.positions,
+            notes=list(order.notes),
+            checks=list(order.checks),
+            reading=order.reading,
         )
         self.report: Report | None = None
         """Set once decided, which a cancelled job is too: as INVALID, ready to resume."""
@@ -95,24 +113,30 @@ class Job:
         return self._found.positions
 
     async def execute(self) -> Report:
-        order = self._order
         try:
-            try:
-                async with Writer(self._db.location) as writer:
-                    self._runner = self._start(order.kit, writer) if order.kit else None
-                    await self._gather()
-            finally:
-                self._runner = None
-                if order.kit:
-                    await order.kit.host.aclose()
+            async with self._calling():
+                await self._gather()
+        except Handover:
+            raise
         except Stop as stop:
-            return await self._stopped(f"The run stopped. {stop}")
+            return await self.halt(stopped_by(stop))
         except asyncio.CancelledError:
-            await self._stopped("The run was interrupted.")
+            await self.halt(INTERRUPTED)
             raise
         return self._conclude()
 
-    async def _stopped(self, reason: str) -> Report:
+    async def examine(self) -> list[str]:
+        """Only the health tests, ahead of the shards."""
+        async with self._calling():
+            return await self._examine()
+
+    async def fill(self, positions: Sequence[int]) -> None:
+        """Only the trials of some cases: a shard."""
+        async with self._calling():
+            await self._run_cases(positions)
+
+    async def halt(self, reason: str) -> Report:
+        """End the run as INVALID, with what is stored."""
         self._found.checks.append(Check("stopped", "INVALID", reason))
         await self._gather()  # with no runner, this only reads what was stored
         return self._conclude()
@@ -126,10 +150,26 @@ class Job:
         )
         return self.report
 
+    @asynccontextmanager
+    async def _calling(self) -> AsyncIterator[None]:
+        kit = self._order.kit
+        try:
+            async with Writer(self._db.location) as writer:
+                self._runner = self._start(kit, writer) if kit else None
+                yield
+        finally:
+            self._runner = None
+            if kit:
+                await kit.host.aclose()
+
+    async def _examine(self) -> list[str]:
+        order = self._order
+        if self._runner and order.kit and order.own and not order.examined:
+            return await health.examine(self._runner, order.kit.graders)
+        return []
+
     def _start(self, kit: Kit, writer: Writer) -> Runner:
-        for _, requests, *_, cost in evidence.calls(self._db, self._order.run.info):
-            kit.host.requests += requests
-            kit.host.cost += cost or 0
+        kit.host.requests, kit.host.cost = evidence.spent(self._db, self._order.run.info)
         return Runner(
             self._db,
             writer,
@@ -143,10 +183,10 @@ class Job:
     async def _gather(self) -> None:
         order, found = self._order, self._found
         run, baseline = order.run, order.baseline
-        if self._runner and order.kit and order.own:
-            found.notes += await health.examine(self._runner, order.kit.graders)
-        self._progress.begin("Cases", len(run.positions))
-        if baseline and order.experiment.early_stop and order.policy.tolerance:
+        found.notes += await self._examine()
+        if not order.filled:
+            self._progress.begin(CASES, len(run.positions))
+        if baseline and order.stops_early:
             schedule = await self._run_until_settled(baseline)
             found.settled, found.unchecked = schedule.settled, schedule.unchecked()
             found.positions = schedule.counted()
@@ -166,7 +206,7 @@ class Job:
             await self._confirm(found.baseline.pairing)
 
     async def _run_cases(self, positions: Sequence[int]) -> None:
-        if self._runner and self._order.own:
+        if self._runner and self._order.own and not self._order.filled:
             await self._runner.fill(self._order.work(positions))
 
     async def _run_until_settled(self, baseline: StoredRun) -> Schedule:
@@ -199,26 +239,32 @@ class Job:
         sides, rules = Sides(self._db, run, found.results, baseline), run.manifest.evaluators
         await self._regrade(baseline, sides.shared, rules, "Baseline")
         pairing = sides.under(rules)
-        attribution, unverified = sides.attribution(pairing), False
-
-        again = stored.recheck_rules(run, baseline)
         kit = self._order.kit if self._order.own else None
         swapped = sides.swapped_models(kit.on_record()["models"] if kit else run.manifest.models)
+        attribution, changed = sides.attribution(pairing), sides.changed_evaluators
+        known = Baseline(baseline, rules, pairing, attribution, changed, False, swapped, 0.0)
+
+        again = stored.recheck_rules(run, baseline)
         doubted = again != rules and self._is_whole(found.results)
         doubted = doubted and (bool(swapped) or self._moved(sides, pairing))
-        hidden = 0.0
         if doubted and not await self._cleared(baseline, pairing, again):
-            await self._regrade(baseline, sides.shared, again, "Baseline, judged again")
-            rechecked = sides.under(again)
-            was, now = (sum(bool(r.graded.scores) for r in p.before) for p in (pairing, rechecked))
-            grades = (g for r in rechecked.before for t in r.graded.trials for g in t.grades)
-            if not (unverified := now < 0.9 * was or any(grade.unfinished for grade in grades)):
-                attribution = sides.attribution(rechecked, as_known=pairing)
-                if attribution and attribution.silent_drift:
-                    hidden = sides.obscured(pairing, rechecked)
-                    pairing, rules = rechecked, again
-        changes = (sides.changed_evaluators, unverified, swapped, hidden)
-        return Baseline(baseline, rules, pairing, attribution, *changes)
+            return await self._check_for_drift(sides, known, again)
+        return known
+
+    async def _check_for_drift(self, sides: Sides, known: Baseline, again: list[Rule]) -> Baseline:
+        """Judge the baseline's outputs once more. If the verdicts moved, the new ones count."""
+        await self._regrade(known.run, sides.shared, again, "Baseline, judged again")
+        pairing, rechecked = known.pairing, sides.under(again)
+        was, now = (sum(bool(r.graded.scores) for r in p.before) for p in (pairing, rechecked))
+        grades = (g for r in rechecked.before for t in r.graded.trials for g in t.grades)
+        if now < 0.9 * was or any(grade.unfinished for grade in grades):
+            return structs.replace(known, drift_unchecked=True)
+        attribution = sides.attribution(rechecked, as_known=pairing)
+        known = structs.replace(known, attribution=attribution)
+        if not (attribution and attribution.silent_drift):
+            return known
+        hidden = sides.obscured(pairing, rechecked)
+        return structs.replace(known, rules=again, pairing=rechecked, obscured=hidden)
 
     async def _cleared(self, baseline: StoredRun, pairing: Pairing, again: list[Rule]) -> bool:
         """After an early BLOCK, a few outputs may clear the judge, and spare judging them all."""
@@ -245,7 +291,7 @@ class Job:
     async def _regrade(
         self, baseline: StoredRun, positions: Sequence[int], rules: list[Rule], what: str = ""
     ) -> None:
-        kit = self._order.kit
+        kit, since = self._order.kit, self._order.since
         if not (self._runner and kit):
             return
         if graders := kit.graders_for(rules, baseline.manifest.evaluators):
@@ -254,7 +300,7 @@ class Job:
             # Two runs against one baseline would otherwise both pay for the same judgments.
             while True:
                 with suppress(Busy), self._db.lock(baseline.info.id, wait=False):
-                    await self._runner.fill(Work(baseline, positions, graders))
+                    await self._runner.fill(Work(baseline, positions, graders, since=since))
                     return
                 await asyncio.sleep(0.1)
 
@@ -275,11 +321,15 @@ class Job:
                 if part:
                     self._progress.begin("Confirming critical cases", len(suspects))
                     work = Work(order.run, suspects, kit.graders, part.plugin, FRESH_TRIALS, arm)
-                    await self._runner.fill(work)
+                    await self._runner.fill(structs.replace(work, since=order.since))
 
     def _is_whole(self, results: Sequence[CaseResult]) -> bool:
         """A run that will be INVALID leaves further calls to its resumption."""
         return bool(self._order.policy.errors) or all(r.graded.outcome != "error" for r in results)
+
+
+def stopped_by(stop: Exception) -> str:
+    return f"The run stopped. {stop}"
 
 
 def _with_settlements(db: Database, order: Order) -> Order:

@@ -32,6 +32,9 @@ from steelyard.store.writer import Writer
 QUICK = 0.005
 """Seconds. A free judgment this quick is cheaper to repeat after a crash than to wait for."""
 
+MOST_WAITING = 256
+"""Judgments that wait for a callback. They have no call in flight, so take no call's turn."""
+
 UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError)
 
 Place = tuple[int, int, int, int]
@@ -114,6 +117,7 @@ class Runner:
         self._payer, self._concurrency, self._advance = payer, concurrency, advance
         # A call keeps its turn until its result is on disk, so a crash repeats at most this many.
         self._turns = asyncio.Semaphore(concurrency)
+        self._seats = asyncio.Semaphore(max(concurrency, MOST_WAITING))
         self._replays = Replays(db, writer, host.secrets, cache=cache)
         self._stop: Stop | None = None
 
@@ -137,7 +141,8 @@ class Runner:
                 if self._writer.full:
                     await self._writer.drain()
 
-        await _together(worker() for _ in range(self._concurrency if live or waiting else 1))
+        cases = width(waiting, self._concurrency) if live or waiting else 1
+        await _together(worker() for _ in range(cases))
         await self._writer.commit()
         if self._stop:
             raise self._stop
@@ -233,7 +238,7 @@ class Runner:
 
         async def ask(voice: int, repeat: int) -> None:
             paid = grader.evaluator.paid
-            async with self._turns:
+            async with self._seats if grader.evaluator.queue == "waiting" else self._turns:
                 tab = await self._begin_call(paid)
                 started = time.monotonic()
                 judgment = await grader.ask_and_wait(slot.case, output, voice, repeat)
@@ -304,6 +309,12 @@ class Runner:
         if place is not NOWHERE:
             self._writer.add(JUDGMENTS, (*place, body), len(body))
         return judgments
+
+
+def width(graders: Iterable[Grader], concurrency: int) -> int:
+    """How many trials are in hand at once."""
+    patient = any(grader.evaluator.queue == "waiting" for grader in graders)
+    return max(concurrency, MOST_WAITING * patient)
 
 
 def _opening(grader: Grader, slot: Slot) -> tuple[list[Turn], list[Mark]]:

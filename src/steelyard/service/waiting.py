@@ -7,11 +7,15 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from steelyard.store.leases import LEASE, Lease
+
 T = TypeVar("T")
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C cancels the work, lets it clean up, and is then raised."""
+    """Ctrl-C cancels the work, lets it clean up, and is then raised. So does a job's end."""
+    if lease := LEASE.get():
+        work = _under(lease, work)
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -19,6 +23,13 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
     else:
         return _on_a_thread(work)
     return asyncio.run(work)  # outside the handler, or its errors would cite that one
+
+
+async def _under(lease: Lease, work: Coroutine[Any, Any, T]) -> T:
+    task = asyncio.current_task()
+    assert task
+    with lease.interrupting(task):
+        return await work
 
 
 def _on_a_thread(work: Coroutine[Any, Any, T]) -> T:

@@ -7,6 +7,7 @@ from typing import Self
 
 from steelyard.store.cases import BATCH_BYTES
 from steelyard.store.database import Database, Location, Row
+from steelyard.store.leases import LEASE
 
 PATIENCE = 0.25
 """Seconds that a row may wait when no task is waiting for it."""
@@ -17,7 +18,7 @@ Batch = dict[str, list[Row]]
 class Writer:
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._thread = ThreadPoolExecutor(1, "steelyard-writer")
+        self._thread = ThreadPoolExecutor(1, "steelyard-writer", LEASE.set, (LEASE.get(),))
         self._db: Database | None = None
         self._rows: Batch = defaultdict(list)
         self._bytes = 0

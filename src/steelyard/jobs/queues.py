@@ -1,0 +1,93 @@
+"""DBOS, set up for this product: its queues, and the tasks that are done by the clock."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from typing import Any
+
+from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
+
+from steelyard.jobs.task import Queue, tasks
+from steelyard.store.database import Location
+
+AT_ONCE: dict[Queue, int] = {"evaluation": 8, "waiting": 16, "sandbox": 2, "analysis": 4}
+"""The jobs that one worker takes from each queue. It takes one step of a job at a time, which is
+what makes `concurrency` a worker's."""
+POLL = 0.25
+EVERY = "every "
+VERSION = "1"
+"""By default DBOS derives this from the code, and an upgrade would strand the work in hand."""
+
+
+@contextmanager
+def launched(
+    location: Location, worker: str, queues: Sequence[str], routine: Any
+) -> Iterator[None]:
+    """`routine` is the workflow that is given the time and the kind of a task that is due."""
+    config: DBOSConfig = {
+        "name": "steelyard",
+        "application_version": VERSION,
+        "executor_id": worker,
+        "serializer": DBOSPortableJSONSerializer(),
+        "log_level": "ERROR",
+        "use_listen_notify": False,
+        "scheduler_polling_interval_sec": 1.0,
+        **_database(location, worker),
+    }
+    DBOS(config=config)
+    try:
+        DBOS.listen_queues(queues)
+        DBOS.launch()
+        for name, most in AT_ONCE.items():
+            DBOS.register_queue(
+                name,
+                worker_concurrency=most,
+                partition_worker_concurrency=1,
+                polling_interval_sec=POLL,
+            )
+        _schedule(routine)
+        yield
+    finally:
+        DBOS.destroy()
+
+
+def _database(location: Location, worker: str) -> DBOSConfig:
+    if location.url:
+        from steelyard.store.postgres import address
+
+        return {
+            "system_database_url": address(location.url),
+            "dbos_system_schema": "steelyard_dbos",
+            "db_engine_kwargs": {
+                "connect_args": {"application_name": worker},
+                "pool_size": 4,
+                "max_overflow": 8,
+            },
+        }
+    file = location.team.home / "dbos.db"
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+    return {"system_database_url": f"sqlite:///{file}"}
+
+
+def _schedule(routine: Any) -> None:
+    wanted = {EVERY + kind: (kind, task.every) for kind, task in tasks().items() if task.every}
+    for one in DBOS.list_schedules():
+        if (name := one["schedule_name"]).startswith(EVERY) and name not in wanted:
+            DBOS.delete_schedule(name)
+    DBOS.apply_schedules(
+        [
+            {"schedule_name": name, "workflow_fn": routine, "schedule": cron, "context": kind}
+            for name, (kind, cron) in wanted.items()
+        ]
+    )
+
+
+def forget(before: datetime) -> None:
+    """DBOS keeps each finished workflow, and our own tables have all that matters of it."""
+    ended = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+    while old := DBOS.list_workflows(
+        status=ended, end_time=before.isoformat(), limit=1000, load_input=False, load_output=False
+    ):
+        DBOS.delete_workflows([one.workflow_id for one in old])

@@ -1,0 +1,103 @@
+"""Doing one step of a job, and recording how that went, whatever happens."""
+
+import asyncio
+import logging
+from contextvars import Context
+
+import msgspec
+
+from steelyard.core.errors import BadInput, CallError, Stop, StoreError
+from steelyard.engine.host import Handover
+from steelyard.engine.job import stopped_by
+from steelyard.jobs.task import tasks
+from steelyard.service.access import Actor
+from steelyard.service.jobs.holding import Hold
+from steelyard.service.jobs.records import RUN, Submitter
+from steelyard.service.jobs.running import Course
+from steelyard.service.run import Run
+from steelyard.service.team import Team
+from steelyard.service.workspace import Workspace
+from steelyard.store import jobs
+from steelyard.store.cases import encode
+from steelyard.store.database import Database, Location
+from steelyard.store.jobs import StoredJob
+from steelyard.store.leases import LEASE
+
+MOST_LOSSES = 8
+"""A step that has outlived so many workers or connections is probably what ends them."""
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 600.0
+LONGEST_ERROR = 2000
+
+log = logging.getLogger(__name__)
+
+
+def work_on(location: Location, hold: Hold) -> None:
+    """Until the step is gone or given back. Raises `StoreError` if that could not be recorded."""
+    while not hold.revoked:
+        with location.team.connect() as team:
+            if not (step := jobs.step(team, hold.step.id)):
+                return
+            job = jobs.get(team, step.job)
+        hold.renew(step)
+        try:
+            # Outside the queue's own context, so that a task is plain code to it.
+            Context().run(_attempt, location, job, hold)
+        except asyncio.CancelledError:
+            if not (hold.cancelled or hold.revoked):
+                raise
+        except (Handover, StoreError):
+            raise
+        except (Exception, SystemExit) as error:
+            with location.team.connect() as team:
+                _failed(team, job, hold, error)
+
+
+def _attempt(location: Location, job: StoredJob, hold: Hold) -> None:
+    LEASE.set(hold)
+    step, place = hold.step, location.of_project(job.project)
+    if step.losses > MOST_LOSSES and not (job.error and step.losses <= 2 * MOST_LOSSES):
+        raise Stop(f"It was begun {step.losses} times, and each time lost its worker or database.")
+    if job.kind == RUN:
+        # Ending a run takes no rights, and its submitter may have none left.
+        ending = job.cancelled or job.error
+        workspace = Workspace.at(place, Actor.local() if ending else _actor(location, job))
+        workspace.actor.require("editor", "run an experiment")
+        with place.connect() as db:
+            return Course(workspace, job, db).take(hold)
+    with location.team.connect() as team:
+        if job.cancelled:
+            return jobs.end(team, job.id, "cancelled", payload=b"")
+        payload = msgspec.json.decode(jobs.payload(team, job.id))
+    if not (task := tasks().get(job.kind)):
+        raise BadInput(f'This worker knows no task "{job.kind}". Upgrade it.')
+    result, run = task.perform(Workspace.at(place, _actor(location, job)), payload, hold), None
+    if isinstance(result, Run):
+        result, run = {"run": result.id, "decision": result.decision}, result.id
+    body = None if result is None else encode(msgspec.to_builtins(result, str_keys=True))
+    with location.team.connect() as team:
+        jobs.report(team, step, hold.done, hold.phase)
+        return jobs.end(team, job.id, "done", result=body, run=run, payload=b"")
+
+
+def _actor(location: Location, job: StoredJob) -> Actor:
+    by = Submitter.of(job)
+    return Team(location).actor(by.actor.name, job.project, by.actor) if by.account else by.actor
+
+
+def _failed(team: Database, job: StoredJob, hold: Hold, error: BaseException) -> None:
+    step, task = hold.step, tasks().get(job.kind)
+    if isinstance(error, BadInput | Stop | CallError):
+        reason = str(error)[:LONGEST_ERROR].encode(errors="replace").decode().replace("\0", "")
+    else:
+        # Its message could hold anything: a case, or a key.
+        log.error("The job %s (%s) crashed.", job.id, job.kind, exc_info=error)
+        reason = f"It crashed with {type(error).__name__}. The worker's log has the details."
+    if task and step.failures + 1 < task.attempts and not isinstance(error, BadInput):
+        pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2**step.failures)
+        return jobs.release(team, step, failures=1, delay=pause)
+    with team.transaction():
+        hold.fence(team)
+        if job.kind == RUN and not (job.error or job.cancelled):
+            return jobs.stop(team, job.id, stopped_by(Stop(reason)), reason)
+        payload = {} if job.kind == RUN else {"payload": b""}
+        return jobs.end(team, job.id, "failed", error=job.error or reason, **payload)

@@ -1,0 +1,15 @@
+"""A slow use case, done as its submitter."""
+
+from typing import Any
+
+from steelyard.engine.job import Progress
+from steelyard.jobs.task import Task
+from steelyard.service.jobs import calling
+from steelyard.service.workspace import Workspace
+
+
+def perform(workspace: Workspace, payload: dict[str, Any], progress: Progress) -> Any:
+    return calling.perform(workspace, payload["name"], payload["arguments"], progress)
+
+
+TASK = Task(perform, queue="analysis")

@@ -1,0 +1,20 @@
+"""A run has been decided: each task that follows runs gets a job of its own."""
+
+from typing import Any
+
+from steelyard.engine.job import Progress
+from steelyard.jobs.task import Task, tasks
+from steelyard.service.jobs import enqueue
+from steelyard.service.workspace import Workspace
+from steelyard.store import runs
+
+
+def perform(workspace: Workspace, payload: dict[str, Any], progress: Progress) -> None:
+    run = payload["run"]
+    with workspace.location.connect() as db:
+        decisions = len(runs.decisions(db, runs.get(db, run)))
+    for kind in (kind for kind, task in tasks().items() if task.after_run):
+        enqueue(workspace, kind, {"run": run}, key=f"{kind} after {run} {decisions}", routine=True)
+
+
+TASK = Task(perform, attempts=5)

@@ -1,0 +1,272 @@
+"""A worker: it hands steps to DBOS, does those that DBOS gives it, and rescues dead workers'."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from dbos import DBOS, SetEnqueueOptions, SetWorkflowID
+
+from steelyard.core.errors import BadInput, StoreError, closest
+from steelyard.engine.host import Handover
+from steelyard.jobs import queues as dbos_queues
+from steelyard.jobs import steps
+from steelyard.jobs.queues import AT_ONCE, POLL
+from steelyard.jobs.task import tasks
+from steelyard.service.jobs import enqueue
+from steelyard.service.jobs.holding import Hold
+from steelyard.service.jobs.records import NEWS
+from steelyard.service.team import Team
+from steelyard.store import jobs, workers
+from steelyard.store.database import Busy, Database, Location
+
+T = TypeVar("T")
+LEASE, GRACE = "STEELYARD_LEASE", "STEELYARD_GRACE"
+DEFAULTS = {LEASE: 30.0, GRACE: 20.0}
+BEATS_A_LEASE = 6
+TIDY = 3600
+"""Seconds between two clearings of old rows."""
+ROUTINE_KEPT, KEPT = timedelta(days=1), timedelta(days=90)
+
+log = logging.getLogger(__name__)
+_current: "Worker | None" = None
+
+
+@contextmanager
+def working(location: Location, queues: Sequence[str] | None = None) -> Iterator[None]:
+    """Work, on threads, until the block ends. A process can have one worker at a time."""
+    global _current
+    worker = Worker(location, _served(queues))
+    if _current:
+        raise BadInput("This process has a worker already.")
+    with ExitStack() as held:
+        _current = worker
+        try:
+            worker.start(held)
+            yield
+        finally:
+            try:
+                held.close()
+            finally:
+                _current = None
+
+
+def _served(queues: Sequence[str] | None) -> list[str]:
+    for name in queues or ():
+        if name not in AT_ONCE:
+            raise BadInput(f'No queue is called "{name}". {closest(name, AT_ONCE)}')
+    chosen = set(queues or AT_ONCE)
+    # Runs that wait for callbacks are evaluation too. They only have their own places.
+    return [n for n in AT_ONCE if n in chosen or (n == "waiting" and "evaluation" in chosen)]
+
+
+def _seconds(variable: str) -> float:
+    given = os.environ.get(variable) or str(DEFAULTS[variable])
+    if not (given.replace(".", "", 1).isdecimal() and 0 < float(given) <= 86_400):
+        raise BadInput(f"{variable} must be seconds, above 0 and up to a day, not {given[:40]!r}.")
+    return float(given)
+
+
+class Worker:
+    def __init__(self, location: Location, queues: list[str]) -> None:
+        self.location, self._queues = location, queues
+        self._lease, self._grace = _seconds(LEASE), _seconds(GRACE)
+        self._id = f"steelyard-{os.urandom(6).hex()}"
+        self._holds: dict[str, Hold] = {}
+        self._reported: dict[str, tuple[object, ...]] = {}
+        self._sure_until = self._tidy_at = 0.0
+        self._leaving, self._gone = threading.Event(), threading.Event()
+        self._failing: set[str] = set()
+
+    def start(self, held: ExitStack) -> None:
+        tasks()  # one that is broken should stop the worker here
+        if self.location.url:
+            from steelyard.store.postgres import SESSIONS
+
+            held.callback(setattr, SESSIONS, "name", SESSIONS.name)
+            SESSIONS.name = self._id
+        else:
+            self._be_the_only_one(held)
+        with self.location.team.connect() as team:
+            self._beat(team)
+        held.callback(self._guarded, self._sign_off)
+        held.enter_context(dbos_queues.launched(self.location, self._id, self._queues, _routine))
+        pause = self._lease / BEATS_A_LEASE
+        for duty, wait in (
+            (self._beat, lambda: self._gone.wait(pause)),
+            (self._rescue, lambda: self._gone.wait(pause)),
+            (self._tend, lambda: NEWS.wait(POLL) and NEWS.clear()),
+        ):
+            thread = threading.Thread(target=self._keep, args=(duty, wait), daemon=True)
+            thread.start()
+            held.callback(thread.join)
+        held.callback(self._leave)
+
+    def perform(self, id: str) -> None:
+        if self._leaving.is_set():
+            self._give_back(id)
+        elif step := self._patiently(lambda team: jobs.claim(team, id, self._id)):
+            hold = self._holds[id] = Hold(step, lambda: time.monotonic() < self._sure_until)
+            hold.leaving = self._leaving.is_set()
+            try:
+                steps.work_on(self.location, hold)
+            except (Handover, StoreError) as error:
+                if not (hold.leaving or hold.revoked):
+                    log.warning("The job %s will be taken up again. %s", step.job, error)
+            finally:
+                self._give_back(id, losses=int(not hold.leaving))
+                del self._holds[id]
+                self._reported.pop(id, None)
+                # By then DBOS has seen this end, and has room for the next.
+                threading.Timer(0.02, NEWS.set).start()
+                NEWS.set()
+
+    def _give_back(self, id: str, losses: int = 0) -> None:
+        """Nothing, if the step is done or is another's."""
+
+        def release(team: Database) -> None:
+            if step := jobs.step(team, id):
+                jobs.release(team, step, losses=losses, delay=step.losses * losses / 2)
+
+        self._patiently(release)
+
+    def _be_the_only_one(self, held: ExitStack) -> None:
+        team = held.enter_context(self.location.team.connect())
+        try:
+            held.enter_context(team.lock("worker", wait=False))
+        except Busy:
+            raise BadInput(
+                f"{self.location.root} has a server or worker already, and SQLite takes only one."
+                " For more, set STEELYARD_DATABASE_URL to a PostgreSQL database."
+            ) from None
+        for dead in workers.every(team):
+            workers.remove(team, dead.id)
+
+    def _beat(self, team: Database) -> None:
+        began, name = time.monotonic(), f"{socket.gethostname()}:{os.getpid()}"
+        workers.beat(team, self._id, name, self._queues, self._lease)
+        if began > self._sure_until:  # it may have been given up for dead
+            self._listen(team)
+        self._sure_until = began + 0.8 * self._lease
+
+    def _tend(self, team: Database) -> None:
+        self._listen(team)
+        for id, hold in list(self._holds.items()):
+            if self._reported.get(id) != (state := (hold.step, hold.done, hold.phase)):
+                jobs.report(team, *state)
+                self._reported[id] = state
+        for step, kind in jobs.waiting(team):
+            queue = step.queue or (tasks()[kind].queue if kind in tasks() else "evaluation")
+            # Under the step's id, so that it is queued once however many workers do this.
+            with SetWorkflowID(step.id), SetEnqueueOptions(queue_partition_key=step.job):
+                DBOS.enqueue_workflow(queue, _step, step.id)
+            jobs.mark_handed(team, step)
+        for queue in self._queues if jobs.unclaimed(team) else ():
+            DBOS.wake_queue(queue)
+
+    def _listen(self, team: Database) -> None:
+        """Tell the steps in hand what has become of them."""
+        holds = dict(self._holds)
+        orders = jobs.orders(team, list(holds)) if holds else {}
+        for id, hold in holds.items():
+            if id in orders:
+                hold.cancelled, hold.stop = orders[id]
+            else:
+                hold.revoked = True
+            if hold.revoked or hold.cancelled:
+                hold.interrupt()
+
+    def _rescue(self, team: Database) -> None:
+        """DBOS does not notice a dead worker. Nor does it know of steps from a restored backup."""
+        workers.disconnect_dead(team)
+        # In this order, a step that ends or a worker that starts meanwhile is not taken for lost.
+        handed = jobs.handed(team)
+        flows = DBOS.list_workflows(
+            status=["ENQUEUED", "PENDING"], load_input=False, load_output=False
+        )
+        alive = {one.id for one in workers.every(team) if one.alive} | {self._id}
+        dead = {flow.executor_id or "" for flow in flows if flow.status == "PENDING"} - alive
+        safe = {f.workflow_id for f in flows if f.status != "PENDING" or f.executor_id in alive}
+        for step in handed:
+            if step.id not in safe:
+                jobs.release(team, step, losses=int(step.worker is not None))
+                NEWS.set()
+        if dead:
+            log.warning("Taking over from %s, which fell silent.", ", ".join(sorted(dead)))
+            DBOS.recover_workflows(sorted(dead))
+        if time.monotonic() > self._tidy_at:
+            self._tidy_at, now = time.monotonic() + TIDY, datetime.now(UTC)
+            jobs.prune(team, (now - ROUTINE_KEPT).isoformat(), (now - KEPT).isoformat())
+            workers.prune(team)
+            dbos_queues.forget(now - ROUTINE_KEPT)
+
+    def _leave(self) -> None:
+        """Start no more calls, store those in flight, and give the rest of the work back."""
+        self._leaving.set()
+        for hold in list(self._holds.values()):
+            hold.leaving = True
+        if not self._empties(self._grace):
+            for hold in list(self._holds.values()):
+                hold.revoked = True
+                hold.interrupt()
+            self._empties(2)
+        self._gone.set()
+        NEWS.set()
+
+    def _empties(self, within: float) -> bool:
+        deadline = time.monotonic() + within
+        while self._holds and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return not self._holds
+
+    def _sign_off(self, team: Database) -> None:
+        workers.remove(team, self._id)
+
+    def _keep(self, duty: Callable[[Database], None], wait: Callable[[], object]) -> None:
+        while not self._gone.is_set():
+            self._guarded(duty)
+            wait()
+
+    def _guarded(self, duty: Callable[[Database], None]) -> None:
+        """A duty that fails is done again at its next turn, and complains only once."""
+        try:
+            with self.location.team.connect() as team:
+                duty(team)
+            self._failing.discard(duty.__name__)
+        except Exception as error:
+            if duty.__name__ not in self._failing:
+                self._failing.add(duty.__name__)
+                log.warning("The worker is held up. %s", error)
+
+    def _patiently(self, query: Callable[[Database], T]) -> T | None:
+        """Wait for the database to be back. None if the worker has gone first."""
+        while True:
+            try:
+                with self.location.team.connect() as team:
+                    return query(team)
+            except StoreError:
+                if self._gone.wait(POLL):
+                    return None
+
+
+@DBOS.workflow(name="step")
+def _step(id: str) -> None:
+    if _current:
+        _current.perform(id)
+
+
+@DBOS.workflow(name="routine")
+def _routine(due: datetime, kind: str) -> None:
+    """While one turn of a task waits or works, it stands for the later ones."""
+    assert _current
+    team = Team(_current.location)
+    for project in team.projects.names():
+        with team.connect() as db:
+            busy = jobs.find(db, project=project, kind=kind, routine=1, only_open=True)
+        if not busy:
+            enqueue(team.workspace(project), kind, {}, key=f"{kind} at {due}", routine=True)

@@ -1,0 +1,234 @@
+"""A run that has been checked and stored, in a form from which any worker can make its order."""
+
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from steelyard.analysis.wording import listed
+from steelyard.core.errors import BadInput
+from steelyard.core.plugins import Recording
+from steelyard.core.records import Manifest
+from steelyard.engine import manifest
+from steelyard.engine.host import RunHost
+from steelyard.engine.intake import Inspection
+from steelyard.engine.job import Job, Order
+from steelyard.engine.kit import Kit
+from steelyard.engine.secrets import REDACTED, Secrets
+from steelyard.service.access import Actor
+from steelyard.service.sight import Sight
+from steelyard.service.starting import lend
+from steelyard.service.waiting import wait_for
+from steelyard.spec import experiment
+from steelyard.spec.experiment import Spec
+from steelyard.spec.origin import Origin, Steps
+from steelyard.store import evidence, runs
+from steelyard.store.cases import all_cases, encode
+from steelyard.store.database import Database
+from steelyard.store.runs import RunInfo, StoredRun
+
+Record = dict[str, dict[str, Any]]
+"""As `Kit.on_record` gives it."""
+_ELSEWHERE = ("chat", "http")
+"""Targets whose code is not in the run's folder, so that the commit there says nothing of them."""
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    experiment: dict[str, Any]
+    """Without its cases, which are in the run's snapshot."""
+    vetted: frozenset[Steps] = frozenset()
+    file: str = ""
+    author: Actor | None
+    """For whom it was checked. None if whoever wrote it was allowed to."""
+    fence: Actor | None = None
+    """As `Spec.author`."""
+    targets: bool
+    """If not, the outputs are in the store."""
+    queue: str = "evaluation"
+    notes: list[str] = []
+    since: int = 0
+    endings: int = 0
+    """How often the run had ended before, as INVALID."""
+
+
+class Note(Struct, frozen=True):
+    """What one step of a run leaves for the last."""
+
+    health: list[str] | None = None
+    record: Record = {}
+
+
+class _Informed(Kit, frozen=True):
+    """A kit that puts on record what was learned elsewhere, where it has learned nothing itself."""
+
+    known: Record = {}
+    fresh: Record = {}
+
+    def on_record(self) -> dict[str, Any]:
+        learned = news(self.fresh, super().on_record())
+        return {part: known | learned[part] for part, known in self.known.items()}
+
+
+def news(before: Record, after: Record) -> Record:
+    """The entries of the plugins that have learned something, such as which model answers."""
+    return {
+        part: {name: entry for name, entry in entries.items() if entry != before[part].get(name)}
+        for part, entries in after.items()
+    }
+
+
+def written(kit: Kit, dataset: str) -> dict[str, Any]:
+    """The experiment as a worker will read it, unless it holds what may not be stored."""
+
+    def refuse(thing: Any) -> Any:
+        if isinstance(thing, PathLike):
+            return fspath(thing)
+        raise BadInput(f"A worker cannot be sent {thing!r:.60}. Name it, as in app.py:answer.")
+
+    keys = {**kit.spec.given, "dataset": dataset}
+    plain: dict[str, Any] = msgspec.to_builtins(keys, enc_hook=refuse, str_keys=True)
+    refuse_secrets(kit.host.secrets, plain)
+    return plain
+
+
+def refuse_secrets(secrets: Secrets, given: Any) -> None:
+    if names := secrets.found_in(secrets.hide_json(encode(given))):
+        raise BadInput(
+            f"A key is typed into this ({listed(names)}), and keys are never stored, so no worker"
+            " could use it. Name an environment variable of the workers in its place, or use a"
+            " target or evaluator that an administrator has stored."
+        )
+
+
+def draw_up(order: Order, author: Actor | None) -> Plan:
+    kit = order.kit
+    assert kit
+    plan = Plan(
+        experiment=written(kit, order.run.manifest.dataset.name),
+        vetted=kit.spec.vetted,
+        file=kit.spec.origin.name,
+        author=author,
+        fence=getattr(kit.spec, "author", None),
+        targets=kit.target is not None,
+        notes=order.notes,
+    )
+    return queued(plan, order)
+
+
+def from_manifest(run: StoredRun, actor: Actor) -> Plan:
+    """For a run that a command began. Nobody has checked it for a server, so it is the actor's."""
+    was, cure = run.manifest, "Resume it where it began, with `steelyard run FILE --resume`."
+    target = was.experiment.get("target")
+    in_column = was.target.type == "recorded" and not (
+        isinstance(target, dict) and "path" in target
+    )
+    if run.info.folder is None or (was.target.recorded and not in_column and not was.regraded_from):
+        raise BadInput(f"A worker lacks the files of the run {run.info.id}. {cure}")
+    if b"[secret:" in (body := encode(was.experiment)) or REDACTED in body:
+        raise BadInput(f"Part of the experiment of the run {run.info.id} was not stored. {cure}")
+    return Plan(experiment=was.experiment, author=actor, targets=not was.regraded_from)
+
+
+def queued(plan: Plan, order: Order) -> Plan:
+    assert order.kit
+    asked = {part.plugin.queue for part in order.kit.parts}
+    # A run that needs a sandbox must go where there is one, whatever else it does.
+    queue = next((name for name in ("sandbox", "waiting") if name in asked), "evaluation")
+    return structs.replace(plan, queue=queue)
+
+
+def with_outputs(db: Database, order: Order, plan: Plan) -> Plan:
+    """Recorded outputs that are no part of the cases are stored now, so no worker needs them."""
+    kit = order.kit
+    assert kit
+    target = kit.target
+    apart = target and (target.type != "recorded" or getattr(target.plugin, "path", None))
+    if target and apart and isinstance(target.plugin, Recording):
+        copying = structs.replace(order, kit=structs.replace(kit, graders=[]))
+        wait_for(Job(db, copying).fill(order.run.positions))
+        plan = structs.replace(plan, targets=False)
+    return from_now(db, plan, order.run.info)
+
+
+def from_now(db: Database, plan: Plan, info: RunInfo) -> Plan:
+    """For a try that begins now: it redoes the errors so far, and none of its own."""
+    return structs.replace(plan, since=evidence.last_judgment(db), endings=endings(db, info))
+
+
+def endings(db: Database, info: RunInfo) -> int:
+    return sum(own for _, own, _ in runs.decisions(db, info))
+
+
+def order_for(db: Database, run: StoredRun, plan: Plan, actor: Actor, notes: list[Note]) -> Order:
+    """Raises `BadInput` unless this machine makes the very plugins that the run began with."""
+    author = plan.author
+    if author and author.trusted and author.name == actor.name and not actor.trusted:
+        plan = structs.replace(plan, author=actor, vetted=frozenset())  # they have lost that trust
+    spec = _spec(run, plan)
+    with lend(spec, db.location, plan.author) as host:
+        kit = Kit.build(spec, host, targets=plan.targets)
+        _show_cases(db, run, kit)
+    if changed := manifest.differences(run.manifest, _as_here(run.manifest, kit)):
+        raise BadInput(
+            f"Here, {listed(changed)} would not be what the run {run.info.id} began with, and"
+            " results are never mixed. Give every worker the same files, and resume the run."
+        )
+    return _order(db, run, plan, kit, notes)
+
+
+def bare_order(db: Database, run: StoredRun, plan: Plan, notes: list[Note]) -> Order:
+    """With no plugin, for a run that can only be ended."""
+    spec = _spec(run, structs.replace(plan, experiment=plan.experiment | {"secrets": []}))
+    return _order(db, run, plan, Kit(spec, RunHost(spec, db.location), [], []), notes)
+
+
+def _spec(run: StoredRun, plan: Plan) -> Spec:
+    origin = Origin(Path(run.info.folder or "."), plan.file)
+    spec = experiment.load(plan.experiment, {}, origin)
+    return structs.replace(
+        spec, vetted=plan.vetted, **({"author": plan.fence} if plan.fence else {})
+    )
+
+
+def _show_cases(db: Database, run: StoredRun, kit: Kit) -> None:
+    """The built-in plugins only make notes of the cases. Another's may need to have seen them."""
+    outside = [p for p in kit.parts if not type(p.plugin).__module__.startswith("steelyard.")]
+    if not outside:
+        return
+    inspection = Inspection(kit.spec.origin, outside, None)
+    # Whoever reads the job's error may see less than its submitter.
+    reader = Actor("(a worker)", "viewer")
+    with Sight.of_run(db, reader, run.info, None).discreet(lambda: db, inspection.complaint):
+        for case in all_cases(db, run.members) if inspection.checking else ():
+            inspection.see(case)
+        inspection.finish()
+
+
+def _as_here(was: Manifest, kit: Kit) -> Manifest:
+    now = structs.replace(was, evaluators=kit.rules)
+    if not kit.target or isinstance(kit.target.plugin, Recording):
+        return now  # its outputs are a column of the snapshot
+    git = was.git if kit.target.type in _ELSEWHERE else manifest.git_state(kit.spec.origin)
+    return structs.replace(now, target=manifest.target_version(kit.target, git), git=git)
+
+
+def _order(db: Database, run: StoredRun, plan: Plan, kit: Kit, notes: list[Note]) -> Order:
+    known: Record = {"models": dict(run.manifest.models), "facts": dict(run.manifest.facts)}
+    for note in notes:
+        for part, entries in note.record.items():
+            known[part] |= entries
+    health = next((note.health for note in notes if note.health is not None), None)
+    baseline, settings = run.info.baseline, kit.spec.experiment
+    return Order(
+        run=run,
+        baseline=runs.load(db, runs.get(db, baseline)) if baseline else None,
+        experiment=settings,
+        policy=settings.policy,
+        kit=_Informed(**structs.asdict(kit), known=known, fresh=kit.on_record()),
+        own=True,
+        notes=[*plan.notes, *(health or ())],
+        examined=health is not None,
+        since=plan.since,
+    )

@@ -1,0 +1,161 @@
+"""A job as its users see it, and how one is put on record."""
+
+import threading
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from steelyard.core.errors import BadInput
+from steelyard.service.access import Actor
+from steelyard.service.sight import may_read
+from steelyard.service.workspace import Workspace
+from steelyard.store import accounts, datasets, jobs
+from steelyard.store import workers as heartbeats
+from steelyard.store.cases import encode
+from steelyard.store.database import Database, Location
+from steelyard.store.jobs import State, StoredJob
+from steelyard.store.workers import Worker
+
+RUN, CALL, FOLLOW = "run", "call", "follow"
+LONGEST_KEY = 200
+NEWS = threading.Event()
+"""Set when a job is added or cancelled, so that a worker in this process need not wait to look."""
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: str
+    state: State
+    """`done` says that the work was done. A run's decision is in `result`."""
+    by: str
+    created: str
+    started: str | None
+    ended: str | None
+    run: str | None
+    what: str
+    """The phase that `done` and `total` count, such as Cases."""
+    done: int
+    total: int | None
+    cancelling: bool
+    """It was cancelled, and a worker has yet to let go."""
+    error: str | None
+    result: Any
+
+
+class Submitter(Struct, frozen=True):
+    actor: Actor
+    account: bool
+    """If not, it is whoever can open the workspace, and has no role to lose."""
+
+    @classmethod
+    def of(cls, job: StoredJob) -> "Submitter":
+        return msgspec.json.decode(job.submitter, type=cls)
+
+
+def enqueue(
+    workspace: Workspace,
+    kind: str,
+    payload: Mapping[str, Any],
+    *,
+    key: str | None = None,
+    routine: bool = False,
+) -> Job:
+    """Have the task `kind` done in the actor's name. The caller has checked that it may be.
+
+    The same `key` gives the same job. One that is `routine` is listed only on request, and is
+    soon forgotten. The payload is stored as it is, so it must hold no secret.
+    """
+    check_key(key)
+    with workspace.location.team.connect() as team:
+        job = add(team, workspace, kind, encode(payload), key=key, routine=routine)
+    return shown(workspace, [job])[0]
+
+
+def follow(workspace: Workspace, run: str, *, key: str | None = None) -> None:
+    """Set off the tasks that follow each decided run. They act for the machine's own user."""
+    own = Workspace.at(workspace.location, Actor.local())
+    enqueue(own, FOLLOW, {"run": run}, key=key, routine=True)
+
+
+def add(
+    team: Database,
+    workspace: Workspace,
+    kind: str,
+    payload: bytes,
+    *,
+    key: str | None,
+    routine: bool = False,
+    run: str | None = None,
+    queue: str | None = None,
+) -> StoredJob:
+    actor, project = workspace.actor, workspace.location.project
+    account = actor != Actor.local() and accounts.get(team, actor.name) is not None
+    by = encode(Submitter(actor, account))
+    job = jobs.add(team, project, kind, by, payload, key=key, routine=routine, run=run, queue=queue)
+    NEWS.set()
+    return job
+
+
+def check_key(key: str | None) -> None:
+    if key is not None and not (0 < len(key) <= LONGEST_KEY and key.isprintable()):
+        raise BadInput(
+            f"{key[:60]!r} cannot be a key. Use 1 to {LONGEST_KEY} printable characters."
+        )
+
+
+@contextmanager
+def earlier(team: Database, project: str, key: str | None) -> Iterator[StoredJob | None]:
+    """The job that has this key. If none has, no other submission can take the key meanwhile."""
+    check_key(key)
+    # A few locks serve all keys, since on SQLite each is a file.
+    lock = key and team.lock(f"key-{zlib.crc32(key.encode()) % 64}", wait=True)
+    with lock or nullcontext():
+        yield next(iter(jobs.find(team, project=project, given_key=key)), None) if key else None
+
+
+def shown(workspace: Workspace, found: list[StoredJob]) -> list[Job]:
+    """What a task returned or complained of may quote any case that its submitter could read."""
+    actor = workspace.actor
+
+    def is_anothers(job: StoredJob) -> bool:
+        told = job.kind != RUN and bool(job.error or job.result)
+        return told and not actor.has("admin") and Submitter.of(job).actor.name != actor.name
+
+    closed = False
+    if any(map(is_anothers, found)):
+        with workspace.location.connect() as db:
+            closed = not all(may_read(actor, one) for one in datasets.every(db))
+    return [_shown(job, withheld=closed and is_anothers(job)) for job in found]
+
+
+def _shown(job: StoredJob, *, withheld: bool) -> Job:
+    by, error = Submitter.of(job).actor.name, job.error
+    if withheld and error:
+        error = f"The reason could quote a release set, so only {by} and admins see it."
+    return Job(
+        **{n: getattr(job, n) for n in ("id", "kind", "state", "created", "started", "ended")},
+        by=by,
+        run=job.run,
+        what=job.what,
+        done=job.done if job.total is None else min(job.done, job.total),
+        total=job.total,
+        cancelling=job.cancelled and not job.ended,
+        error=error,
+        result=None if withheld or not job.result else msgspec.json.decode(job.result),
+    )
+
+
+def workers(location: Location) -> list[Worker]:
+    """Those that are working, and for an hour those that fell silent."""
+    with location.team.connect() as team:
+        return heartbeats.every(team)
+
+
+def counts(location: Location) -> dict[State, int]:
+    """The jobs of all projects, by state."""
+    with location.team.connect() as team:
+        return dict.fromkeys(get_args(State), 0) | dict(jobs.counts(team))

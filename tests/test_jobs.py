@@ -1,0 +1,305 @@
+"""Jobs through the Python API, with one worker in this process, on SQLite."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from servers import SILENCE, error_reply, openai_reply, serve
+from serving import until
+
+from steelyard.core.errors import BadInput, NotFound
+from steelyard.jobs import Task
+from steelyard.jobs.task import tasks
+from steelyard.jobs.worker import working
+from steelyard.service.access import Forbidden
+from steelyard.service.jobs import counts, enqueue, workers
+from steelyard.service.jobs.running import slices
+from steelyard.service.team import Team
+from steelyard.service.workspace import Workspace
+from steelyard.store.database import Location
+
+CASES = [{"id": f"c{n}", "input": f"q{n}", "expected": "a", "output": "a"} for n in range(12)]
+RECORDED = {"name": "e", "dataset": CASES, "target": "recorded", "evaluators": ["equals"]}
+TRIES, TICKS = [], []
+
+
+def flaky(workspace, payload, progress):
+    TRIES.append(payload)
+    if TRIES.count(payload) <= payload["failures"]:
+        raise (BadInput if payload.get("refuses") else OSError)("a case's own words")
+    return {"by": workspace.actor.name, "role": workspace.actor.role}
+
+
+def endless(workspace, payload, progress):
+    progress.begin("Counting", 10**9)
+    while not threading.Event().wait(0.01):
+        progress.advance()
+
+
+OWN_TASKS = {
+    "flaky": Task(flaky, attempts=2),
+    "endless": Task(endless, queue="analysis"),
+    "after": Task(lambda workspace, payload, progress: payload, after_run=True),
+    "tick": Task(
+        lambda workspace, *_: TICKS.append(workspace.location.project), every="*/2 * * * * *"
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    location = Location.find(tmp_path_factory.mktemp("jobs") / ".steelyard")
+    with pytest.MonkeyPatch.context() as patch:
+        for kind, task in OWN_TASKS.items():
+            patch.setitem(tasks(), kind, task)
+        with working(location):
+            yield Team(location)
+
+
+@pytest.fixture
+def workspace(served):
+    served.projects.create(name := f"p{os.urandom(4).hex()}")
+    return served.workspace(name)
+
+
+@pytest.fixture
+def unserved(project):
+    """With no worker, so that its jobs wait."""
+    return Workspace()
+
+
+def member(workspace, role):
+    team, name = Team(workspace.location), f"{role}-{os.urandom(3).hex()}"
+    team.accounts.create(name)
+    team.projects.grant(workspace.location.project, name, role)
+    return Workspace.at(workspace.location, team.actor(name, workspace.location.project))
+
+
+def ended(workspace, job):
+    return until(lambda: (now := workspace.jobs.get(job.id)).ended and now)
+
+
+def live(server, **keys):
+    target = {
+        "type": "chat",
+        "model": {"name": "m", "base_url": server.url},
+        "prompt": "{{ input }}",
+    }
+    return RECORDED | {"target": target, "concurrency": 2} | keys
+
+
+def test_a_submitted_run_is_decided_as_a_command_would_and_is_followed(workspace):
+    job = workspace.jobs.submit(RECORDED, label="main")
+    assert (job.kind, job.by) == ("run", workspace.actor.name)
+    job = ended(workspace, job)
+    assert (job.state, job.what, job.done, job.total) == ("done", "Cases", 12, 12)
+    assert job.result == {"run": job.run, "decision": "PASS"}
+    mine, direct = workspace.get("main").report, workspace.evaluate(RECORDED).report
+    assert (mine.run, mine.cases, mine.score) == (job.run, direct.cases, direct.score)
+    (after,) = until(lambda: workspace.jobs.find(kind="after", state="done"))
+    assert after.result == {"run": job.run}
+    assert [one.id for one in workspace.jobs.find()] == [job.id]
+    assert workspace.jobs.find(run=job.run, offset=1) == []
+    assert counts(workspace.location)["done"] >= 3
+
+
+def test_one_key_makes_one_job_and_one_run_however_many_send_it(workspace):
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(lambda _: workspace.jobs.submit(RECORDED, key="k"), range(6)))
+    assert len({job.id for job in found}) == len(workspace.runs()) == 1
+    assert workspace.jobs.submit(RECORDED, key="other").run != found[0].run
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"evaluators": ["equls"]}, "equals"),
+        ({"baseline": "nothing"}, "nothing"),
+        ({"key": "a\0"}, "cannot be a key"),
+        ({"target": {"type": "python", "function": lambda input: "a"}}, "cannot be sent"),
+    ],
+)
+def test_bad_input_is_refused_at_once_and_stores_nothing(workspace, change, complaint):
+    with pytest.raises(BadInput, match=complaint):
+        workspace.jobs.submit(RECORDED, **change)
+    assert workspace.runs() == workspace.jobs.find() == []
+
+
+def test_a_typed_key_is_refused_and_never_stored(unserved, project):
+    headers = {"Authorization": "Bearer typed-key-123456"}
+    model = {"name": "m", "base_url": "http://127.0.0.1:9", "headers": headers}
+    judged = RECORDED | {"evaluators": [{"type": "judge", "rubric": "Good.", "model": model}]}
+    run = unserved.evaluate(RECORDED).id
+    for submit in (
+        lambda: unserved.jobs.submit(judged),
+        lambda: unserved.jobs.call("regrade", {"run": run, "experiment": judged}),
+        lambda: unserved.jobs.call(
+            "compare", {"baseline": run, "candidate": run, "experiment": judged}
+        ),
+    ):
+        with pytest.raises(BadInput, match="keys are never stored"):
+            submit()
+    assert b"typed-key" not in project.stored()
+    assert len(unserved.runs()) == 1
+
+
+def test_roles_and_projects(unserved):
+    viewer, reviewer, editor = (member(unserved, role) for role in ("viewer", "reviewer", "editor"))
+    job = editor.jobs.submit(RECORDED, key="k")
+    assert viewer.jobs.get(job.id).state == "queued"
+    for refused in (
+        lambda: reviewer.jobs.submit(RECORDED, key="k"),
+        lambda: reviewer.jobs.cancel(job.id),
+        lambda: reviewer.jobs.resume(job.run),
+        lambda: reviewer.jobs.call("regrade", {"run": job.run}),
+        lambda: editor.jobs.submit(RECORDED, target={"type": "python", "function": "os:getcwd"}),
+        lambda: editor.jobs.cancel(enqueue(unserved, "tick", {}, routine=True).id),
+    ):
+        with pytest.raises(Forbidden):
+            refused()
+    Team(unserved.location).projects.create("other")
+    other = Team(unserved.location).workspace("other")
+    assert other.jobs.find() == []
+    with pytest.raises(NotFound):
+        other.jobs.cancel(job.id)
+    with pytest.raises(NotFound, match="cannot be a job"):
+        editor.jobs.call("save", {"run": job.run})
+    with pytest.raises(BadInput, match='"baseline" is missing'):
+        editor.jobs.call("compare", {"candidate": job.run})
+
+
+def test_a_waiting_run_is_cancelled_with_no_worker_and_shows_on_the_command_line(unserved, project):
+    job = unserved.jobs.submit(RECORDED)
+    for again in (
+        lambda: unserved.jobs.resume(job.run),
+        lambda: unserved.jobs.submit(RECORDED, resume=True),
+    ):
+        with pytest.raises(BadInput, match="still going"):
+            again()
+    assert "queued" in project.cli("job", "list").out
+    assert project.cli("job", "cancel", job.id, "--json").json["state"] == "cancelled"
+    assert "cancelled" in project.cli("job", "show", job.id).out
+    assert "The run was cancelled." in unserved.get(job.run).reasons
+    assert project.cli("job", "resume", job.run, "--json").json["run"] == job.run
+    assert project.cli("job", "show", "nothing").code == 2
+
+
+def test_a_cancelled_run_is_invalid_blocks_no_other_and_resumes_without_repeats(workspace):
+    stalled = {"q4", "q5"}
+    with serve(lambda asked: SILENCE if asked.prompt in stalled else openai_reply("a")) as server:
+        job = workspace.jobs.submit(live(server))
+        until(lambda: workspace.jobs.get(job.id).done == 4 and len(server.requests) == 6)
+        assert workspace.jobs.get(job.id).state == "running"
+        assert ended(workspace, workspace.jobs.submit(RECORDED)).state == "done"
+        assert workspace.jobs.cancel(job.id).cancelling
+        assert ended(workspace, job).state == "cancelled"
+        assert workspace.get(job.run).decision == "INVALID"
+        stalled.clear()
+        assert ended(workspace, workspace.jobs.resume(job.run)).result["decision"] == "PASS"
+        assert len(server.requests) == 12 + 2
+    assert workspace.get(job.run).manifest.models["(target)"][0]["returned_model"] == "m-1"
+    with pytest.raises(BadInput, match="lacks nothing"):
+        workspace.jobs.resume(job.run)
+
+
+def test_a_run_that_a_command_left_invalid_is_resumed_by_a_worker(workspace):
+    replies = [error_reply(401)]
+    with serve(lambda _: replies[-1]) as server:
+        run = workspace.evaluate(live(server))
+        replies.append(openai_reply("a"))
+        assert run.decision == "INVALID"
+        assert ended(workspace, workspace.jobs.resume(run.id)).result["decision"] == "PASS"
+
+
+def test_recorded_outputs_reach_a_worker_that_lacks_their_file(workspace, project):
+    rows = [{"id": case["id"], "output": output} for case in CASES for output in "ab"]
+    file = project.write("outputs.jsonl", rows)
+    with workspace.location.team.connect() as team, team.lock("runs", wait=True):
+        pool = ThreadPoolExecutor(1)  # the lock holds its job back until the file is gone
+        sent = pool.submit(
+            workspace.jobs.submit, RECORDED, target={"type": "recorded", "path": file.name}
+        )
+        until(workspace.runs)
+        file.unlink()
+    with pool:
+        report = workspace.get(ended(workspace, sent.result()).run).report
+    assert (report.decision, report.flaky, report.manifest.trials) == ("BLOCK", 12, 2)
+
+
+def test_regrade_and_compare_are_jobs(workspace):
+    first = workspace.evaluate(RECORDED).id
+    stricter = [{"type": "equals", "value": "b"}]
+    again = ended(workspace, workspace.jobs.call("regrade", {"run": first, "evaluators": stricter}))
+    assert (again.result["decision"], workspace.get(again.run).manifest.regraded_from) == (
+        "BLOCK",
+        first,
+    )
+    second = workspace.evaluate(RECORDED).id
+    job = ended(workspace, workspace.jobs.call("compare", {"baseline": first, "candidate": second}))
+    assert (job.run, job.result["decision"]) == (second, "PASS")
+    job = ended(workspace, workspace.jobs.call("compare", {"baseline": first, "candidate": first}))
+    assert (job.state, "nothing could differ" in job.error) == ("failed", True)
+
+
+def test_attempts_and_what_a_failure_tells(workspace):
+    editor = member(workspace, "editor")
+    payloads = [{"failures": 1}, {"failures": 2}, {"failures": 1, "refuses": True}]
+    queued = [enqueue(editor, "flaky", one) for one in payloads] + [enqueue(editor, "none", {})]
+    recovered, crashed, refused, unknown = (ended(editor, job) for job in queued)
+    assert [TRIES.count(one) for one in payloads] == [2, 2, 1]
+    assert recovered.result == {"by": editor.actor.name, "role": "editor"}
+    assert crashed.error == "It crashed with OSError. The worker's log has the details."
+    assert 'no task "none"' in unknown.error
+
+    viewer = member(workspace, "viewer")
+    assert viewer.jobs.get(refused.id).error == "a case's own words"
+    workspace.datasets.import_(CASES, name="held")
+    workspace.datasets.configure("held", use="release")
+    assert "release set" in viewer.jobs.get(refused.id).error
+    assert viewer.jobs.get(recovered.id).result is None
+    assert editor.jobs.get(refused.id).error == "a case's own words"
+
+
+def test_work_is_done_with_the_role_that_its_submitter_has_by_then(workspace):
+    editor = member(workspace, "editor")
+    Team(workspace.location).projects.grant(workspace.location.project, editor.actor.name, "viewer")
+    job = ended(workspace, editor.jobs.submit(RECORDED))
+    assert (job.state, job.result["decision"]) == ("failed", "INVALID")
+    assert "it takes editor" in job.error
+
+
+def test_a_task_reports_progress_and_ends_when_cancelled(workspace):
+    job = enqueue(workspace, "endless", {})
+    assert until(lambda: (now := workspace.jobs.get(job.id)).done and now).what == "Counting"
+    workspace.jobs.cancel(job.id)
+    assert ended(workspace, job).state == "cancelled"
+
+
+def test_a_periodic_task_is_done_for_each_project(workspace):
+    until(lambda: {"default", workspace.location.project} <= set(TICKS))
+    assert workspace.jobs.find() == []
+    assert workspace.jobs.find(routine=True)
+
+
+def test_workers_are_listed_and_their_settings_checked(served, monkeypatch):
+    (worker,) = workers(served.location)
+    assert worker.alive and {"evaluation", "sandbox", "analysis"} <= set(worker.queues)
+    with (
+        pytest.raises(BadInput, match='closest is "sandbox"'),
+        working(served.location, ["sandox"]),
+    ):
+        pass
+    monkeypatch.setenv("STEELYARD_LEASE", "soon")
+    with pytest.raises(BadInput, match="LEASE must be seconds"), working(served.location):
+        pass
+
+
+@given(st.integers(1, 5000), st.integers(1, 9), st.integers(1, 300), st.integers(0, 20))
+def test_shards_hold_every_case_once(cases, trials, concurrency, workers):
+    shards = slices(cases, trials, concurrency, workers)
+    assert all(a + size == b for (a, size), (b, _) in pairwise([(0, 0), *shards, (cases, 0)]))
+    assert all(size > 0 for _, size in shards)
