@@ -14,6 +14,10 @@ from steelyard.core.values import digest
 class Level(Struct, frozen=True):
     pass_rate: Estimate | None
     score: Estimate | None
+    rated: int = 0
+    scored: int = 0
+    total: int = 0
+    """What the pass rate and the score are the means of, out of how many."""
 
 
 class Point(Level, frozen=True, kw_only=True):

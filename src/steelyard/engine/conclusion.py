@@ -201,6 +201,7 @@ def _record(
         passed=report.cases.passed,
         total=report.cases.total,
         score=report.score.value if report.score else None,
+        scored=report.scored,
     )
     positions = ran if report.not_run else None
     runs.add_decision(db, run.info, brief, body, own=own, positions=positions)

@@ -69,6 +69,10 @@ class RunHost:
     def admit(self, url: str) -> None:
         """A trusted author's experiment may call any address."""
 
+    def mark(self) -> dict[str, Any]:
+        """Keys for the stored run's experiment, which say how far its author was trusted."""
+        return {}
+
     @cached_property
     def exchange(self) -> "Exchange":
         from steelyard.engine.exchange import Desk

@@ -39,6 +39,8 @@ class Listed(Struct, frozen=True, kw_only=True):
     passed: int | None = None
     total: int | None = None
     score: float | None = None
+    scored: int | None = None
+    """The cases that `score` is the mean of."""
     exception_to: Decision | None = None
     """What the decision is without its release exception."""
     pruned: bool = False

@@ -24,7 +24,7 @@ from steelyard.service.datasets.binding import FACTS, Binding
 from steelyard.service.references import Reference
 from steelyard.service.sight import Sight
 from steelyard.spec import parts
-from steelyard.spec.experiment import Spec
+from steelyard.spec.experiment import FENCED, Spec
 from steelyard.spec.parts import Part
 from steelyard.store import evidence, runs
 from steelyard.store.cases import Snapshot, all_cases, draw_on, encode
@@ -39,7 +39,7 @@ class Changed(BadInput):
 class Options(Struct, frozen=True, kw_only=True):
     actor: Actor
     vetted: bool = False
-    """The spec is that of a stored run, so whoever wrote it was allowed to."""
+    """The spec is that of a stored run, so it has the trust that its author had."""
     label: str | None = None
     baseline: Reference | None = None
     resume: bool = False
@@ -80,10 +80,10 @@ class Draft(Struct, frozen=True):
 def lend(spec: Spec, location: Location, author: Actor | None = None) -> Iterator[RunHost]:
     """A host for the plugins. No complaint about the input may repeat a secret.
 
-    An `author` who is no admin is lent neither files nor secrets.
+    An untrusted `author` is fenced in. Without one, the spec is a stored run's.
     """
-    fenced = None
-    if author and not author.trusted:
+    fenced, author = None, spec.author or author
+    if not author.trusted if author else FENCED in spec.given:
         from steelyard.service.fence import FencedHost
 
         fenced = FencedHost(spec, location, author)
@@ -123,9 +123,12 @@ def _draft(
         kit = Kit.build(spec, host, targets=True)
         spec = kit.spec
         assert kit.target
-        binding = Binding(connect if location.exists() else None, actor, spec.origin.folder)
+        place = "scenario" if spec.given.get("dataset") is None else "dataset"
+        folder = spec.origin.folder if actor.trusted or spec.is_vetted((place,)) else None
+        binding = Binding(connect if location.exists() else None, actor, folder)
         sources = parts.sources(spec, host, binding)
-        if any(part.type not in ("inline", "stored") for part in sources):
+        unvetted = (part for part in sources if not spec.is_vetted(part.steps))
+        if any(part.type not in ("inline", "stored") for part in unvetted):
             actor.require_trust("read cases from the server's files or another system")
         sight = Sight(actor, [(one, version.hash) for one, version in binding.bound])
         sight.require_whole(options.selection != Selection())
@@ -237,6 +240,8 @@ def _dataset_name(sources: Sequence[Part[Source]]) -> str:
 
 
 def _scrubbed(kit: Kit, written: Manifest, **changes: object) -> Manifest:
+    keys = {key: value for key, value in written.experiment.items() if key != FENCED}
+    written = structs.replace(written, experiment=keys | kit.host.mark())
     body = encode(structs.replace(written, **kit.on_record(), **changes))
     return msgspec.json.decode(kit.host.secrets.scrub_json(body), type=Manifest)
 

@@ -19,7 +19,7 @@ from steelyard.engine import sides
 from steelyard.engine.forecast import Forecast, forecast
 from steelyard.engine.intake import Selection
 from steelyard.engine.job import Progress
-from steelyard.service import references, revisiting, starting
+from steelyard.service import loading, references, revisiting, starting
 from steelyard.service.access import Actor
 from steelyard.service.files import replacing
 from steelyard.service.pending import Pending
@@ -27,7 +27,6 @@ from steelyard.service.references import Reference
 from steelyard.service.run import Event, Listed, Run
 from steelyard.service.sight import Sight
 from steelyard.service.starting import Options
-from steelyard.spec import experiment as specs
 from steelyard.spec.experiment import Given
 from steelyard.store import runs
 from steelyard.store.database import DEFAULT, Database, Location
@@ -248,7 +247,7 @@ class Workspace:
     ) -> Forecast:
         """Check everything, and count the paid calls that `evaluate` would make. Stores nothing."""
         options, _, overrides = self._split(experiment, arguments)
-        spec = specs.load(experiment, overrides)
+        spec = loading.load(self.location, self.actor, experiment, overrides)
         with (
             ExitStack() as held,
             starting.drafting(self.location, spec, options, held) as (db, start),
@@ -284,7 +283,7 @@ class Workspace:
                 stored = revisiting.runnable_spec(runs.load(db, source))
                 experiment, origin = stored.given, stored.origin
                 options = msgspec.structs.replace(options, vetted=not overrides)
-            spec = specs.load(experiment, overrides, origin)
+            spec = loading.load(self.location, self.actor, experiment, overrides, origin)
             order = starting.regrade(db, spec, source, options, fresh, held)
             pending = Pending(db, self.actor, order, held.pop_all(), progress)
         return pending.wait()
@@ -418,7 +417,8 @@ class Workspace:
 
     def _start(self, experiment: Given | None, arguments: RunArguments) -> Pending:
         options, progress, overrides = self._split(experiment, arguments)
-        return Pending.start(self.location, specs.load(experiment, overrides), options, progress)
+        spec = loading.load(self.location, self.actor, experiment, overrides)
+        return Pending.start(self.location, spec, options, progress)
 
     def _revisit(
         self,

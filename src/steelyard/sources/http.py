@@ -187,6 +187,9 @@ class _Reading:
         self.closing = AsyncExitStack()
         self._shared: dict[str, Any] = {}
 
+    def admit(self, url: str) -> None:
+        """Only a trusted author may use this source."""
+
     async def pace(self) -> None:
         pass
 

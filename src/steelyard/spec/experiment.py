@@ -90,6 +90,8 @@ class Spec(Struct, frozen=True):
     given: dict[str, Any]
     vetted: frozenset[Steps] = frozenset()
     """The places that an administrator wrote, whoever runs it."""
+    author: Any = None
+    """The Actor whose fence it runs behind, if not that of whoever runs it."""
 
     def is_vetted(self, steps: Steps) -> bool:
         return any(steps[:length] in self.vetted for length in range(1, len(steps) + 1))
@@ -126,7 +128,7 @@ def supplied(spec: Spec, keys: Mapping[str, Any]) -> Spec:
         "policy": {**keys.get("policy", {}), **policy},
         "scenario": None,
     }
-    return Spec(load(merged, {}, spec.origin).experiment, spec.origin, spec.given, spec.vetted)
+    return msgspec.structs.replace(spec, experiment=load(merged, {}, spec.origin).experiment)
 
 
 def load_policy(given: Given | Policy) -> tuple[Policy, Origin, tuple[str, ...]]:

@@ -36,6 +36,7 @@ class Brief(Struct, frozen=True, kw_only=True):
     passed: int
     total: int
     score: float | None
+    scored: int | None = None
     reviews: Counted | None = None
     revision: Revision | None = None
     """Given only in a run's history."""

@@ -21,8 +21,10 @@ GROUP = "group:"
 
 
 class Binding:
-    def __init__(self, connect: Callable[[], Database] | None, actor: Actor, folder: Path) -> None:
-        """`connect` is None where there is no workspace yet."""
+    def __init__(
+        self, connect: Callable[[], Database] | None, actor: Actor, folder: Path | None
+    ) -> None:
+        """`connect` is None where there is no workspace yet, and `folder` if no file may be read."""
         self._connect, self._actor, self._folder = connect, actor, folder
         self._group: str | None = None
         self.bound: list[tuple[Dataset, Version]] = []
@@ -30,7 +32,7 @@ class Binding:
     def __call__(self, text: str, alone: bool) -> Sequence[Source]:
         """The sources that one entry of `dataset` names. None for a file."""
         db = self._connect() if self._connect else None
-        is_file = self._actor.trusted and os.path.isfile(self._folder / text)  # noqa: PTH113
+        is_file = self._folder is not None and os.path.isfile(self._folder / text)  # noqa: PTH113
         if is_file and not (db and is_dataset(db, text.partition("@")[0])):
             return ()
         from steelyard.service.datasets import resolving

@@ -71,7 +71,7 @@ class Scorer(Struct, frozen=True):
         return cls(spec.given, spec.origin, vetted=True)
 
     def spec(self, name: str, cases: list[Case]) -> Spec:
-        keys = {key: self.keys[key] for key in _KEYS.split() if key in self.keys}
+        keys = {key: self.keys[key] for key in (*_KEYS.split(), specs.FENCED) if key in self.keys}
         own = {"name": name, "dataset": cases, "target": Proposed()}
         return specs.load(keys, own, self.origin)
 

@@ -17,6 +17,7 @@ from steelyard.core.values import digest
 from steelyard.engine import sides
 from steelyard.engine.manifest import differences
 from steelyard.service.access import Actor
+from steelyard.service.results.reading import Decided
 from steelyard.service.sight import Sight
 from steelyard.store import insights, runs
 from steelyard.store.database import Database
@@ -36,7 +37,8 @@ def trend(
     notes: list[str] = []
     for start, end in pairwise([*starts, len(whole)]):
         if end > first:
-            readings = list(_Stretch(db, whole[start], whole[start + 1 : end]).readings())
+            later = [info for info in whole[start + 1 : end] if not info.pruned]
+            readings = list(_Stretch(db, whole[start], later).readings())
             notes = list(readings[-1][1].notes) if readings else []
             for alert in trends.alerts(whole[start].id, readings):
                 alert.ended = alert.ended or next((info.id for info in whole[end:]), None)
@@ -62,7 +64,8 @@ def _is_whole(info: RunInfo) -> bool:
 
 
 def _report(db: Database, info: RunInfo) -> Report:
-    return msgspec.json.decode(runs.ending(db, info)[0], type=Report)
+    """Its figures, which a release exception leaves as they were."""
+    return Decided(db, info).gist.report
 
 
 def _points(db: Database, infos: Sequence[RunInfo]) -> Iterator[Point]:
@@ -76,7 +79,7 @@ def _points(db: Database, infos: Sequence[RunInfo]) -> Iterator[Point]:
             run=info.id,
             created=info.created,
             label=info.label,
-            decision=report.decision,
+            decision=(info.brief or report).decision,
             approved=info.approved,
             changes=_changes(before, report.manifest) if before else [],
             slices={name: Level(one.pass_rate, one.score) for name, one in report.slices.items()},

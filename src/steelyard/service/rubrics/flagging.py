@@ -12,7 +12,7 @@ from steelyard.analysis.subjects import Subject
 from steelyard.analysis.survey import SLICE, shortened
 from steelyard.analysis.suspicion import LEAST_WITNESSES, Flag, Sighting, Witness
 from steelyard.analysis.wording import counted, listed
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.records import Manifest, Rule
 from steelyard.core.values import digest
 from steelyard.core.views import CaseView
@@ -123,7 +123,7 @@ def flags(
         found += _rejections(workspace, db, experiments, evaluator)
     if evaluator is not None and not records and not found:
         names = {rule.name for made in manifests for rule in made.evaluators}
-        raise BadInput(f'No run has an evaluator "{evaluator}". {closest(evaluator, names)}')
+        raise NotFound(f'No run has an evaluator "{evaluator}". {closest(evaluator, names)}')
     if records and by not in (None, SLICE, *fields):
         raise BadInput(f'No case has a value for "{by}". {closest(str(by), [SLICE, *fields])}')
     if few := [one.rule.name for one in records.values() if len(one.judged) < LEAST_WITNESSES]:
@@ -141,10 +141,10 @@ def _latest(
     workspace: "Workspace", db: Database, experiments: Sequence[str]
 ) -> tuple[list[Run], list[str]]:
     """Release sets are left out for everyone, since each viewing wears one down."""
-    every = list(runs.find(db))
+    every = [info for info in runs.find(db) if not info.pruned]
     known = {info.experiment for info in every}
     for name in set(experiments) - known:
-        raise BadInput(f'No experiment is called "{name}". {closest(name, known)}')
+        raise NotFound(f'No experiment is called "{name}". {closest(name, known)}')
     chosen: dict[str, str] = {}
     for info in every:
         if info.experiment in chosen or info.experiment not in (experiments or known):
