@@ -1,0 +1,304 @@
+"""Worker processes that are killed, frozen and stopped, on a PostgreSQL that is restarted."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
+
+import msgspec
+import postgresql
+import pytest
+from needs import lacking
+from servers import error_reply, openai_reply, serve
+from serving import until
+
+from steelyard.core.errors import StoreError
+from steelyard.service.jobs import workers
+from steelyard.service.workspace import Workspace
+from steelyard.store import evidence, runs
+
+CONCURRENCY = 4
+LEASE = "3"
+
+
+class Model:
+    """Answers and judges. Past `allowed` calls it stalls, so that a test knows what is in flight."""
+
+    def __init__(self):
+        self.asked, self.stalled, self.allowed = [], Counter(), 10**9
+        self._changed = threading.Condition()
+
+    def __call__(self, request):
+        worker = request.headers["Authorization"].removeprefix("Bearer key-of-")
+        with self._changed:
+            self.asked.append((worker, request.json["model"], request.prompt))
+            if len(self.asked) > self.allowed:
+                self.stalled[worker] += 1
+                self._changed.wait()
+        if request.json["model"] == "target":
+            return openai_reply(f"answer to {request.prompt}", model="target-1")
+        if "q13?" in request.prompt:
+            return openai_reply("No verdict.", model="judge-1")
+        verdict = "false" if "7?" in request.prompt else "true"
+        return openai_reply(f'{{"reason": "r", "pass": {verdict}}}', model="judge-1")
+
+    def allow(self, more=10**9):
+        with self._changed:
+            self.allowed = len(self.asked) + more
+            self.stalled.clear()
+            self._changed.notify_all()
+
+    def stall(self, *names):
+        """Return once each of these workers has all its calls in flight."""
+        until(lambda: all(self.stalled[name] >= CONCURRENCY for name in names))
+
+    def calls(self):
+        return Counter((model, prompt) for _, model, prompt in self.asked)
+
+
+@pytest.fixture
+def model():
+    with serve(model := Model()) as server:
+        model.url, model.requests = server.url, server.requests
+        try:
+            yield model
+        finally:
+            model.allow()
+
+
+def experiment(model, cases, **keys):
+    def named(name):
+        price = {"input": 1000, "output": 0}  # a cent a call
+        return {"name": name, "base_url": model.url, "api_key_env": "MODEL_KEY", "price": price}
+
+    known = {"input": "q0?", "output": "a", "label": "pass"}
+    judge = {"type": "judge", "rubric": "Good.", "model": named("judge"), "repeats": 1}
+    return {
+        "name": "e",
+        "dataset": [{"id": f"c{n}", "input": f"q{n}?"} for n in range(cases)],
+        "target": {"type": "chat", "model": named("target"), "prompt": "{{ input }}"},
+        "evaluators": [judge | {"health": [known]}, {"type": "contains", "value": "answer"}],
+        "policy": {"errors": 0.1},
+        "concurrency": CONCURRENCY,
+        "retries": 0,
+    } | keys
+
+
+class Fleet:
+    def __init__(self, folder, url, held):
+        self.workspace = Workspace(folder / ".steelyard", url=url)
+        self.folder, self.processes, self._held = folder, {}, held
+        own = {k: v for k, v in os.environ.items() if not k.startswith("STEELYARD_")}
+        self.environment = own | {"STEELYARD_LEASE": LEASE, "STEELYARD_DATABASE_URL": url or ""}
+
+    def start(self, name, *command):
+        """Its calls carry its name, as their key."""
+        process = self.processes[name] = subprocess.Popen(
+            [sys.executable, "-m", "steelyard", *(command or ["worker"])],
+            cwd=self.folder,
+            env=self.environment | {"MODEL_KEY": f"key-of-{name}"},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self._held.enter_context(process)
+        self._held.callback(process.kill)
+        return process
+
+    def muster(self, *names):
+        for process in [self.start(name) for name in names]:
+            assert "Working" in process.stdout.readline()
+
+    def ended(self, job):
+        def look():
+            with suppress(StoreError):
+                return (now := self.workspace.jobs.get(job.id)).ended and now
+
+        return until(look, 120)
+
+    def rows(self, run):
+        """How often each output and each judgment is stored."""
+        found = Counter()
+        with self.workspace.location.connect() as db:
+            stored = runs.load(db, runs.get(db, run))
+            for case in evidence.read(db, stored, evidence.Arm.MAIN, stored.positions):
+                found.update((case.position, trial) for trial, _ in case.outputs)
+                for trial, marks in evidence.marks_by_trial(case.judgments).items():
+                    found.update((case.position, trial, m.key, m.repeat) for m in marks)
+        return found
+
+
+@contextmanager
+def fleet_of(folder, url):
+    with ExitStack() as held, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MODEL_KEY", "key-of-test")
+        patch.chdir(folder)
+        yield Fleet(folder, url, held)
+
+
+@pytest.fixture(scope="module")
+def database():
+    if not postgresql.programs():
+        lacking("PostgreSQL's server programs are not installed")
+    with postgresql.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def shared_fleet(database, tmp_path_factory):
+    with fleet_of(tmp_path_factory.mktemp("fleet"), f"{database.url}/postgres") as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def fleet(shared_fleet):
+    """Three workers, since a test may end some."""
+    alive = [name for name, one in shared_fleet.processes.items() if one.poll() is None]
+    new = [f"w{len(shared_fleet.processes) + n}" for n in range(3 - len(alive))]
+    shared_fleet.muster(*new)
+    shared_fleet.names = alive + new
+    return shared_fleet
+
+
+def comparable(run):
+    """The report, without what names the run or times it."""
+    report = msgspec.to_builtins(run.report)
+    del report["run"], report["manifest"]["created"]
+    for side in report["spending"].values():
+        del side["latency_median"], side["latency_p95"]
+    return report
+
+
+def test_a_run_outlives_a_kill_a_freeze_and_a_restart_of_postgresql(fleet, model, database):
+    keys = experiment(model, 240)
+    killed, frozen, last = fleet.names
+    model.allow(1)  # the health test
+    job = fleet.workspace.jobs.submit(keys)
+    model.stall(killed, frozen, last)
+    model.allow(60)
+    model.stall(killed, frozen, last)
+    assert 0 < until(lambda: fleet.workspace.jobs.get(job.id).done) < 240
+
+    fleet.processes[killed].kill()
+    fleet.processes[frozen].send_signal(signal.SIGSTOP)
+    # More than any one shard holds, so the last worker must take over from another.
+    model.allow(200)
+    model.stall(last)
+    until(lambda: sum(one.alive for one in workers(fleet.workspace.location)) == 1)
+    paid = sum(worker == frozen for worker, *_ in model.asked)
+    fleet.processes[frozen].send_signal(signal.SIGCONT)
+    model.stall(frozen)  # on a shard that it is given anew
+    assert sum(worker == frozen for worker, *_ in model.asked) == paid + CONCURRENCY
+
+    database.restart()
+    model.allow()
+    job = fleet.ended(job)
+    assert (job.state, job.done, job.total) == ("done", 240, 240)
+
+    made = model.calls()
+    model.asked.clear()
+    clean = fleet.workspace.evaluate(keys)
+    assert set(made) == set(model.calls())
+    # Those of the killed worker, of the frozen one, and of the two that lost the database.
+    assert 2 * CONCURRENCY <= (made - model.calls()).total() <= 4 * CONCURRENCY
+    assert fleet.rows(job.run) == fleet.rows(clean.id)
+    assert set(fleet.rows(job.run).values()) == {1}
+    assert comparable(fleet.workspace.get(job.run)) == comparable(clean)
+    assert [event.kind for event in fleet.workspace.history(job.run)] == ["ended"]
+
+
+def test_a_rate_limit_and_a_budget_hold_across_workers(fleet, model):
+    keys = experiment(model, 48, calls_per_minute=1800, budget={"calls": 60})
+    job = fleet.ended(fleet.workspace.jobs.submit(keys))
+    assert len(model.asked) == 60
+    assert len({worker for worker, *_ in model.asked}) > 1
+    # A call can be late, and never early. The first is the health test.
+    assert model.requests[-1].time - model.requests[0].time >= 58 / 30
+    assert any("60 calls is spent" in reason for reason in fleet.workspace.get(job.run).reasons)
+
+    model.asked.clear()
+    job = fleet.ended(fleet.workspace.jobs.submit(keys, budget={"cost": 0.2}))
+    assert (job.state, job.result["decision"]) == ("done", "INVALID")
+    assert 20 <= len(model.asked) <= 21 + 3 * CONCURRENCY
+
+
+def test_a_cancel_reaches_every_shard(fleet, model):
+    model.allow(1)
+    job = fleet.workspace.jobs.submit(experiment(model, 48))
+    model.stall(*fleet.names)
+    fleet.workspace.jobs.cancel(job.id)
+    assert fleet.ended(job).state == "cancelled"
+    assert len(model.asked) == 1 + 3 * CONCURRENCY
+    model.allow()
+    assert fleet.ended(fleet.workspace.jobs.resume(job.run)).result["decision"] == "BLOCK"
+
+
+def test_a_wrong_key_on_one_worker_stops_all(fleet, model):
+    with serve(
+        lambda request: error_reply(401) if "q30?" in request.prompt else model(request)
+    ) as gate:
+        model.url = gate.url
+        job = fleet.ended(fleet.workspace.jobs.submit(experiment(model, 48)))
+    assert any("401" in reason for reason in fleet.workspace.get(job.run).reasons)
+
+
+def test_a_worker_that_is_told_to_stop_repeats_no_call(fleet, model):
+    model.allow(1)
+    job = fleet.workspace.jobs.submit(experiment(model, 48))
+    model.stall(*fleet.names)
+    leaver = fleet.processes[fleet.names[0]]
+    leaver.terminate()
+    assert "Stopping" in leaver.stdout.readline()
+    model.allow()
+    assert leaver.wait(60) == 0
+    assert fleet.ended(job).result["decision"] == "BLOCK"
+    assert set(model.calls().values()) == {1}
+    assert not [
+        one for one in workers(fleet.workspace.location) if one.name.endswith(f":{leaver.pid}")
+    ]
+
+
+def test_on_sqlite_a_killed_server_finishes_its_runs_when_started_again(tmp_path, model):
+    with fleet_of(tmp_path, None) as fleet:
+        keys = experiment(model, 40)
+        model.allow(50)  # past the judge's error on the 14th case, which is not paid for again
+        first = fleet.start("first", "serve", "--port", "0")
+        job = fleet.workspace.jobs.submit(keys)
+        model.stall("first")
+        second = fleet.start("second")
+        assert second.wait(60) == 2  # SQLite takes one worker
+        first.kill()
+        first.wait()
+        model.allow()
+        fleet.start("again", "serve", "--port", "0")
+        assert fleet.ended(job).state == "done"
+        made = model.calls()
+        model.asked.clear()
+        clean = fleet.workspace.evaluate(keys)
+        assert (made - model.calls()).total() == CONCURRENCY
+        assert fleet.rows(job.run) == fleet.rows(clean.id)
+        assert comparable(fleet.workspace.get(job.run)) == comparable(clean)
+
+
+def test_work_waits_for_a_worker_of_its_queue_which_refuses_another_version(tmp_path, postgres):
+    with fleet_of(tmp_path, postgres) as fleet:
+        app = tmp_path / "app.py"
+        app.write_text("def answer(input): return 'a'")
+        keys = {
+            "dataset": [{"input": "q", "expected": "a"}],
+            "target": {"type": "python", "function": "app.py:answer"},
+            "evaluators": ["equals"],
+        }
+        jobs, run = fleet.workspace.jobs, fleet.workspace.evaluate(keys)
+        waiting, analysis = jobs.submit(keys), jobs.call("insights.analyze", {"run": run.id})
+        fleet.start("analyst", "worker", "--queue", "analysis")
+        assert fleet.ended(analysis).state == "done"
+        assert jobs.get(waiting.id).state == "queued"
+        app.write_text("def answer(input): return 'b'")
+        fleet.start("evaluator", "worker", "--queue", "evaluation")
+        job = fleet.ended(waiting)
+        assert (job.state, job.result["decision"]) == ("failed", "INVALID")
+        assert "the target would not be what the run" in job.error
+        assert fleet.rows(job.run) == {}
