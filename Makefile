@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs tools
 
 demo: $(VENV)/installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/northstar/demo.sh
@@ -21,6 +21,21 @@ lint: $(VENV)/installed-dev
 docs: $(VENV)/installed-dev
 	$(BIN)/python tests/manual.py
 	$(BIN)/steelyard schema --built-in > docs/experiment.schema.json
+
+# What some tests drive, and skip without. It takes npm and micromamba.
+tools: $(VENV)/schemathesis/bin/schemathesis $(VENV)/axe $(VENV)/programs
+
+# In an environment of its own, since it pins an older jsonschema-rs than Steelyard needs.
+$(VENV)/schemathesis/bin/schemathesis: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/schemathesis
+	$(@D)/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+
+$(VENV)/axe: | $(BIN)/python
+	mkdir -p $@.new && cd $@.new && tar xzf "$$(npm pack --silent axe-core@4.14.1)"
+	mv $@.new $@
+
+$(VENV)/programs: | $(BIN)/python
+	micromamba create --quiet --yes -p $(abspath $@) -c conda-forge actionlint seaweedfs
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

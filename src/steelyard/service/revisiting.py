@@ -15,7 +15,7 @@ from steelyard.engine import sides
 from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
 from steelyard.engine.manifest import changed_rules
-from steelyard.service import references
+from steelyard.service import loading, references
 from steelyard.service.access import Actor, Forbidden
 from steelyard.service.references import Reference
 from steelyard.service.sight import Sight
@@ -49,11 +49,11 @@ def to_regrade(
     """With no experiment `given`, the run's own, which anyone may use as it is."""
     references.require_ended(source, "be re-graded")
     if given is not None:
-        return experiment.load(given, overrides), options
+        return loading.load(db.location, options.actor, given, overrides), options
     if source.folder is None and "evaluators" not in overrides:
         raise BadInput("A run from a file brings no code with it. Name an experiment.")
     stored = runnable_spec(runs.load(db, source))
-    spec = experiment.load(stored.given, overrides, stored.origin)
+    spec = loading.load(db.location, options.actor, stored.given, overrides, stored.origin)
     return spec, msgspec.structs.replace(options, vetted=not overrides)
 
 

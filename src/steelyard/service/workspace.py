@@ -275,15 +275,7 @@ class Workspace:
         with ExitStack() as held:
             db = held.enter_context(self._open(run))
             source = self._find(db, run)
-            references.require_ended(source, "be re-graded")
-            origin = None
-            if experiment is None:
-                if source.folder is None and "evaluators" not in arguments:
-                    raise BadInput("A run from a file brings no code with it. Name an experiment.")
-                stored = revisiting.runnable_spec(runs.load(db, source))
-                experiment, origin = stored.given, stored.origin
-                options = msgspec.structs.replace(options, vetted=not overrides)
-            spec = loading.load(self.location, self.actor, experiment, overrides, origin)
+            spec, options = revisiting.to_regrade(db, source, experiment, overrides, options)
             order = starting.regrade(db, spec, source, options, fresh, held)
             pending = Pending(db, self.actor, order, held.pop_all(), progress)
         return pending.wait()
