@@ -95,6 +95,8 @@ class Room(Struct, frozen=True):
     """Characters of any one name or reason."""
     highlights: int = 10
     draws: bool = False
+    commands: bool = True
+    """Its reader has a terminal, and is told what to type."""
 
     def rest(self, total: int, noun: str, remark: str = "") -> list[Block]:
         """What to say under a list that had `total` rows before it was cut."""

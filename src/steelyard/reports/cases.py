@@ -100,13 +100,22 @@ def given(case: CaseView, depth: Depth) -> list[Block]:
 
 def evidence(case: CaseView, depth: Depth) -> list[Section]:
     """A section for each set of trials that the case has."""
+    return [_trials(title, trials, depth) for title, trials in trial_sets(case).items()]
+
+
+def trial_sets(case: CaseView) -> dict[str, list[TrialView]]:
     sets = {
         "Trials of this run": case.trials,
         "Trials of the baseline": case.baseline_trials,
         "Confirmation trials of this run": case.confirmation_trials,
         "Confirmation trials of the baseline": case.baseline_confirmation_trials,
     }
-    return [_trials(title, trials, depth) for title, trials in sets.items() if trials]
+    return {title: trials for title, trials in sets.items() if trials}
+
+
+def worth_showing(trials: Sequence[TrialView], most: int | None) -> list[int]:
+    """Where some must go, those that passed go first."""
+    return sorted(sorted(range(len(trials)), key=lambda n: trials[n].outcome == "pass")[:most])
 
 
 def verbatim(label: str, value: Any, most: int | None, folded: bool = False) -> Verbatim:
@@ -117,10 +126,9 @@ def verbatim(label: str, value: Any, most: int | None, folded: bool = False) -> 
 
 
 def _trials(title: str, trials: Sequence[TrialView], depth: Depth) -> Section:
-    # Where some must go, those that passed go first.
-    numbers = sorted(range(len(trials)), key=lambda n: trials[n].outcome == "pass")[: depth.trials]
+    numbers = worth_showing(trials, depth.trials)
     seen: set[str] = set()
-    blocks: list[Block] = [_trial(n + 1, trials[n], depth, seen) for n in sorted(numbers)]
+    blocks: list[Block] = [_trial(n + 1, trials[n], depth, seen) for n in numbers]
     blocks += _left_out(len(trials) - len(numbers), "trial")
     passed = sum(trial.outcome == "pass" for trial in trials)
     return Section(title, blocks, [Text(f"{out_of(passed, len(trials))} passed", "muted")])
@@ -130,9 +138,20 @@ def _trial(number: int, trial: TrialView, depth: Depth, seen: set[str]) -> Secti
     blocks: list[Block] = [verbatim("Output", trial.output, depth.text)]
     trace = {"Tool calls": trial.tool_calls, "Messages": trial.messages, "Details": trial.details}
     blocks += [verbatim(label, part, depth.text, True) for label, part in trace.items() if part]
+    return Section(f"Trial {number}", blocks + judged(trial, depth, seen), trial_tags(trial))
+
+
+def trial_tags(trial: TrialView) -> list[Text]:
+    about = [] if trial.score is None else [f"score {points(trial.score)}"]
+    about += filter(None, [_usage(trial.usage)])
+    return [_outcome(trial.outcome), *(Text(text, "muted") for text in about)]
+
+
+def judged(trial: TrialView, depth: Depth, seen: set[str]) -> list[Block]:
+    """Each evaluator's grade, and its repeats. `seen` has the prompts that were shown before."""
     reasons = {grade.reason for grade in trial.grades.values()}
     unsaid = not any(reason and reason in (trial.reason or "") for reason in reasons)
-    blocks += facts({"Reason": cut(trial.reason or "", depth.text) if unsaid else None})
+    blocks = facts({"Reason": cut(trial.reason or "", depth.text) if unsaid else None})
     grades = trial.grades.values()
     columns = {
         "Evaluator": [Text(name) for name in trial.grades],
@@ -143,14 +162,11 @@ def _trial(number: int, trial: TrialView, depth: Depth, seen: set[str]) -> Secti
     }
     blocks += [table(columns)] if grades else []
     for name in dict.fromkeys(judgment.evaluator for judgment in trial.judgments):
-        repeats = [judgment for judgment in trial.judgments if judgment.evaluator == name]
+        own = [judgment for judgment in trial.judgments if judgment.evaluator == name]
         # A lone, bare judgment says no more than its grade did.
-        if len(repeats) > 1 or repeats[0].details or repeats[0].usage:
-            blocks.append(_repeats(name, repeats, trial, depth, seen))
-    about = [] if trial.score is None else [f"score {points(trial.score)}"]
-    about += filter(None, [_usage(trial.usage)])
-    labels = [_outcome(trial.outcome), *(Text(text, "muted") for text in about)]
-    return Section(f"Trial {number}", blocks, labels)
+        if len(own) > 1 or own[0].details or own[0].usage:
+            blocks.append(_repeats(name, own, trial, depth, seen))
+    return blocks
 
 
 def _repeats(

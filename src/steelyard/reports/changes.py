@@ -41,12 +41,12 @@ def comparison(report: Report, room: Room) -> Section:
         "Changed cases": against.changed,
         "Cases gone": against.gone,
     }
-    blocks: list[Block] = [Text(classes), *_shifts(against)]
+    blocks: list[Block] = [Text(classes), *measures(against)]
     blocks += facts({label: cut(listed(ids, 10), room.text) for label, ids in lists.items()})
     return Section(title, blocks)
 
 
-def _shifts(against: Comparison) -> list[Block]:
+def measures(against: Comparison) -> list[Block]:
     measures = [("Pass rate", against.pass_rate, 1), ("Score", against.score, 10)]
     rows = [(label, shift, top) for label, shift, top in measures if shift]
     columns = {
@@ -71,9 +71,12 @@ def _change(delta: float, top: int) -> Text:
     return Text(signed(delta, top), "bad" if delta < 0 else "good" if delta > 0 else "plain")
 
 
-def _around_zero(shift: Shift, top: int) -> Text:
-    delta = shift.delta
-    reach = 1.1 * max(abs(delta.low), abs(delta.high)) or 1
+def _reach(shift: Shift) -> float:
+    return 1.1 * max(abs(shift.delta.low), abs(shift.delta.high)) or 1
+
+
+def _around_zero(shift: Shift, top: int, reach: float | None = None) -> Text:
+    delta, reach = shift.delta, reach or _reach(shift)
     value, low, high = ((1 + x / reach) / 2 for x in (delta.value, delta.low, delta.high))
     text = f"{signed(delta.low, top)} to {signed(delta.high, top)}"
     return Text(text, plot=Plot(value, low, high, mark=0.5))
@@ -146,6 +149,24 @@ def slices(report: Report, room: Room) -> Section:
     if unchecked := [cut(name, room.text) for name in shifts if _unchecked(shifts[name])]:
         blocks.append(Text(f"Not checked, as the run stopped early: {listed(unchecked)}.", "warn"))
     return Section("Slices", blocks)
+
+
+def slice_moves(report: Report, room: Room) -> Section:
+    """The change in each slice's pass rate with its interval, all on one axis, worst first."""
+    every = report.comparison.slices if report.comparison else {}
+    rates = {name: one.pass_rate for name, one in every.items() if one.pass_rate}
+    if not (names := sorted(rates, key=lambda name: rates[name].delta.value)[: room.rows]):
+        return Section("Slices", [])
+    reach = max(_reach(rates[name]) for name in names)
+    scaled = any(summary.scaled for summary in report.evaluators.values())
+    columns = {
+        "Slice": [Text(cut(name, room.text)) for name in names],
+        "Passed": [_passed(report.slices[name], every[name]) for name in names],
+        "Change": [_move(every[name], scaled, report.policy.tolerance)[1] for name in names],
+        "95% interval of the change": [_around_zero(rates[name], 1, reach) for name in names],
+        "Note": [_note(report.slices[name], every[name], True) for name in names],
+    }
+    return Section("Slices", [table(columns), *room.rest(len(rates), "slice")])
 
 
 def _unchecked(shift: SliceShift | None) -> bool:

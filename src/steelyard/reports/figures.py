@@ -24,6 +24,13 @@ _STEADINESS = {
     "confidence": "How steady the evaluators are, out of 10. Steady is not the same as right.",
     "consistency": "How steady the target is, out of 10.",
 }
+MEANINGS = {
+    "Pass rate": "The share of trials that passed every required evaluator.",
+    "Score": "The weighted mean of the evaluators, out of 10.",
+    "Confidence": _STEADINESS["confidence"],
+    "Consistency": _STEADINESS["consistency"],
+}
+"""By a figure's label, for the formats that have room."""
 _SOURCES = {"case": "cases", "target": "target", "judge": "judge"}
 
 

@@ -16,6 +16,7 @@ Page = tuple[list[Block], list[Section]]
 EXAMPLE = 160
 BARS = "▁▂▃▄▅▆▇█"
 BARS_SHOWN = 30
+_VERSIONED = ("target", "dataset", "evaluator", "policy")
 
 
 def analysis(found: "Analysis", room: Room) -> Page:
@@ -73,23 +74,14 @@ def _explained(part: "Part") -> dict[str, str | None]:
 def trend(found: "Trend", room: Room, slice: str | None, evaluator: str | None) -> Page:
     """The table of runs shows one `slice` or `evaluator`, or else the whole."""
     points = found.points
-    against = f"Drift is measured from the approved run {found.baseline}."
-    if not found.approved:
-        against = (
-            f"No run is approved, so drift is measured from the first, {found.baseline}. Choose"
-            " another with `steelyard baseline approve`."
-        )
+    against = measured_from(found, room)
     standing = [alert for alert in found.alerts if alert.ended is None]
     lead: list[Block] = [
         Text(f"Drift since {alert.run}: {alert.message}", "bad") for alert in standing[: room.rows]
     ]
     lead += room.rest(len(standing), "alert") if standing else [Text("No drift alert is open.")]
     lead += [Text(note, "muted") for note in (against, *found.notes)]
-    levels: Sequence[Level | None] = points
-    if slice is not None:
-        levels = [one.slices.get(slice) for one in points]
-    elif evaluator is not None:
-        levels = [one.evaluators.get(evaluator) for one in points]
+    levels = levels_of(points, slice, evaluator)
     raised = {alert.run for alert in found.alerts}
     runs = {
         "Run": [Text(one.run) for one in points],
@@ -112,6 +104,41 @@ def trend(found: "Trend", room: Room, slice: str | None, evaluator: str | None) 
         _parts("Evaluator", [one.evaluators for one in points], room),
         Section("Past alerts", ended[-room.rows :] + room.rest(len(ended), "alert")),
     ]
+
+
+def measured_from(found: "Trend", room: Room) -> str:
+    if found.approved:
+        return f"Drift is measured from the approved run {found.baseline}."
+    how = "with `steelyard baseline approve`" if room.commands else "by approving it as a baseline"
+    return (
+        f"No run is approved, so drift is measured from the first, {found.baseline}. Choose"
+        f" another {how}."
+    )
+
+
+def levels_of(
+    points: "Sequence[Point]", slice: str | None, evaluator: str | None
+) -> "Sequence[Level | None]":
+    if slice is not None:
+        return [one.slices.get(slice) for one in points]
+    return points if evaluator is None else [one.evaluators.get(evaluator) for one in points]
+
+
+def series(points: "Sequence[Point]", field: str, measure: str) -> list[tuple[str, list[float]]]:
+    """The slices or evaluators that the latest run has a figure for, the greatest loss first."""
+    every = [getattr(point, field) for point in points]
+    found = {
+        name: [one.value for own in every if (one := getattr(own.get(name), measure, None))]
+        for name, latest in every[-1].items()
+        if getattr(latest, measure)
+    }
+    return sorted(found.items(), key=lambda item: item[1][-1] - item[1][0])
+
+
+def initials(changes: Sequence[str]) -> str:
+    """For a chart, such as TE where the target and an evaluator changed."""
+    nouns = (change.removeprefix("the ").partition(" ")[0] for change in changes)
+    return "".join(dict.fromkeys(noun[0].upper() if noun in _VERSIONED else "O" for noun in nouns))
 
 
 def started(created: str) -> str:

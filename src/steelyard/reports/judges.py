@@ -43,10 +43,8 @@ def trust(report: Report, room: Room) -> Section:
     blocks += room.rest(len(report.probes), "probe")
     judges = (rule.name for rule in report.manifest.evaluators if rule.is_model)
     if unchecked := [cut(name, room.text) for name in judges if name not in report.calibrations]:
-        said = (
-            f"Not calibrated against people's labels: {listed(unchecked)}. To start, run"
-            f" `steelyard sample {report.run} --out FILE`."
-        )
+        said = f"Not calibrated against people's labels: {listed(unchecked)}."
+        said += f" To start, run `steelyard sample {report.run} --out FILE`." * room.commands
         blocks.append(Text(said, "muted"))
     return Section("Calibration", blocks)
 

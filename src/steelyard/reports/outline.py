@@ -37,10 +37,10 @@ def scenario(report: Report, room: Room) -> Section:
         inner: list[Block] = [Table(headers, rows), *room.rest(len(one.rows), "row")]
         inner += [Text(cut(one.caption, 2 * room.text), "muted")] if one.caption else []
         blocks.append(Section(cut(one.title, room.text), inner))
-    if report.issues:
+    if report.issues and room.commands:
         counts = ", ".join(f"{count:,} {severity}" for severity, count in report.issues.items())
         blocks.append(Text(f"Issues: {counts}. `steelyard issues {report.run}` lists them."))
-    if report.files:
+    if report.files and room.commands:
         written = counted(len(report.files), "report")
         blocks.append(Text(f"{written}: `steelyard files {report.run} --out DIR` writes them."))
     return Section("Findings", blocks)
@@ -67,16 +67,19 @@ def outline(report: Report, room: Room) -> Outline:
     if against := report.comparison:
         identity += f" against {changes.named(against.baseline, against.baseline_label)}"
     sections = (section(report, room) for section in SECTIONS)
-    excepted = any(check.rule == "release_exception" for check in report.checks)
     return Outline(
-        Text("PASS BY EXCEPTION", "warn")
-        if excepted
-        else Text(report.decision, TONES[report.decision]),
+        decision(report),
         cut(report.experiment, room.text),
         cut(identity, room.text),
-        _rules(report, room) + _scope(report),
+        _rules(report, room) + scope(report),
         [section for section in sections if section.blocks],
     )
+
+
+def decision(report: Report) -> Text:
+    if any(check.rule == "release_exception" for check in report.checks):
+        return Text("PASS BY EXCEPTION", "warn")
+    return Text(report.decision, TONES[report.decision])
 
 
 def _rules(report: Report, room: Room) -> list[Block]:
@@ -94,7 +97,7 @@ def _rules(report: Report, room: Room) -> list[Block]:
     return [Facts(rules), *rest]
 
 
-def _scope(report: Report) -> list[Block]:
+def scope(report: Report) -> list[Block]:
     ran = counted(report.cases.total, "case")
     if report.not_run:
         limit = (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
+from steelyard.store import attachments
 from steelyard.store.cases import unpack
 from steelyard.store.database import Database
 from steelyard.store.runs import Brief, RunInfo
@@ -49,11 +50,13 @@ def positions(db: Database, decision: int) -> Sequence[int] | None:
     return unpack(packed) if packed else None
 
 
-def file_sizes(db: Database, run: RunInfo, offset: int, limit: int) -> list[tuple[str, int]]:
-    sql = f"SELECT name, length(body) {_FILES} ORDER BY key LIMIT ? OFFSET ?"
-    return db.query(sql, [run.key, limit, offset])
+def file_names(db: Database, run: RunInfo, offset: int, limit: int) -> list[str]:
+    sql = f"SELECT name {_FILES} ORDER BY key LIMIT ? OFFSET ?"
+    return [name for (name,) in db.query(sql, [run.key, limit, offset])]
 
 
 def file(db: Database, run: RunInfo, name: str) -> bytes | None:
-    rows = db.query(f"SELECT body {_FILES} AND name = ?", [run.key, name.replace("\0", "")])
-    return rows[0][0] if rows else None
+    sql = f"SELECT body, (SELECT hash FROM stored_files WHERE attachment = key) {_FILES}"
+    for body, hash in db.query(f"{sql} AND name = ?", [run.key, name.replace("\0", "")]):
+        return attachments.objects(db).get(hash, name) if hash else bytes(body)
+    return None

@@ -89,7 +89,8 @@ def every(db: Database, decision: int) -> list[tuple[str, int]]:
 
 def confirmed(db: Database, run: RunInfo, arm: int, positions: Sequence[int]) -> set[int]:
     """Those of the positions that have outputs in the arm."""
-    sql = f"SELECT position FROM outputs WHERE run = ? AND arm = ? AND position IN ({marks(positions)})"
+    among = f"position IN ({marks(positions)})"
+    sql = f"SELECT position FROM outputs WHERE run = ? AND arm = ? AND {among}"
     return {position for (position,) in db.query(sql, [run.key, arm, *positions])}
 
 

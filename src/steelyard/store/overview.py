@@ -28,6 +28,15 @@ def blind_items(db: Database, experiment: str) -> list[tuple[Item, list[str]]]:
     return [(msgspec.json.decode(item, type=Item), names) for item, names in found.items()]
 
 
+def begun_items(db: Database) -> list[str]:
+    """The ids of those that have a verdict, and are not settled."""
+    sql = """
+        SELECT DISTINCT item FROM review_records AS own
+        WHERE NOT EXISTS (SELECT 1 FROM settlements WHERE item = own.item)
+    """
+    return [id for (id,) in db.query(sql)]
+
+
 def pending_issues(db: Database) -> list[tuple[str | None, int]]:
     """How many that are not fixed await a person, by the snapshot that they quote."""
     sql = """

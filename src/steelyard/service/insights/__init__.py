@@ -15,7 +15,7 @@ from steelyard.store.runs import RunInfo
 if TYPE_CHECKING:
     from steelyard.analysis.survey import Analysis
     from steelyard.analysis.trends import Alert, Trend
-    from steelyard.service.insights.history import History
+    from steelyard.service.results.history import History
     from steelyard.service.workspace import Workspace
 
 __all__ = ["RUNS", "Insights"]
@@ -65,10 +65,11 @@ class Insights:
         limit: int = RUNS,
     ) -> "History":
         """How one case went in the latest runs that ran it."""
-        from steelyard.service.insights.history import history
+        from steelyard.service.results.history import history
 
         with self._connect("see a case's history", limit) as db:
-            return history(db, self._actor, case, _runs(db, experiment, label), limit)
+            every = _runs(db, experiment, label)
+            return history(db, self._actor, case, every[0].experiment, reversed(every), limit)
 
     def trend(
         self, experiment: str | None = None, *, label: str | None = None, limit: int = RUNS

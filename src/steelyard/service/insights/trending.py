@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
-import msgspec
-
 from steelyard.analysis import drift, trends
 from steelyard.analysis.drift import Outputs, Reference
 from steelyard.analysis.report import Report
@@ -76,14 +74,23 @@ def _points(db: Database, infos: Sequence[RunInfo]) -> Iterator[Point]:
         yield Point(
             report.pass_rate,
             report.score,
+            report.rated,
+            report.scored,
+            report.cases.total,
             run=info.id,
             created=info.created,
             label=info.label,
             decision=(info.brief or report).decision,
             approved=info.approved,
             changes=_changes(before, report.manifest) if before else [],
-            slices={name: Level(one.pass_rate, one.score) for name, one in report.slices.items()},
-            evaluators={n: Level(one.pass_rate, one.score) for n, one in report.evaluators.items()},
+            slices={
+                name: Level(one.pass_rate, one.score, one.rated, one.scored, one.total)
+                for name, one in report.slices.items()
+            },
+            evaluators={
+                name: Level(one.pass_rate, one.score, one.scored, one.scored, one.total)
+                for name, one in report.evaluators.items()
+            },
         )
         before = report.manifest
 

@@ -1,7 +1,8 @@
 """A run's figures and cases, filtered and a page at a time, at the same cost for any size."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import structs
 
@@ -10,19 +11,32 @@ from steelyard.core.records import Outcome
 from steelyard.core.values import excerpt
 from steelyard.core.views import CaseView, Change
 from steelyard.service import references
-from steelyard.service.results import choosing, clustering, opening
+from steelyard.service.results import choosing, clustering, opening, overview
 from steelyard.service.results.clustering import ClusterBrief
-from steelyard.service.results.listing import Dropped
+from steelyard.service.results.history import History, history
+from steelyard.service.results.listing import Dropped, Listing
+from steelyard.service.results.matrix import MOST_RUNS, Matrix, matrix
 from steelyard.service.results.opening import Blind, Opened
-from steelyard.service.results.shapes import CasePage, ReportFile, Row, Summary
+from steelyard.service.results.overview import Latest, Waiting
+from steelyard.service.results.shapes import CasePage, Row, Summary
 from steelyard.service.run import Listed
-from steelyard.store import decisions, listings, placings
+from steelyard.store import decisions, listings, placings, runs
 from steelyard.store.database import Database
 
 if TYPE_CHECKING:
     from steelyard.service.workspace import Workspace
 
-__all__ = ["Blind", "CasePage", "ClusterBrief", "ReportFile", "Results", "Row", "Summary"]
+__all__ = [
+    "Blind",
+    "CasePage",
+    "ClusterBrief",
+    "Latest",
+    "Matrix",
+    "Results",
+    "Row",
+    "Summary",
+    "Waiting",
+]
 
 T = TypeVar("T")
 PAGE, LARGEST_PAGE = 50, 500
@@ -42,25 +56,7 @@ class Results:
     def summary(self, run: str, *, decision: int | None = None) -> Summary:
         """The decision and its figures. Of a closed release set, only the totals."""
 
-        def read(opened: Opened) -> Summary:
-            gist, sight = opened.decided.gist, opened.sight
-            sight.count(opened.db, "totals", f"the run {opened.info.id}")
-            if gist.named and not sight.closed:
-                opened.show("the report", gist.named)
-            report = sight.report(gist.report)
-            kept = {name: len(getattr(report, name)) for name in ("checks", "notes", "files")}
-            return Summary(
-                run=Listed.of(opened.info),
-                decision=opened.number,
-                standing=opened.standing,
-                decisions=len(opened.every),
-                report=report,
-                sizes=gist.sizes | kept if sight.closed else gist.sizes,
-                closed=sight.closed,
-                counted=sight.counts,
-            )
-
-        return self._read(run, decision, read)
+        return self._read(run, decision, Summary.of)
 
     def cases(
         self,
@@ -122,6 +118,50 @@ class Results:
 
         return self._read(run, decision, read)
 
+    def history(self, run: str, id: str, *, limit: int = 20) -> History:
+        """How the case went in the latest runs of this run's experiment."""
+        _check_page(0, limit)
+
+        def read(opened: Opened) -> History:
+            opened.require_sighted(id)
+            name = opened.info.experiment
+            recent = list(islice(runs.find(opened.db, experiment=name), 2 * limit))
+            older = [] if opened.info in recent else [opened.info]
+            return history(opened.db, self._actor, id, name, [*recent, *older], max(1, limit))
+
+        return self._read(run, None, read)
+
+    def matrix(
+        self, runs: Sequence[str], *, differing: bool = True, offset: int = 0, limit: int = 25
+    ) -> Matrix:
+        """Runs oldest first, with the cases on which they differ, or else all the last one's."""
+        _check_page(offset, limit)
+        if not 2 <= len(names := list(dict.fromkeys(runs))) <= MOST_RUNS:
+            raise BadInput(f"Choose 2 to {MOST_RUNS} different runs, not {len(names)}.")
+
+        def read(first: Opened) -> Matrix:
+            every = [first, *(Opened(first.db, self._actor, name) for name in names[1:])]
+            every.sort(key=lambda one: (one.info.created, one.info.key))
+            return matrix(every, differing, offset, limit)
+
+        return self._read(names[0], None, read)
+
+    def experiments(self, *, offset: int = 0, limit: int = PAGE) -> list[Latest]:
+        """Each experiment's latest decision and its recent scores, the last to have run first."""
+        _check_page(offset, limit)
+        with self._workspace.location.connect() as db:
+            return list(islice(overview.latest(db, self._actor), offset, offset + limit))
+
+    def names(self) -> list[str]:
+        """The experiments that have runs, the last to have run first."""
+        with self._workspace.location.connect() as db:
+            return overview.names(db)
+
+    def waiting(self) -> Waiting:
+        """What the actor could take a turn at or rule on now."""
+        with self._workspace.location.connect() as db:
+            return overview.waiting(self._workspace, db)
+
     def clusters(
         self, run: str, *, decision: int | None = None, offset: int = 0, limit: int = PAGE
     ) -> list[ClusterBrief]:
@@ -139,15 +179,15 @@ class Results:
 
         return self._read(run, decision, read)
 
-    def files(self, run: str, *, offset: int = 0, limit: int = PAGE) -> list[ReportFile]:
-        """The reports that the run's scenario and evaluators wrote."""
+    def files(self, run: str, *, offset: int = 0, limit: int = PAGE) -> list[str]:
+        """The names of the reports that the run's scenario and evaluators wrote."""
         _check_page(offset, limit)
 
-        def read(opened: Opened) -> list[ReportFile]:
-            opened.sight.require("see its files")
-            if found := decisions.file_sizes(opened.db, opened.info, offset, limit):
+        def read(opened: Opened) -> list[str]:
+            opened.require("see its files")
+            if found := decisions.file_names(opened.db, opened.info, offset, limit):
                 opened.show("the files", None)
-            return [ReportFile(name, size) for name, size in found]
+            return found
 
         return self._read(run, None, read)
 
@@ -155,7 +195,7 @@ class Results:
         """The text of one report."""
 
         def read(opened: Opened) -> str:
-            opened.sight.require("see its files")
+            opened.require("see its files")
             for id in opened.blind:
                 if name.startswith(f"{id}/"):
                     opened.require_sighted(id)
@@ -166,10 +206,14 @@ class Results:
 
         return self._read(run, None, read)
 
+    def recipe(self, run: str) -> dict[str, Any]:
+        """The run's experiment, as it can be submitted again. Cases given inline are not in it."""
+        from steelyard.service.results.recipe import recipe
+
+        return recipe(self._workspace.get(run).manifest)
+
     def prepare(self, run: str) -> None:
         """Derive now what the first request would. It shows nothing, and so is no exposure."""
-        from steelyard.service.results.listing import Listing
-
         self._read(run, None, lambda opened: clustering.clusters(Listing(opened.decided)))
 
     def forget(self, run: str) -> None:

@@ -9,7 +9,7 @@ from steelyard.service.results.listing import Listing
 from steelyard.service.results.reading import Decided
 from steelyard.service.reviews.showing import person
 from steelyard.service.sight import Sight
-from steelyard.store import decisions, overview, runs
+from steelyard.store import decisions, overview, runs, upkeep
 from steelyard.store.database import Database
 from steelyard.store.runs import RunInfo
 
@@ -53,19 +53,23 @@ class Opened:
 
     @cached_property
     def listing(self) -> Listing:
-        self.sight.require("see its cases")
+        self.require("see its cases")
         return Listing(self.decided)
 
     @cached_property
     def blind(self) -> list[str]:
-        """The cases that wait for the actor's blind review. Another run would give them away too."""
+        """The cases that wait for the actor's blind review, in any run of the experiment."""
         if not self._actor.has("reviewer"):
             return []
         items, me = overview.blind_items(self.db, self.info.experiment), person(self._actor.name)
         return [item.case for item, names in items if me not in map(person, names)]
 
+    def require(self, to: str) -> None:
+        self.sight.require(to)
+        upkeep.require_evidence(self.db, self.info)
+
     def require_sighted(self, id: str) -> None:
-        self.sight.require("see its cases")
+        self.require("see its cases")
         if id in self.blind:
             raise Blind(
                 "This case was drawn for calibration, and waits for your review. Its verdicts are"

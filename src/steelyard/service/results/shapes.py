@@ -8,6 +8,7 @@ from steelyard.core.views import CaseView, Highlight, Side, TrialView
 from steelyard.reports.cases import telling, verbatim
 from steelyard.reports.phrases import cut
 from steelyard.service.results.choosing import Facets
+from steelyard.service.results.opening import Opened
 from steelyard.service.run import Listed
 
 GLANCE = 1000
@@ -28,6 +29,29 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The release sets for whose sake there are only totals."""
     counted: bool
     """Whether a look at a case counts as exposure of a release set."""
+
+    @property
+    def has_cases(self) -> bool:
+        return not (self.closed or self.run.pruned)
+
+    @classmethod
+    def of(cls, opened: Opened) -> "Summary":
+        gist, sight = opened.decided.gist, opened.sight
+        sight.count(opened.db, "totals", f"the run {opened.info.id}")
+        if gist.named and not sight.closed:
+            opened.show("the report", gist.named)
+        report = sight.report(gist.report)
+        kept = {name: len(getattr(report, name)) for name in ("checks", "notes", "files")}
+        return cls(
+            run=Listed.of(opened.info),
+            decision=opened.number,
+            standing=opened.standing,
+            decisions=len(opened.every),
+            report=report,
+            sizes=gist.sizes | kept if sight.closed else gist.sizes,
+            closed=sight.closed,
+            counted=sight.counts,
+        )
 
 
 class Row(Highlight, frozen=True, kw_only=True):
@@ -59,12 +83,6 @@ class CasePage(Struct, frozen=True, kw_only=True):
     """The search found more ids than it looks at."""
     blind: int
     """Cases that are left out of every list until the actor has reviewed them."""
-
-
-class ReportFile(Struct, frozen=True):
-    name: str
-    size: int
-    """Bytes."""
 
 
 def _short(side: Side) -> Side:

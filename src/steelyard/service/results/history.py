@@ -1,6 +1,6 @@
 """One case across the runs of an experiment. Only that case's evidence is read from each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 
 from msgspec import Struct, structs
@@ -9,13 +9,11 @@ from steelyard.core.errors import BadInput, closest
 from steelyard.core.records import Manifest
 from steelyard.core.values import excerpt
 from steelyard.core.views import Side
-from steelyard.engine import sides
 from steelyard.engine.manifest import differences
-from steelyard.engine.views import Viewer
 from steelyard.service.access import Actor
+from steelyard.service.results.reading import Decided
 from steelyard.service.sight import Sight
-from steelyard.store import runs
-from steelyard.store.cases import all_heads
+from steelyard.store import placings
 from steelyard.store.database import Database
 from steelyard.store.runs import RunInfo
 
@@ -41,45 +39,26 @@ class History(Struct, frozen=True):
     """Runs of release sets that are closed to the actor, whether or not they have the case."""
 
 
-class _Finder:
-    """Where the case stands in each dataset. Versions share most cases, and each is read once."""
-
-    def __init__(self, db: Database, id: str) -> None:
-        self._db, self._id = db, id
-        self.ids: dict[int, str] = {}
-        self._keys: set[int] = set()
-
-    def position(self, members: Sequence[int]) -> int | None:
-        if self._keys.isdisjoint(members):
-            unread = [key for key in members if key not in self.ids]
-            for key, head in zip(unread, all_heads(self._db, unread), strict=True):
-                self.ids[key] = head.id
-                if head.id == self._id:
-                    self._keys.add(key)
-                    break
-        return next(map(members.index, self._keys.intersection(members)), None)
-
-
-def history(db: Database, actor: Actor, id: str, every: Sequence[RunInfo], limit: int) -> History:
-    finder, closed = _Finder(db, id), []
+def history(
+    db: Database, actor: Actor, id: str, experiment: str, newest: Iterable[RunInfo], limit: int
+) -> History:
+    closed = []
     found: list[tuple[Entry, Manifest, int]] = []
     shown: dict[str, Sight] = {}
-    for info in reversed(every):
+    searched = None
+    for info in newest:
         if len(found) > limit:  # one more than is shown, to say what changed in the oldest
             break
-        if info.brief is None:
+        if info.brief is None or info.pruned:
             continue
         if (sight := Sight.of_run(db, actor, info, info.brief.baseline)).closed:
             closed.append(sight)
             continue
-        run = runs.load(db, info)
-        at = finder.position(run.members)
-        ran = run.positions if info.brief.scope == "full" else runs.ending(db, info)[1]
-        if at is None or at not in (ran or run.positions):
+        decided, searched = Decided(db, info), searched or info.snapshot
+        if not (own := decided.alone([id])):
             continue
         shown[info.snapshot] = sight
-        results = sides.results(db, run, [at])
-        view = next(Viewer(db, run, results, None).views(results))
+        view, content = own[id]
         output = next(trial.output for trial in view.trials if trial.outcome == view.outcome)
         entry = Entry(
             **{name: getattr(view, name) for name in Side.__struct_fields__},
@@ -89,12 +68,11 @@ def history(db: Database, actor: Actor, id: str, every: Sequence[RunInfo], limit
             output=excerpt(output, SHOWN),
             changes=[],
         )
-        found.append((entry, run.manifest, results[0].content))
-    experiment = every[0].experiment
+        found.append((entry, decided.gist.report.manifest, content))
     if not found:
         if closed:
             closed[0].require("see its cases")
-        others = [other for other in list(finder.ids.values())[:10_000] if other != id]
+        others = set(placings.some_ids(db, searched) if searched else ()) - {id}
         raise BadInput(f'No run of "{experiment}" ran a case "{id}". {closest(id, others)}')
     for sight in shown.values():
         sight.show(db, f"a case's history in {experiment}", [id])

@@ -1,0 +1,71 @@
+"""One case of a run, and what can be done with it."""
+
+from typing import Annotated
+
+from msgspec import Struct
+
+from steelyard.reports import cases
+from steelyard.reports.diffs import LONGEST
+from steelyard.server.rendering import Form, Html, Web, action, go, link, page
+from steelyard.server.showing import run_page
+from steelyard.service.results import Blind
+from steelyard.service.workspace import Workspace
+
+DEPTH = cases.Depth(text=LONGEST, trials=20, judgments=30)
+
+
+class Promotion(Struct):
+    golden: str
+    scenario: str = ""
+    note: str = ""
+
+
+class Request(Struct):
+    evaluator: str | None = None
+    trial: int = 1
+
+
+@page("/runs/{run:str}/case")
+def case(
+    request: Web, workspace: Workspace, run: str, id: str, decision: int | None = None
+) -> Html:
+    summary = workspace.results.summary(run, decision=decision)
+    try:
+        view = None if not summary.has_cases else workspace.results.case(run, id, decision=decision)
+    except Blind as refusal:
+        return run_page(request, workspace, summary, "withheld", id=id, blind=str(refusal))
+    if view is None:
+        return run_page(request, workspace, summary, "withheld", id=id, blind=None)
+    seen: set[str] = set()
+    return run_page(
+        request,
+        workspace,
+        summary,
+        "case",
+        case=view,
+        words=cases,
+        depth=DEPTH,
+        judged=lambda trial: cases.judged(trial, DEPTH, seen),
+        history=workspace.results.history(run, id),
+        golden=workspace.golden.by_scenario() if workspace.actor.has("reviewer") else {},
+    )
+
+
+@action("/runs/{run:str}/case/promote")
+def promote(workspace: Workspace, run: str, id: str, data: Annotated[Promotion, Form]) -> Html:
+    name, scenario = data.golden.strip(), data.scenario.strip() or None
+    stored = workspace.golden.promote(name, run=run, cases=[id], scenario=scenario, note=data.note)
+    return _back(workspace, run, id, " ".join([f"The case is in {name}.", *stored.notes]))
+
+
+@action("/runs/{run:str}/case/review")
+def review(workspace: Workspace, run: str, id: str, data: Annotated[Request, Form]) -> Html:
+    workspace.reviews.add(run, id, evaluator=data.evaluator, trial=data.trial)
+    return _back(workspace, run, id, "The case is in the review queue.")
+
+
+def _back(workspace: Workspace, run: str, id: str, notice: str) -> Html:
+    return go(link(workspace.location.project, "runs", run, "case", id=id), notice)
+
+
+ROUTES = [case, promote, review]

@@ -1,0 +1,66 @@
+"""A run against its baseline, and several runs in one matrix."""
+
+from steelyard.reports import changes
+from steelyard.server.rendering import Html, Web, page, render
+from steelyard.server.showing import ROOM, PageNumber, api, filters, run_page
+from steelyard.service.results.matrix import MOST_RUNS
+from steelyard.service.workspace import Workspace
+
+SIZE, CRITICAL = 20, 5
+
+
+@page("/runs/{run:str}/compare")
+def compare(
+    request: Web,
+    workspace: Workspace,
+    run: str,
+    decision: int | None = None,
+    number: PageNumber = 1,
+) -> Html:
+    results, chosen = workspace.results, filters(request)
+    summary = results.summary(run, decision=decision)
+    report, found, critical = summary.report, None, None
+    asked = chosen | {"decision": decision, "offset": (number - 1) * SIZE, "limit": SIZE}
+    if report.comparison and summary.has_cases:
+        found = results.cases(run, **asked)
+        if report.comparison.critical_regressions:
+            critical = results.cases(
+                run, decision=decision, change="regressed", critical=True, limit=CRITICAL
+            )
+    return run_page(
+        request,
+        workspace,
+        summary,
+        "compare",
+        measures=changes.measures(report.comparison) if report.comparison else [],
+        attribution=changes.attribution(report, ROOM),
+        slices=changes.slice_moves(report, ROOM),
+        critical=critical,
+        found=found,
+        asked=asked,
+        chosen=chosen,
+        number=number,
+        others=workspace.runs(experiment=report.experiment, limit=30),
+    )
+
+
+@page("/compare")
+def matrix(request: Web, workspace: Workspace, every: bool = False, number: PageNumber = 1) -> Html:
+    named, found = list(dict.fromkeys(request.query_params.getall("run", []))), None
+    if 2 <= len(named) <= MOST_RUNS:
+        offset = (number - 1) * SIZE
+        found = workspace.results.matrix(named, differing=not every, offset=offset, limit=SIZE)
+    return render(
+        request,
+        "results/matrix.html",
+        matrix=found,
+        most=MOST_RUNS,
+        every=every,
+        number=number,
+        size=SIZE,
+        rows=ROOM.rows,
+        json=api(workspace, "matrix", runs=named, differing=not every),
+    )
+
+
+ROUTES = [compare, matrix]

@@ -1,0 +1,53 @@
+"""The reports that a scenario or a skill wrote. Their text is nobody's to trust."""
+
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from litestar import Response
+
+from steelyard.server import prose
+from steelyard.server.rendering import Html, Web, page
+from steelyard.server.showing import PageNumber, run_page
+from steelyard.service.workspace import Workspace
+
+SIZE = 50
+_INERT = {
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+@page("/runs/{run:str}/files")
+def files(
+    request: Web, workspace: Workspace, run: str, name: str | None = None, number: PageNumber = 1
+) -> Html:
+    results = workspace.results
+    summary, found, text = results.summary(run), [], None
+    if summary.has_cases:
+        found = results.files(run, offset=(number - 1) * SIZE, limit=SIZE)
+        text = None if name is None else results.file(run, name)
+    is_prose = text and len(text) <= prose.LONGEST and (name or "").lower().endswith(".md")
+    return run_page(
+        request,
+        workspace,
+        summary,
+        "files",
+        found=found,
+        name=name,
+        text=text,
+        prose=prose.rendered(text) if text and is_prose else None,
+        longest=prose.LONGEST,
+        number=number,
+        size=SIZE,
+    )
+
+
+@page("/runs/{run:str}/files/download")
+def download(workspace: Workspace, run: str, name: str) -> Html:
+    """Always as plain text to save, whatever its name says."""
+    saved = f"attachment; filename*=UTF-8''{quote(PurePosixPath(name).name, safe='')}"
+    headers = _INERT | {"Content-Disposition": saved}
+    return Response(workspace.results.file(run, name), media_type="text/plain", headers=headers)
+
+
+ROUTES = [files, download]

@@ -1,0 +1,35 @@
+"""Where each experiment stands, and what waits for the user."""
+
+from steelyard.server import charts
+from steelyard.server.rendering import Html, Web, page, render
+from steelyard.server.showing import PageNumber, api
+from steelyard.service.jobs import State
+from steelyard.service.workspace import Workspace
+
+SIZE = 15
+OPEN: tuple[State, ...] = ("running", "queued")
+
+
+@page("/")
+def home(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+    found = workspace.results.experiments(offset=(number - 1) * SIZE, limit=SIZE + 1)
+    return render(
+        request,
+        "results/home.html",
+        experiments=found[:SIZE],
+        more=len(found) > SIZE,
+        number=number,
+        size=SIZE,
+        spark=charts.spark,
+        json=api(workspace, "overview"),
+    )
+
+
+@page("/waiting")
+def waiting(request: Web, workspace: Workspace) -> Html:
+    """Fetched by the home page, which then need not wait for the review queue to fill."""
+    jobs = [job for state in OPEN for job in workspace.jobs.find(state=state, limit=5)]
+    return render(request, "results/waiting.html", waiting=workspace.results.waiting(), jobs=jobs)
+
+
+ROUTES = [home, waiting]

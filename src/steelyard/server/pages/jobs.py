@@ -1,0 +1,52 @@
+"""Work that the server does: its live progress, which leads on to its result."""
+
+from steelyard.server.rendering import Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber, api
+from steelyard.service.jobs import Job
+from steelyard.service.workspace import Workspace
+
+SIZE = 50
+
+
+@page("/jobs")
+def jobs(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+    found = workspace.jobs.find(offset=(number - 1) * SIZE, limit=SIZE + 1)
+    paging = {"more": len(found) > SIZE, "number": number, "size": SIZE}
+    json = api(workspace, "jobs")
+    return render(request, "results/jobs.html", jobs=found[:SIZE], json=json, **paging)
+
+
+@page("/jobs/{id:str}")
+def job(request: Web, workspace: Workspace, id: str) -> Html:
+    found = workspace.jobs.get(id)
+    if found.state == "done" and found.run:
+        return go(_result(workspace, found, found.run))
+    return render(request, "results/job.html", job=found, json=api(workspace, "jobs", id))
+
+
+@page("/jobs/{id:str}/progress")
+def progress(request: Web, workspace: Workspace, id: str) -> Html:
+    """Once the job ends its page is loaded again, so that Back does not lead to it."""
+    found = workspace.jobs.get(id)
+    response = render(request, "results/progress.html", job=found)
+    if found.ended:
+        response.set_header("HX-Refresh", "true")
+    return response
+
+
+@action("/jobs/{id:str}/cancel")
+def cancel(workspace: Workspace, project: str, id: str) -> Html:
+    return go(link(project, "jobs", workspace.jobs.cancel(id).id))
+
+
+def _result(workspace: Workspace, job: Job, run: str) -> str:
+    """A comparison is a decision beside the one that stands, and is the one to show."""
+    project = workspace.location.project
+    if job.kind != "call":
+        return link(project, "runs", run)
+    taken = [one for one in workspace.history(run) if one.decision]
+    number = sum(one.created <= (job.ended or "") for one in taken)
+    return link(project, "runs", run, decision=number or None)
+
+
+ROUTES = [jobs, job, progress, cancel]

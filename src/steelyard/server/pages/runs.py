@@ -1,0 +1,114 @@
+"""The list of runs, and a run's overview, cases, clusters and manifest."""
+
+from typing import Any
+
+from steelyard.core.errors import BadInput
+from steelyard.reports import changes, figures, judges, outline
+from steelyard.reports.manifest import manifest
+from steelyard.server.rendering import Html, Web, go, link, page, render
+from steelyard.server.showing import ROOM, PageNumber, api, filters, run_page
+from steelyard.service.workspace import Workspace
+
+SIZE, CLUSTERS = 50, 10
+DECISIONS = ("PASS", "REVIEW", "BLOCK", "INVALID", "unfinished")
+
+
+@page("/runs")
+def runs(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+    names = ("experiment", "label", "decision")
+    chosen: dict[str, Any] = {name: request.query_params.get(name) or None for name in names}
+    if chosen["decision"] not in (None, *DECISIONS):
+        raise BadInput(f"The decision must be one of {', '.join(DECISIONS)}.")
+    found = workspace.runs(**chosen, offset=(number - 1) * SIZE, limit=SIZE + 1)
+    return render(
+        request,
+        "results/runs.html",
+        runs=found[:SIZE],
+        more=len(found) > SIZE,
+        number=number,
+        size=SIZE,
+        chosen=chosen,
+        decisions=DECISIONS,
+        experiments=workspace.results.names(),
+        json=api(workspace, "runs", **chosen),
+    )
+
+
+@page("/runs/{run:str}")
+def overview(request: Web, workspace: Workspace, run: str, decision: int | None = None) -> Html:
+    results = workspace.results
+    if (listed := results.listed(run)).decision is None:
+        for job in workspace.jobs.find(run=listed.run, kind="run", limit=1):
+            if not job.ended:
+                return go(link(workspace.location.project, "jobs", job.id))
+        return render(request, "results/unfinished.html", run=listed)
+    summary = results.summary(run, decision=decision)
+    report = summary.report
+    further = (outline.scenario, figures.evaluators, judges.trust, figures.trials)
+    return run_page(
+        request,
+        workspace,
+        summary,
+        "run",
+        scope=outline.scope(report),
+        results=figures.results(report, ROOM),
+        meanings=figures.MEANINGS,
+        slices=changes.slices(report, ROOM),
+        further=[section(report, ROOM) for section in further],
+        spending=figures.spending(report, ROOM),
+        # Opening a run should not use up the cases of a release set.
+        first=None
+        if not summary.has_cases
+        else results.cases(run, decision=decision, limit=0 if summary.counted else 6),
+    )
+
+
+@page("/runs/{run:str}/cases")
+def cases(
+    request: Web,
+    workspace: Workspace,
+    run: str,
+    decision: int | None = None,
+    number: PageNumber = 1,
+) -> Html:
+    summary, chosen = workspace.results.summary(run, decision=decision), filters(request)
+    asked = chosen | {"decision": decision, "offset": (number - 1) * SIZE, "limit": SIZE}
+    found = None if not summary.has_cases else workspace.results.cases(run, **asked)
+    paging = {"found": found, "asked": asked, "chosen": chosen, "number": number}
+    return run_page(request, workspace, summary, "cases", **paging)
+
+
+@page("/runs/{run:str}/clusters")
+def clusters(
+    request: Web,
+    workspace: Workspace,
+    run: str,
+    decision: int | None = None,
+    number: PageNumber = 1,
+) -> Html:
+    summary = workspace.results.summary(run, decision=decision)
+    asked = {"offset": (number - 1) * CLUSTERS, "limit": CLUSTERS + 1}
+    found = (
+        [] if not summary.has_cases else workspace.results.clusters(run, decision=decision, **asked)
+    )
+    return run_page(
+        request, workspace, summary, "clusters", found=found, number=number, size=CLUSTERS
+    )
+
+
+@page("/runs/{run:str}/clusters/largest")
+def largest(request: Web, workspace: Workspace, run: str, decision: int | None = None) -> Html:
+    """Fetched by the overview, which then need not wait for a first clustering."""
+    summary = workspace.results.summary(run, decision=decision)
+    found = workspace.results.clusters(run, decision=decision, limit=4)
+    return run_page(request, workspace, summary, "largest", found=found)
+
+
+@page("/runs/{run:str}/manifest")
+def record(request: Web, workspace: Workspace, run: str, decision: int | None = None) -> Html:
+    summary = workspace.results.summary(run, decision=decision)
+    made, events = manifest(summary.report, ROOM), workspace.history(summary.run.run)
+    return run_page(request, workspace, summary, "manifest", manifest=made, events=events)
+
+
+ROUTES = [runs, overview, cases, clusters, largest, record]

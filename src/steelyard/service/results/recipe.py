@@ -1,0 +1,31 @@
+"""The experiment that made a run, in the form in which it can be submitted again."""
+
+from typing import Any
+
+from steelyard.core.records import Manifest
+from steelyard.service.datasets.binding import FACTS, GROUP
+from steelyard.service.library.assembling import BESIDE_USE
+from steelyard.service.loading import PLACES
+
+
+def recipe(manifest: Manifest) -> dict[str, Any]:
+    """Stored parts are named and not copied, since only then do they keep their author's rights."""
+    keys = dict(manifest.experiment)
+    stored = keys.pop("library", None) or {}
+    if whole := stored.get("experiment"):
+        return {"use": whole}
+    keys |= {place: {"use": stored[place]} for place in PLACES if place in stored}
+    if isinstance(evaluators := keys.get("evaluators"), list):
+        keys["evaluators"] = [
+            {"use": used, **{key: one[key] for key in BESIDE_USE if key in one}}
+            if (used := stored.get(f"evaluators[{at}]"))
+            else one
+            for at, one in enumerate(evaluators)
+        ]
+    if "scenario" in keys and FACTS not in manifest.facts:
+        keys.pop("dataset", None)
+    elif bound := manifest.facts.get(FACTS):
+        names = [f"{one['name']}@{one['version']}" for one in bound["bound"]]
+        only = names[0] if len(names) == 1 else names
+        keys["dataset"] = GROUP + bound["group"] if "group" in bound else only
+    return keys
