@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -23,6 +24,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
+"""Then every test of `project` runs on PostgreSQL, and so does `site`."""
+OF_THE_FOLDER = {
+    "test_a_backup_makes_no_workspace_and_replaces_no_other_file",
+    "test_a_damaged_file_is_refused_and_leaves_nothing",
+    "test_a_damaged_workspace_is_never_a_pass_or_a_block",
+    "test_a_full_disk_is_invalid_and_the_run_resumes",
+    "test_a_newer_workspace_is_refused_untouched",
+    "test_a_saved_run_never_runs_code",
+    "test_a_settled_pass_is_a_baseline_here_and_from_a_file",
+    "test_a_slip_on_the_command_line",
+    "test_a_small_run_loads_nothing_heavy",
+    "test_init_writes_a_project_that_passes_and_then_catches_a_change",
+    "test_the_workspace_can_be_elsewhere",
+}
+"""These look at the workspace's own files, and so stay on SQLite."""
 
 
 def strict_json(text):
@@ -103,15 +120,27 @@ class Project:
     def stored(self):
         """Every byte of the workspace, the write-ahead log included."""
         files = (self.folder / ".steelyard").rglob("*")
-        return b"".join(path.read_bytes() for path in files if path.is_file())
+        found = b"".join(path.read_bytes() for path in files if path.is_file())
+        if not os.environ.get("STEELYARD_DATABASE_URL"):
+            return found
+        from steelyard.store import layout, transfer
+        from steelyard.store.database import Location
+
+        location = Location.find()
+        with transfer.reading(location, layout.parts(location), files=False) as batches:
+            cells = [cell for batch in batches for row in batch.rows for cell in row]
+        return found + b"".join(c if isinstance(c, bytes) else str(c).encode() for c in cells)
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch, capfd):
+def project(request, tmp_path, monkeypatch, capfd):
     for name in list(os.environ):
         if name.startswith(("STEELYARD_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+    own = {"either_database", "postgres"} & set(request.fixturenames)
+    if ON_POSTGRES and not own and request.node.originalname not in OF_THE_FOLDER:
+        monkeypatch.setenv("STEELYARD_DATABASE_URL", request.getfixturevalue("postgres_workspace"))
     return Project(tmp_path, capfd)
 
 
@@ -157,7 +186,7 @@ def postgres_server():
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -F"
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -F -c full_page_writes=off"
         run("pg_ctl", "-o", options, "-l", f"{folder}/log", "-w", "start")
         try:
             yield f"postgresql://test@127.0.0.1:{port}"
@@ -165,15 +194,41 @@ def postgres_server():
             run("pg_ctl", "-m", "immediate", "stop")
 
 
-@pytest.fixture
-def postgres(postgres_server):
-    """The URL of an empty database."""
+@contextmanager
+def new_database(server, template="template1"):
     import psycopg
 
     name = f"test_{os.urandom(6).hex()}"
-    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    return f"{postgres_server}/{name}"
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        yield f"{server}/{name}"
+        connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The URL of an empty database."""
+    with new_database(postgres_server) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres_server):
+    """The name of a database with a workspace's tables, which is quicker to copy than to make."""
+    from steelyard.store.database import Location
+    from steelyard.store.postgres import SESSIONS
+
+    with new_database(postgres_server) as url:
+        Location(Path(), url).connect().close()
+        SESSIONS.close()  # none can be copied while it is in use
+        yield url.rpartition("/")[2]
+
+
+@pytest.fixture
+def postgres_workspace(postgres_server, postgres_template):
+    """The URL of a workspace with no rows."""
+    with new_database(postgres_server, postgres_template) as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -181,3 +236,14 @@ def either_database(request, project, monkeypatch):
     """Runs a test of `project` once on each database."""
     if request.param == "postgres":
         monkeypatch.setenv("STEELYARD_DATABASE_URL", request.getfixturevalue("postgres"))
+
+
+if ON_POSTGRES:
+
+    @pytest.fixture(scope="module")
+    def site(tmp_path_factory, postgres_server):
+        from serving import served
+
+        home = tmp_path_factory.mktemp("site") / ".steelyard"
+        with new_database(postgres_server) as url, served(home, url) as site:
+            yield site

@@ -5,14 +5,14 @@ store that is down loses nothing.
 """
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from steelyard.core.errors import StoreError
 from steelyard.store import upkeep
-from steelyard.store.database import Busy, Database
+from steelyard.store.database import Busy, Database, Row
 from steelyard.store.runs import RunInfo
 
 if TYPE_CHECKING:
@@ -35,19 +35,20 @@ def add(db: Database, run: RunInfo, kind: Kind, named: Iterable[tuple[str, bytes
 def read(db: Database, run: RunInfo, kind: Kind) -> Iterator[tuple[str, bytes]]:
     sql = f"SELECT name, body, hash FROM {_WITH_HASH} WHERE decision = {_LATEST} AND kind = ?"
     store = cache(lambda: objects(db))
-    for name, body, hash in db.stream(f"{sql} ORDER BY key", [run.key, kind]):
-        yield name, store().get(hash, name) if hash else body
+    with streamed(db, f"{sql} ORDER BY key", [run.key, kind]) as rows:
+        for name, body, hash in rows:
+            yield name, store().get(hash, name) if hash else body
     if kind == "file":
         upkeep.require_evidence(db, run)
 
 
-def offload(db: Database, run: RunInfo | None = None) -> int:
-    """Move files to the file store. Returns how many. Raises `Busy` if another is at it."""
+def offload(db: Database, run: RunInfo | None = None, *, wait: bool) -> int:
+    """Move files to the file store. Returns how many."""
     if not os.environ.get(SETTING):
         return 0
     own, keys = (f"AND decision = {_LATEST}", [run.key]) if run else ("", [])
     sql = f"SELECT key FROM {_WITH_HASH} WHERE kind = 'file' AND hash IS NULL {own}"
-    with db.lock(LOCK, wait=False):
+    with db.lock(LOCK, wait=wait):
         store, waiting = objects(db), db.query(sql, keys)
         for (key,) in waiting:
             hash = store.put(db.query("SELECT body FROM attachments WHERE key = ?", [key])[0][0])
@@ -60,7 +61,7 @@ def offload(db: Database, run: RunInfo | None = None) -> int:
 def try_offload(db: Database, run: RunInfo) -> None:
     """What cannot be moved now stays in the database, until the next upkeep."""
     with suppress(StoreError, Busy):
-        offload(db, run)
+        offload(db, run, wait=False)
 
 
 def remove_files(db: Database, run: RunInfo) -> None:
@@ -85,6 +86,22 @@ def discard(db: Database) -> None:
 def count_files(db: Database) -> tuple[int, int]:
     """How many there are, and how many of those are in the file store."""
     return db.query(f"SELECT count(*), count(hash) FROM {_WITH_HASH} WHERE kind = 'file'")[0]
+
+
+def fault(db: Database) -> str | None:
+    """Why the file store cannot be used, if it cannot."""
+    try:
+        objects(db).probe()
+    except StoreError as error:
+        return str(error)
+    return None
+
+
+def streamed(
+    db: Database, sql: str, values: Sequence[Any]
+) -> AbstractContextManager[Iterator[Row]]:
+    """A traceback would otherwise keep the cursor until after its connection has closed."""
+    return closing(cast(Generator[Row, None, None], db.stream(sql, values)))
 
 
 def objects(db: Database) -> "Objects":

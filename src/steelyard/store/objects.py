@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from hashlib import sha256
 from pathlib import Path
@@ -46,11 +46,12 @@ class Objects:
         return body
 
     def delete(self, hash: str) -> None:
+        with self._using(), suppress(FileNotFoundError):
+            obstore.delete(self._store, self._path(hash))
+
+    def probe(self) -> None:
         with self._using():
-            try:
-                obstore.delete(self._store, self._path(hash))
-            except FileNotFoundError:
-                return
+            obstore.put(self._store, f"{self._project}/probe", b"")
 
     def _path(self, hash: str) -> str:
         return f"{self._project}/{hash[:2]}/{hash}"

@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import click
+
+from steelyard.service.upkeep.moving import restore
+from steelyard.store.database import Location
+
+
+@click.command("restore")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def command(file: Path) -> None:
+    """Fill an empty workspace, on either database, from a backup."""
+    click.echo(f"Restored {restore(Location.find(), file)}.")

@@ -1,0 +1,14 @@
+"""Retention, and report files that have not reached the file store."""
+
+from typing import Any
+
+from steelyard.engine.job import Progress
+from steelyard.jobs.task import Task
+from steelyard.service.workspace import Workspace
+
+
+def perform(workspace: Workspace, payload: Any, progress: Progress) -> dict[str, int]:
+    return {"pruned": workspace.upkeep.prune(limit=0).count}
+
+
+TASK = Task(perform, queue="analysis", every="17 * * * *")

@@ -1,0 +1,78 @@
+"""Backing up, restoring and moving the whole team. Only the machine's own user gets here."""
+
+import os
+from collections import deque
+from pathlib import Path
+
+from msgspec import Struct
+
+from steelyard.analysis.wording import counted, listed
+from steelyard.core.errors import BadInput, StoreError
+from steelyard.service.files import replacing
+from steelyard.store import backups, layout, transfer, workers
+from steelyard.store.database import TEAM, Location
+
+
+class Copied(Struct, frozen=True):
+    projects: list[str]
+    rows: int
+
+    def __str__(self) -> str:
+        return f"{counted(len(self.projects), 'project')} ({counted(self.rows, 'row')})"
+
+
+def back_up(source: Location, path: Path, *, files: bool = True) -> Copied:
+    """Without `files`, those in the file store are only referred to."""
+    parts = _parts(source)
+    if path.is_file() and path.stat().st_size and not backups.is_one(path):
+        raise BadInput(f"{path} is not a backup, and would be replaced. Name another file.")
+    try:
+        with replacing(path) as file, transfer.reading(source, parts, files=files) as batches:
+            if regular := not path.exists() or path.is_file():
+                os.fchmod(file.fileno(), 0o600)  # it holds the hashes of passwords and tokens
+            rows = backups.write(file, parts, batches)
+            if regular:
+                file.flush()
+                os.fsync(file.fileno())
+    except OSError as error:
+        raise StoreError(f"{path}: cannot be written: {error.strerror}.") from None
+    return _copied(parts, rows)
+
+
+def restore(destination: Location, path: Path) -> Copied:
+    """The whole file is checked before anything is made."""
+    with backups.reading(path) as (header, batches):
+        parts = [layout.part(destination, name).project for name in header.formats]
+        deque(batches, maxlen=0)
+    if not parts:
+        raise BadInput(f"{path}: this backup holds nothing.")
+    with backups.reading(path) as (_, batches):
+        return _copied(parts, transfer.write(destination, parts, batches))
+
+
+def move(source: Location, to: str) -> Copied:
+    """`to` is a PostgreSQL URL, or a folder for SQLite. The source stays as it is."""
+    if not (to.startswith("postgres") if "://" in to else to.strip() and "=" not in to):
+        raise BadInput("--to must be a postgresql:// URL, or a folder for SQLite.")
+    parts = _parts(source)
+    if TEAM in parts:
+        with source.team.connect() as db:
+            if alive := [one.name for one in workers.every(db) if one.alive]:
+                raise BadInput(
+                    f"What these go on to write would be left behind: {listed(alive)}."
+                    " Stop the server and its workers first."
+                )
+    destination = Location(source.root, to) if "://" in to else Location.find(to)
+    with transfer.reading(source, parts, files=True) as batches:
+        return _copied(parts, transfer.write(destination, parts, batches))
+
+
+def _parts(source: Location) -> list[str]:
+    if not (parts := layout.parts(source)):
+        where = "The PostgreSQL database" if source.url else str(source.root)
+        raise BadInput(f"{where} holds no workspace. Set STEELYARD_HOME or STEELYARD_DATABASE_URL.")
+    return parts
+
+
+def _copied(parts: list[str], rows: int) -> Copied:
+    return Copied([name for name in parts if name != TEAM], rows)
