@@ -5,7 +5,8 @@ import re
 import shutil
 import signal
 from base64 import b64decode
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 
@@ -20,6 +21,7 @@ _URL = re.compile(r"(https?|ssh|git|file)://|\$\{env:|\w[\w.-]*@\w[\w.-]*:", re.
 _REF = re.compile(r"[\w@][^\x00-\x20:*?\[\\]*")
 """Nothing that git could take for an option or a refspec."""
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_LARGEST_TEXT = 2**20
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=0")
 _ENVIRONMENT = {
@@ -43,22 +45,58 @@ class Checkout(Struct, frozen=True):
     """`None` for a folder that is used as it is."""
 
 
+class Listing(Struct, frozen=True):
+    commit: str
+    files: dict[str, str]
+    """Each path, with its mode and the hash of its content."""
+    texts: dict[str, str]
+    """Of the files that were asked for, those up to a megabyte."""
+
+
 def checkout(location: str, ref: str | None, host: Host) -> Checkout:
     """`ref` is a branch, a tag or a commit; for a URL, the default branch if there is none.
 
     A folder may lie anywhere inside its repository. Submodules and LFS files are not fetched,
     and symbolic links stay links. Every fault is `BadInput`.
     """
+    _check_ref(ref)
+    if is_url(location):
+        return _Mirror(*_without_login(location, host), host).tree(ref or "HEAD")
+    folder = _folder(location, host)
+    return Checkout(folder.resolve(), None) if ref is None else _folder_at(folder, ref, host)
+
+
+def listing(
+    location: str, ref: str | None, host: Host, read: Callable[[str], bool], *, confined: bool
+) -> Listing:
+    """What a commit holds, with no file unpacked. A folder must be the top of its repository.
+
+    If `confined`, git follows no redirect and offers none of the machine's own logins.
+    """
+    _check_ref(ref)
+    if is_url(location):
+        mirror = _Mirror(*_without_login(location, host), host)
+    else:
+        mirror = _Mirror(str(_folder(location, host).resolve()), None, host)
+    return mirror.listing(ref or "HEAD", read, confined)
+
+
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location))
+
+
+def _check_ref(ref: str | None) -> None:
     if ref is not None and not _REF.fullmatch(ref):
         raise BadInput(f"{excerpt(ref)} cannot be a git ref. Name a branch, a tag or a commit.")
-    if _URL.match(location):
-        return _Mirror(*_without_login(location, host), host).tree(ref or "HEAD")
+
+
+def _folder(location: str, host: Host) -> Path:
     folder = (host.folder / location).absolute()
     if "://" in location:
         raise BadInput("a git URL must start with https://, http://, ssh://, git:// or file://.")
     if not os.path.isdir(folder):  # noqa: PTH112  (Path raises on a name that is too long)
         raise BadInput(f"there is no folder {excerpt(location)}. Name a folder or a git URL.")
-    return Checkout(folder.resolve(), None) if ref is None else _folder_at(folder, ref, host)
+    return folder
 
 
 def _folder_at(folder: Path, ref: str, host: Host) -> Checkout:
@@ -157,18 +195,38 @@ class _Mirror:
     def tree(self, ref: str) -> Checkout:
         if _COMMIT.fullmatch(ref) and (self._home / ref).is_dir():
             return Checkout(self._home / ref, ref)
+        with self._fetched(ref) as commit:
+            if not (self._home / commit).is_dir():
+                self._unpack(commit)
+        return Checkout(self._home / commit, commit)
+
+    def listing(self, ref: str, read: Callable[[str], bool], confined: bool) -> Listing:
+        git, files, texts = self._git, {}, {}
+        if confined:
+            git.settings += ["http.followRedirects=false", "credential.helper="]
+            # No .netrc, and no header or rewritten address from the user's own settings.
+            git.environment |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": os.devnull}
+        with self._fetched(ref) as commit:
+            for entry in filter(None, git("ls-tree", "-r", "-l", "-z", commit).split("\0")):
+                head, _, path = entry.partition("\t")
+                mode, kind, hash, size = head.split()
+                files[path] = f"{mode} {hash}"
+                if kind == "blob" and read(path) and int(size) <= _LARGEST_TEXT:
+                    texts[path] = git("cat-file", "blob", hash)
+        return Listing(commit, files, texts)
+
+    @contextmanager
+    def _fetched(self, ref: str) -> Iterator[str]:
+        """The commit, with the mirror locked."""
         from filelock import FileLock
 
         try:
             self._home.mkdir(parents=True, exist_ok=True)
             # Whoever holds the lock is bound by a timeout, and a crash releases it.
             with FileLock(self._home / "lock"):
-                commit = self._fetch(ref)
-                if not (self._home / commit).is_dir():
-                    self._unpack(commit)
+                yield self._fetch(ref)
         except (_Refused, OSError) as error:
             raise BadInput(f'"{ref}" cannot be fetched from {self._url}: {error}') from None
-        return Checkout(self._home / commit, commit)
 
     def _fetch(self, ref: str) -> str:
         git = self._git

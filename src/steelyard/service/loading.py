@@ -12,6 +12,8 @@ from steelyard.store.database import Location
 
 WHOLES = {"use": "experiment", "template": "template"}
 """The keys by which an experiment starts from a stored one, and the kind that each names."""
+FIRING = "firing"
+"""The key by which a trigger's run names the firing that it answers."""
 PLACES = {"target": "target", "baseline_target": "target", "policy": "policy"}
 
 
@@ -36,16 +38,6 @@ def load(
     return Assembly(location, actor, keys, origin).spec(name)
 
 
-def pinned(location: Location, keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The same experiment, held to the versions that its references mean now."""
-    if not _refers(keys):
-        return dict(keys)
-    from steelyard.service.library.assembling import Assembly
-
-    assembly = Assembly(location, Actor("", "viewer"), keys, Origin(Path.cwd()))
-    return {**keys, "library": assembly.versions}
-
-
 def references(keys: Mapping[str, Any]) -> list[tuple[Steps, str, Mapping[str, Any]]]:
     """The place, the kind and the text of each reference to a stored part."""
     parts: list[tuple[Steps, str, Any]] = [((k,), kind, keys.get(k)) for k, kind in PLACES.items()]
@@ -55,4 +47,4 @@ def references(keys: Mapping[str, Any]) -> list[tuple[Steps, str, Mapping[str, A
 
 
 def _refers(keys: Mapping[str, Any]) -> bool:
-    return bool(keys.keys() & WHOLES.keys() or references(keys))
+    return bool(keys.keys() & {*WHOLES, FIRING} or references(keys))

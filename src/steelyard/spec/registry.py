@@ -11,7 +11,16 @@ from steelyard.core.plugins import Host, Plugin
 from steelyard.spec.origin import Origin, Steps
 
 Kind = Literal[
-    "source", "target", "evaluator", "scenario", "miner", "template", "analyst", "sender", "watcher"
+    "source",
+    "target",
+    "evaluator",
+    "scenario",
+    "miner",
+    "template",
+    "analyst",
+    "sender",
+    "watcher",
+    "checkup",
 ]
 PATHS = "paths_from"
 """An option of every plugin: the folder where its relative paths start."""

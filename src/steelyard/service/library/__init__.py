@@ -40,7 +40,7 @@ class Library:
     ) -> Item:
         """Check a spec, or a YAML file of one, and store it as the next version.
 
-        What equals the latest version makes no new one. A credential that is written out is refused.
+        What equals the latest version makes no new one. A typed credential is refused.
         """
         kind = naming.kind_of(kind)
         self._actor.require("editor", f"store a {kind}")

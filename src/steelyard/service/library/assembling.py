@@ -43,8 +43,16 @@ class Assembly:
         self._location, self._actor, self.origin = location, actor, origin
         self.keys = dict(given)
         self.versions: dict[str, str] = {}
-        held = self.keys.pop("library", None)
-        self._held = held if isinstance(held, Mapping) else {}
+        self.keys.pop("library", None)
+        occasion = None
+        if loading.FIRING in self.keys:
+            from steelyard.service.triggers.occasion import Occasion
+
+            occasion = Occasion(location, actor, self.keys.pop(loading.FIRING))
+            self.versions |= occasion.versions
+            if file := occasion.file():
+                written, self.origin = file
+                self.keys = written | self.keys
         self._writers: dict[Steps, _Writer] = {(key,): _Writer(actor) for key in self.keys}
         with ExitStack() as stack:
             self._db = stack.enter_context(location.connect()) if location.exists() else None
@@ -53,6 +61,8 @@ class Assembly:
                 self.keys["evaluators"] = list(evaluators)
             for steps, kind, reference in loading.references(self.keys):
                 self._take_part(steps, kind, reference)
+        if occasion:
+            self.keys = occasion.pin(self.keys, self.origin.folder)
 
     def spec(self, name: str) -> Spec:
         keys = {"name": name, **self.keys, "library": self.versions}
@@ -75,6 +85,8 @@ class Assembly:
         for key in named:
             kind = loading.WHOLES[key]
             writer, item = self._find((key,), kind, kind, self.keys.pop(key))
+            if item.spec.get("secrets") and "secrets" in self.keys:
+                self._actor.require_trust("change which secrets a stored experiment hides")
             self._writers = {(key,): writer for key in item.spec} | self._writers
             self.keys = {"name": item.name, **item.spec, **self.keys}
             self.origin = Origin(Path(item.folder or self.origin.folder))
@@ -100,17 +112,12 @@ class Assembly:
 
     def _find(self, steps: Steps, place: str, kind: str, reference: Any) -> tuple[_Writer, Item]:
         try:
-            name, version = naming.split(kind, reference)
-            held = self._held.get(place)
-            if follows := version is None:
-                is_held = isinstance(held, str) and held.startswith(f"{name}@")
-                item = naming.item(self._db, kind, held if is_held else name)
-                if item.archived and not is_held:
-                    raise BadInput(
-                        f'The {kind} "{name}" is archived. Restore it, or name {item.reference}.'
-                    )
-            else:
-                item = naming.item(self._db, kind, reference)
+            item = naming.item(self._db, kind, reference)
+            follows = naming.split(kind, reference)[1] is None
+            if follows and item.archived:
+                raise BadInput(
+                    f'The {kind} "{item.name}" is archived. Restore it, or name {item.reference}.'
+                )
         except BadInput as error:
             raise self.origin.error(steps, str(error)) from None
         self.versions[place] = item.reference

@@ -43,7 +43,7 @@ def as_data(spec: Mapping[str, Any]) -> dict[str, Any]:
 
 def refuse_credentials(secrets: Secrets, written: Any) -> None:
     """Once the plugins have been prepared, their host knows each credential by its value."""
-    if names := secrets.found_in(secrets.scrub_json(canonical(written))):
+    if names := secrets.found_in(secrets.hide_json(canonical(written))):
         raise BadInput(
             f"The {names[0]} is written out, and a credential is never stored."
             " Put ${env:NAME} in its place, which takes an administrator."
@@ -54,9 +54,7 @@ def check(
     location: Location, actor: Actor, kind: Kind, spec: dict[str, Any], origin: Origin
 ) -> str | None:
     """Returns the folder that it needs for its files, if it reads any."""
-    barred = ["library", registry.PATHS, *(loading.WHOLES if kind != "policy" else ["use"])]
-    for key in spec.keys() & set(barred):
-        raise origin.error((key,), f'a stored {kind} cannot have the key "{key}". Spell it out.')
+    refuse_wholes(spec, origin, f"a stored {kind}")
     if kind == "policy":
         origin.convert(spec, Policy)
         return None
@@ -71,10 +69,30 @@ def check(
             _prepare(location, actor, partial, spec, probe)
     _prepare(location, actor, partial, spec, None)
     if kind == "experiment":
-        with ExitStack() as held:
-            whole, options = assembly.spec(kind), starting.Options(actor=actor)
-            held.enter_context(starting.drafting(location, whole, options, held))
+        _draft(location, actor, assembly.spec(kind))
     return str(origin.folder) if probe.used else None
+
+
+def check_run(
+    location: Location, actor: Actor, whole: dict[str, Any], arguments: dict[str, Any]
+) -> None:
+    """A stored experiment or template, with arguments that are about to be stored too."""
+    refuse_wholes(arguments, Origin(Path.cwd()), "the arguments")
+    spec = loading.load(location, actor, whole, arguments)
+    if arguments:
+        _prepare(location, actor, spec, arguments, None)
+    _draft(location, actor, spec)
+
+
+def refuse_wholes(keys: Mapping[str, Any], origin: Origin, what: str) -> None:
+    for key in keys.keys() & {"library", loading.FIRING, *loading.WHOLES}:
+        raise origin.error((key,), f'{what} cannot have the key "{key}". Spell it out.')
+
+
+def _draft(location: Location, actor: Actor, spec: Spec) -> None:
+    """Every case is read, and nothing is stored."""
+    with ExitStack() as held:
+        held.enter_context(starting.drafting(location, spec, starting.Options(actor=actor), held))
 
 
 def _as_experiment(kind: Kind, spec: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +121,7 @@ def _prepare(
                 registry.build("evaluator", evaluator, origin, ("evaluators", n), host)
         for n, miner in enumerate(experiment.miners):
             registry.build("miner", miner, origin, ("miners", n), host)
-        if experiment.dataset is not None:
+        if experiment.dataset is not None and "dataset" in written:
             connect = cache(lambda: held.enter_context(location.connect()))
             sources = parts.sources(spec, host, Binding(connect, actor, origin.folder))
             if any(part.type not in ("inline", "stored") for part in sources):

@@ -1,0 +1,35 @@
+"""What is pushed, and the plugin that sends it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from steelyard.core.plugins import Plugin
+
+Topic = Literal["BLOCK", "REVIEW", "INVALID", "PASS", "drift", "issues", "trigger"]
+
+
+class News(Struct, frozen=True, kw_only=True):
+    id: str
+    """The same on every attempt, so that a receiver can drop a repeat."""
+    topic: Topic | Literal["test"]
+    project: str
+    title: str
+    """One line. It and `lines` are plain text that users wrote parts of."""
+    lines: list[str] = []
+    url: str
+    experiment: str | None = None
+    run: str | None = None
+    created: str
+
+
+class Sender(Plugin):
+    """One way to push. Its options are kept as secrets, and only `destination` is ever shown."""
+
+    def destination(self) -> str:
+        """Where it sends, with nothing that would let a reader send there too."""
+        raise NotImplementedError
+
+    async def __call__(self, news: News) -> None:
+        """Send once, within the host's timeout. After any exception it is asked again later."""
+        raise NotImplementedError

@@ -1,0 +1,15 @@
+"""One trigger's turn: fire or poll if that is due, and start the firing that waits."""
+
+from datetime import datetime
+
+from steelyard.engine.job import Progress
+from steelyard.jobs.task import Task
+from steelyard.service.triggers.tending import attend
+from steelyard.service.workspace import Workspace
+
+
+def perform(workspace: Workspace, payload: dict[str, str], progress: Progress) -> None:
+    attend(workspace.location, payload["name"], datetime.fromisoformat(payload["at"]))
+
+
+TASK = Task(perform, attempts=3)
