@@ -161,3 +161,10 @@ def test_a_backup_makes_no_workspace_and_replaces_no_other_file(project):
     project.run(cases("+"))
     assert project.cli("backup", "cases.jsonl").code == 2
     assert [project.cli("backup", "all.backup").code for _ in range(2)] == [0, 0]
+
+
+def test_a_saved_run_is_a_baseline_in_another_project(project, either_database):
+    workspace = Workspace()
+    workspace.approve(made := run(workspace, "+-"), "Known.")
+    workspace.save(made, "main.run")
+    assert run(Workspace(project="other"), "+-", baseline="main.run").decision == "PASS"

@@ -133,6 +133,7 @@ def test_an_admin_tries_and_saves_rules_in_a_browser(site, worker, chromium):
         page.get_by_label("Try it").fill(f"a@b.example ORD-1 {HOSTILE}")
         page.get_by_role("button", name="Show it as stored").click()
         tried = page.locator("#tried pre").inner_text()
+        assert page.locator("#notice").inner_text() == ""
         assert tried.count("[redacted:") == 2 and HOSTILE in tried and not upkeep.redaction()
 
         page.get_by_label("Days to keep").fill("30")
@@ -141,6 +142,7 @@ def test_an_admin_tries_and_saves_rules_in_a_browser(site, worker, chromium):
         page.get_by_text("2 runs would be pruned now").wait_for()
         assert upkeep.retention().days is None
         assert_accessible(page)
+        page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Save retention").click()
         page.get_by_text("Retention is on.").wait_for()
         page.get_by_label("E-mail addresses").check()

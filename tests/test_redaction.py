@@ -133,6 +133,12 @@ def test_a_first_run_judges_the_originals(workspace):
     assert run(workspace, int(CARD), "number", case={"expected": int(CARD)}).decision == "PASS"
 
 
+def test_an_applications_own_masking_is_no_marker(project):
+    check = {"type": "contains", "value": "[redacted:"}
+    first = run(Workspace(), "Write to [redacted: email]", check)
+    assert (first.decision, Workspace().regrade(first, fresh=True).decision) == ("PASS", "PASS")
+
+
 def test_the_target_is_asked_the_original(workspace):
     def echo(input):
         return input

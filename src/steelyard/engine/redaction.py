@@ -10,12 +10,12 @@ from typing import Any, Self
 import regex
 
 from steelyard.core.errors import BadInput, closest
+from steelyard.engine import secrets
 from steelyard.store import upkeep
 from steelyard.store.database import Database
 from steelyard.store.upkeep import Redaction
 
-MARKER = re.compile(r"(\[redacted:[a-z_]{1,30}:[a-z]{12}\])")
-"""Letters only, so that no check reads a number out of one."""
+MARKER = re.compile(f"({secrets.MARKER})")
 TIMEOUT = 1.0
 """Seconds for one rule on one text. After that the whole text is redacted."""
 MOST_PATTERNS, LONGEST_PATTERN, MOST_REPEATS, MOST_ALLOWED = 50, 1000, 100_000, 1000
@@ -115,7 +115,8 @@ class Redactor:
                 merged[-1] = (merged[-1][0], max(end, merged[-1][1]), merged[-1][2])
             else:
                 merged.append((start, end, name))
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for start, end, name in merged:
             pieces += (text[done:start], self.marker(name, text[start:end]))
             done = end

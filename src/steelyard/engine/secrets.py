@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 SHORTEST = 6
 """A shorter value, such as the "none" given to a local server, would match ordinary text."""
 REDACTED = b"[redacted:"
+MARKER = r"\[redacted:[a-z_]{1,30}:[a-z]{12}\]"
+"""Letters only, so that no check reads a number out of one."""
+
+
+def has_marker(body: bytes) -> bool:
+    """An application that masks text by itself may well write something like one."""
+    return REDACTED in body and bool(re.search(MARKER.encode(), body))
 
 
 class Secrets:

@@ -63,7 +63,7 @@ def _read_part(db: Database, part: str, files: bool) -> Iterator[Rows]:
 
 
 def _with_files(db: Database, part: str, table: Table, rows: Iterable[Row]) -> Iterator[Row]:
-    hashes = dict(db.query("SELECT attachment, hash FROM stored_files"))
+    hashes: dict[int, str] = dict(db.query("SELECT attachment, hash FROM stored_files"))
     store = cache(partial(Objects, part))
     for row in rows:
         named = dict(zip(table.columns, row, strict=True))

@@ -54,7 +54,7 @@ def save_retention(workspace: NamedDependency[Workspace], data: Fields) -> Html:
 def preview(request: Web, workspace: NamedDependency[Workspace], data: Fields) -> Html:
     days, latest = _limits(data)
     plan = workspace.upkeep.preview(days, keep_latest=latest, limit=PREVIEWED)
-    return render(request, "upkeep_preview.html", plan=plan if days else None)
+    return render(request, "upkeep_preview.html", plan=plan if days else None, cleared=True)
 
 
 def _back(workspace: Workspace, notice: str) -> Html:

@@ -69,7 +69,7 @@ def work(team: Team, queue_of: Mapping[str, str]) -> Work:
 
 def decisions(team: Team) -> dict[tuple[str, str], int]:
     """By project and decision, for the projects that the caller may see."""
-    found = {}
+    found: dict[tuple[str, str], int] = {}
     for name in team.projects.names():
         with team.location.of_project(name).connect() as db:
             counts = census.decisions(db)
