@@ -21,7 +21,7 @@ from steelyard.engine import withheld
 from steelyard.engine.host import TAB, RunHost
 from steelyard.engine.judging import Grader, Turn, describe
 from steelyard.engine.replays import Replays
-from steelyard.engine.secrets import REDACTED, Secrets
+from steelyard.engine.secrets import Secrets, has_marker
 from steelyard.store import evidence
 from steelyard.store.cases import decode_case, encode
 from steelyard.store.database import Database
@@ -79,7 +79,7 @@ def slots(db: Database, work: Work, secrets: Secrets | None = None) -> Iterator[
     outputs_of = work.target.outputs if isinstance(work.target, Recording) else None
     for found in evidence.read(db, work.run, work.arm, work.positions):
         case, position = decode_case(body := restore(found.case)), found.position
-        lacking = REDACTED in body
+        lacking = has_marker(body)
         recorded = outputs_of(case) if outputs_of else ()
         stored = dict(found.outputs) if found.outputs else _NOTHING
         marks = evidence.marks_by_trial(found.judgments) if found.judgments else _NOTHING
@@ -89,7 +89,7 @@ def slots(db: Database, work: Work, secrets: Secrets | None = None) -> Iterator[
             redacted = lacking
             if is_stored := trial in stored:
                 output = evidence.decode_output(body := restore(stored[trial]))
-                redacted |= REDACTED in body
+                redacted |= has_marker(body)
             place, known = (run, arm, position, trial), marks.get(trial, ())
             slot = Slot(
                 place, case, output, is_stored, known, trial == last, None if last else version
@@ -283,9 +283,9 @@ class Runner:
             fault = Finding("invalid_output", f"the output is not JSON: {describe(error)}")
             body = encode(Output(None, usage=output.usage, fault=fault))
         body = self._secrets.hide_json(body)
-        if REDACTED in body:  # a replay, or a recording of redacted outputs
+        if has_marker(body):  # a replay, or a recording of redacted outputs
             body = self._secrets.hide_json(self._secrets.restore(body))
-            slot.redacted |= REDACTED in body
+            slot.redacted |= has_marker(body)
         output = evidence.decode_output(body)
         if not output.fault and self._secrets.found_in(body):
             # The other messages are what the target was told, which may rightly hold a secret.

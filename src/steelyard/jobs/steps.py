@@ -72,7 +72,9 @@ def _attempt(location: Location, job: StoredJob, hold: Hold) -> None:
         raise BadInput(f'This worker knows no task "{job.kind}". Upgrade it.')
     result, run = task.perform(Workspace.at(place, _actor(location, job)), payload, hold), None
     if isinstance(result, Run):
-        result, run = {"run": result.id, "decision": result.decision}, result.id
+        run, against = result.id, result.report.comparison
+        baseline = against and against.baseline
+        result = {"run": run, "decision": result.decision, "baseline": baseline}
     body = None if result is None else encode(msgspec.to_builtins(result, str_keys=True))
     with location.team.connect() as team:
         jobs.report(team, step, hold.done, hold.phase)
@@ -100,4 +102,6 @@ def _failed(team: Database, job: StoredJob, hold: Hold, error: BaseException) ->
         if job.kind == RUN and not (job.error or job.cancelled):
             return jobs.stop(team, job.id, stopped_by(Stop(reason)), reason)
         payload = {} if job.kind == RUN else {"payload": b""}
+        if isinstance(error, BadInput | Stop):  # so that a client can raise the same
+            payload["result"] = encode({"refusal": type(error).__name__})
         return jobs.end(team, job.id, "failed", error=job.error or reason, **payload)

@@ -15,6 +15,7 @@ from steelyard.engine import sides
 from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
 from steelyard.engine.manifest import changed_rules
+from steelyard.engine.secrets import has_marker
 from steelyard.service import loading, references
 from steelyard.service.access import Actor, Forbidden
 from steelyard.service.references import Reference
@@ -38,7 +39,7 @@ def runnable_spec(run: StoredRun) -> Spec:
     if "[secret:" in as_text(run.manifest.experiment.get("evaluators")):
         raise BadInput("A key that was typed into its experiment was not stored. Name that file.")
     judging = [run.manifest.experiment.get(key) for key in ("evaluators", "scenario", "policy")]
-    if "[redacted:" in as_text(judging):
+    if has_marker(as_text(judging).encode()):
         raise BadInput("Part of its experiment was redacted when it was stored. Name that file.")
     return stored_spec(run)
 
