@@ -15,6 +15,7 @@ from servers import openai_reply, serve
 from steelyard import Workspace
 from steelyard.service.access import Actor, Forbidden
 from steelyard.service.datasets.reading import Upload
+from steelyard.service.team import Team
 
 ROLES = ("viewer", "reviewer", "editor", "admin")
 ROWS = [{"id": n, "input": f"ask {n}", "expected": n, "output": n} for n in "ab"]
@@ -183,6 +184,7 @@ def made(tmp_path_factory, judge_url):
     admin.evaluate(project.write("code.yaml", SPEC | {"evaluators": [CODE]}), label="code")
     admin.issues.accept([issue(admin, "pending")])
     admin.issues.rules.propose(MINERS, "code")
+    Team(admin.location).addresses.allow(judge_url)
     project.write(".steelyard/model.json", json.dumps({"name": "m", "base_url": judge_url}))
     judge = {"type": "judge", "rubric": "Is it fine?", "model": model(admin), "repeats": 1}
     judges = [judge | {"name": "alone"}, judge | {"name": "pair", "against": "{{ input }}"}]
@@ -244,7 +246,8 @@ def test_the_table_has_every_use_case(project):
 )
 def test_only_an_admin_names_code_files_and_secrets(sam, monkeypatch, keys):
     monkeypatch.setenv("SERVER_KEY", "a-key-of-the-server")
-    with serve(lambda request: "a") as server, pytest.raises(Forbidden):
+    with serve(lambda request: "a") as server, pytest.raises(Forbidden, match="takes admin"):
+        Team(Workspace().location).addresses.allow(server.url)
         model = json.dumps({"name": "m", "base_url": server.url})
         text = json.dumps(keys).replace('"MODEL"', model).replace("URL", server.url)
         sam("editor").evaluate(SPEC | json.loads(text))
@@ -274,6 +277,7 @@ def test_an_editor_may_call_a_model(sam):
         return openai_reply('{"reason": "ok", "pass": true}' if "fine" in request.prompt else "a")
 
     with serve(reply) as server:
+        Team(Workspace().location).addresses.allow(server.url)
         model = {"name": "m", "base_url": server.url}
         judge = {"type": "judge", "rubric": "Is it fine?", "model": model, "repeats": 1}
         target = {"type": "chat", "model": model, "prompt": "{{ input }}"}

@@ -26,10 +26,12 @@ class Body:
     def __init__(self, request: Web, receive: Receive) -> None:
         self._receive = receive
         self._most = request.route_handler.opt.get("most_bytes", MOST_BYTES)
-        self._is_form = request.content_type[0] == "application/x-www-form-urlencoded"
+        kind = request.content_type[0]
+        is_file = request.route_handler.opt.get("files") and kind != "application/json"
+        self._is_form = not is_file and kind == "application/x-www-form-urlencoded"
         self._size = 0
         self._early: deque[Any] = deque()
-        self._is_json: bool | None = None
+        self._is_json: bool | None = False if is_file else None
         self._held: list[bytes] = []
         declared = request.headers.get("Content-Length", "")
         if declared.isdecimal():
@@ -67,9 +69,9 @@ class Body:
             raise HTTPException(detail, status_code=413)
 
     def _inspect(self, whole: bytes) -> None:
+        if self._is_form and (b"%00" in whole or b"\0" in whole):
+            raise BadInput(_NUL)
         if not self._is_json:
-            if b"%00" in whole or b"\0" in whole:
-                raise BadInput(_NUL)
             return
         whole = whole.replace(b"\\\\", b"").replace(b'\\"', b"")
         # A route with a limit of its own carries cases or outputs, which may hold anything.

@@ -1,7 +1,8 @@
 """What stands before every route: a login, the CSRF token, a limit of size, and the audit log.
 
 A route's `opt` may hold `public` (it needs no login), `csrf` (a public route's form still needs
-the token), `most_bytes`, and `audited: False` (too frequent to log unless it is refused).
+the token), `most_bytes`, `files` (a body that is not declared JSON is never read as JSON), and
+`audited: False` (too frequent to log unless it is refused).
 """
 
 import hmac

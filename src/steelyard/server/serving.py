@@ -35,9 +35,12 @@ class _Server(uvicorn.Server):
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         raise BadInput(f"Cannot listen on {host}, port {port}: {error}") from None
+    # Connections inherit this. Without it, a response waits 40 ms for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def web_server(location: Location, ready: Callable[[], None] | None = None) -> uvicorn.Server:

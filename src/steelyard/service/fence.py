@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
+from msgspec.structs import replace
+
 from steelyard.core.keys import ProviderKey
 from steelyard.core.plugins import Host
 from steelyard.engine.host import RunHost
@@ -41,7 +43,7 @@ class FencedHost(RunHost):
         """Without `author`, the spec is a stored run's, and is fenced as it was then."""
         if author is None:
             places = frozenset(map(tuple, spec.given[FENCED]["except"]))
-            spec = Spec(spec.experiment, spec.origin, spec.given, places)
+            spec = replace(spec, vetted=places)
         self._author = author or Actor("The run's author", "admin", confined=True)
         self._spec = spec
         self.refusal: Forbidden | None = None
@@ -56,7 +58,9 @@ class FencedHost(RunHost):
         for index, miner in enumerate(experiment.miners):
             self._screen("miner", ("miners", index), miner)
         self._screen("analyst", ("analyst",), spec.given.get("analyst"))
-        self._lends_secrets = spec.is_vetted(("secrets",))
+        if experiment.secrets and not spec.is_vetted(("secrets",)):
+            self.refuse("name a secret")
+        self._lends_secrets = True  # while those under `secrets` are read
         super().__init__(spec, location)
         self._lends_secrets = False
         self._whole = _Unfenced(self)

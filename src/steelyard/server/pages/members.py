@@ -1,13 +1,12 @@
 """Who has which role in a project."""
 
 from functools import partial
-from typing import Annotated
 
-from litestar.params import FromPath
+from litestar.params import FromPath, URLEncodedBody
 from msgspec import Struct
 
 from steelyard.server.listing import listed
-from steelyard.server.rendering import Form, Html, Web, action, go, link, page, render
+from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.visitors import Caller
 from steelyard.service.access import ROLES, Role
 
@@ -27,13 +26,13 @@ def members(request: Web, team: Caller, project: FromPath[str]) -> Html:
 
 
 @action("/settings/members")
-def add_member(team: Caller, project: FromPath[str], data: Annotated[MemberForm, Form]) -> Html:
+def add_member(team: Caller, project: FromPath[str], data: URLEncodedBody[MemberForm]) -> Html:
     member = team.projects.grant(project, data.user, data.role)
     return go(link(project, "settings", "members"), f"{member.user} has the role {member.role}.")
 
 
 @action("/settings/members/remove")
-def remove_member(team: Caller, project: FromPath[str], data: Annotated[MemberForm, Form]) -> Html:
+def remove_member(team: Caller, project: FromPath[str], data: URLEncodedBody[MemberForm]) -> Html:
     team.projects.revoke(project, data.user)
     onward = "/" if data.user == team.identity.name else link(project, "settings", "members")
     return go(onward, f"{data.user} is no longer a member.")

@@ -1,13 +1,11 @@
 """Where a user lands, and their own password and tokens."""
 
-from typing import Annotated
-
-from litestar.params import FromPath
+from litestar.params import FromPath, URLEncodedBody
 from msgspec import Struct
 
 from steelyard.server import visitors
 from steelyard.server.listing import listed
-from steelyard.server.rendering import Form, Html, Web, action, go, link, page, render
+from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.visitors import Caller
 from steelyard.service.access import ROLES, Role
 from steelyard.service.team import Team, passwords, public_url
@@ -42,7 +40,7 @@ def account(request: Web, team: Caller) -> Html:
 
 
 @action("/account")
-def make_token(request: Web, team: Caller, data: Annotated[TokenForm, Form]) -> Html:
+def make_token(request: Web, team: Caller, data: URLEncodedBody[TokenForm]) -> Html:
     project, role = (data.project, data.role) if data.project else (None, None)
     made = team.tokens.create(team.identity.name, data.name, project, role, data.days or None)
     return _account(request, team, made)
@@ -55,7 +53,7 @@ def revoke_own_token(team: Caller, id: FromPath[str]) -> Html:
 
 
 @action("/account/password")
-def change_password(team: Caller, data: Annotated[PasswordForm, Form]) -> Html:
+def change_password(team: Caller, data: URLEncodedBody[PasswordForm]) -> Html:
     team.accounts.change_password(data.current, passwords.same(data.password, data.again))
     return go("/login", "Your password is changed, and every session has ended. Sign in again.")
 

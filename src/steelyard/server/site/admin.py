@@ -1,13 +1,12 @@
 """The administrator's pages: users, projects, tokens, allowed addresses and the audit log."""
 
 from functools import partial
-from typing import Annotated
 
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath, FromQuery, URLEncodedBody
 from msgspec import Struct
 
 from steelyard.server.listing import listed
-from steelyard.server.rendering import Form, Html, Web, action, go, link, page, render
+from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.visitors import Caller
 from steelyard.service.access import ROLES, Role
 from steelyard.service.team import Team
@@ -42,7 +41,7 @@ def users(request: Web, team: Caller) -> Html:
 
 
 @action("/admin")
-def invite(request: Web, team: Caller, data: Annotated[UserForm, Form]) -> Html:
+def invite(request: Web, team: Caller, data: URLEncodedBody[UserForm]) -> Html:
     """For a new user or an old one. The answer is the page itself, since it shows a secret."""
     if not data.exists:
         team.accounts.create(data.name, admin=data.admin)
@@ -52,7 +51,7 @@ def invite(request: Web, team: Caller, data: Annotated[UserForm, Form]) -> Html:
 
 
 @action("/admin/users/{user:str}")
-def change_rights(team: Caller, user: FromPath[str], data: Annotated[RightsForm, Form]) -> Html:
+def change_rights(team: Caller, user: FromPath[str], data: URLEncodedBody[RightsForm]) -> Html:
     changed = team.accounts.change(user, data.admin, data.disabled)
     onward = "/" if changed.name == team.identity.name else "/admin"
     return go(onward, f"The account of {changed.name} is changed.")
@@ -65,7 +64,7 @@ def projects(request: Web, team: Caller) -> Html:
 
 
 @action("/admin/projects")
-def add_project(team: Caller, data: Annotated[NameForm, Form]) -> Html:
+def add_project(team: Caller, data: URLEncodedBody[NameForm]) -> Html:
     team.projects.create(data.name)
     return go(link(data.name, "settings", "members"), "The project is added. Now give it members.")
 
@@ -89,12 +88,12 @@ def addresses(request: Web, team: Caller) -> Html:
 
 
 @action("/admin/addresses")
-def allow(team: Caller, data: Annotated[AddressForm, Form]) -> Html:
+def allow(team: Caller, data: URLEncodedBody[AddressForm]) -> Html:
     return go("/admin/addresses", f"Allowed {team.addresses.allow(data.url).address}.")
 
 
 @action("/admin/addresses/remove")
-def disallow(team: Caller, data: Annotated[AddressForm, Form]) -> Html:
+def disallow(team: Caller, data: URLEncodedBody[AddressForm]) -> Html:
     team.addresses.remove(data.url)
     return go("/admin/addresses", "The address is removed.")
 

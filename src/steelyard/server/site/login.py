@@ -7,13 +7,13 @@ from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote, unquote
 
-from litestar.params import FromQuery, QueryParameter
+from litestar.params import FromQuery, QueryParameter, URLEncodedBody
 from msgspec import Struct
 
 from steelyard.core.errors import BadInput, NotFound, Stop
 from steelyard.server import visitors
 from steelyard.server.failures import explain
-from steelyard.server.rendering import Form, Html, Web, action, go, page, render
+from steelyard.server.rendering import Html, Web, action, go, page, render
 from steelyard.server.visitors import Caller
 from steelyard.service.team import passwords, sessions
 from steelyard.service.team.outside import CALLBACK, Provider, SingleSignOn
@@ -38,7 +38,7 @@ def login(request: Web, next: FromQuery[str] = "/") -> Html:
 
 
 @_open_action("/login")
-def sign_in(request: Web, team: Caller, data: Annotated[Entry, Form]) -> Html:
+def sign_in(request: Web, team: Caller, data: URLEncodedBody[Entry]) -> Html:
     return _enter(
         request, "login.html", data, lambda: team.sessions.sign_in(data.name, data.password)
     )
@@ -59,7 +59,7 @@ def setup(request: Web, team: Caller, code: FromQuery[str] = "") -> Html:
 
 
 @_open_action("/setup")
-def set_up(request: Web, team: Caller, data: Annotated[Entry, Form]) -> Html:
+def set_up(request: Web, team: Caller, data: URLEncodedBody[Entry]) -> Html:
     def start() -> str:
         return team.sessions.set_up(data.code, data.name, passwords.same(data.password, data.again))
 
@@ -73,7 +73,7 @@ def invitation(request: Web, team: Caller, code: FromQuery[str] = "") -> Html:
 
 
 @_open_action("/invitation")
-def accept_invitation(request: Web, team: Caller, data: Annotated[Entry, Form]) -> Html:
+def accept_invitation(request: Web, team: Caller, data: URLEncodedBody[Entry]) -> Html:
     def start() -> str:
         return team.sessions.accept(data.code, passwords.same(data.password, data.again))
 
