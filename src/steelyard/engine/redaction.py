@@ -17,7 +17,7 @@ from steelyard.store.upkeep import Redaction
 
 MARKER = re.compile(f"({secrets.MARKER})")
 TIMEOUT = 1.0
-"""Seconds for one rule on one text. After that the whole text is redacted."""
+"""Seconds for one pattern on one text. After that the whole text is redacted."""
 MOST_PATTERNS, LONGEST_PATTERN, MOST_REPEATS, MOST_ALLOWED = 50, 1000, 100_000, 1000
 SHORTEST_NUMBER = 6
 """Digits. A shorter JSON number is a count, and nobody's secret."""
@@ -74,12 +74,14 @@ class Redactor:
         for name in set(rules.kinds) - KINDS.keys():
             raise BadInput(f'No kind of redaction is called "{name[:60]}". {closest(name, KINDS)}')
         self._key, self._allowed = key, frozenset(rules.allowed)
-        self._rules = [
-            (name, regex.compile(kind.pattern), kind.valid)
+        # The built-in ones are linear, and watching the clock is slow.
+        self._rules: list[tuple[str, regex.Pattern[str], Callable[[str], bool], float | None]] = [
+            (name, regex.compile(kind.pattern), kind.valid, None)
             for name, kind in KINDS.items()
             if name in rules.kinds
         ]
-        self._rules += [(name, _compile(name, one), bool) for name, one in rules.patterns.items()]
+        for name, pattern in rules.patterns.items():
+            self._rules.append((name, _compile(name, pattern), bool, TIMEOUT))
 
     @classmethod
     def of(cls, db: Database) -> Self:
@@ -124,9 +126,9 @@ class Redactor:
 
     def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         try:
-            for name, pattern, valid in self._rules:
+            for name, pattern, valid, timeout in self._rules:
                 # A match that fails its check may overlap one that passes.
-                for found in pattern.finditer(text, overlapped=valid is not bool, timeout=TIMEOUT):
+                for found in pattern.finditer(text, overlapped=valid is not bool, timeout=timeout):
                     if valid(found[0]) and found[0] not in self._allowed:
                         yield *found.span(), name
         except TimeoutError:
