@@ -87,6 +87,13 @@ def telling(trials: Sequence[TrialView]) -> TrialView | None:
     return min(trials, key=lambda trial: WORST_FIRST.index(trial.outcome), default=None)
 
 
+def contrasting(case: CaseView) -> TrialView | None:
+    """The baseline's trial to hold the telling one against: for a regression, one that passed."""
+    passed = (trial for trial in case.baseline_trials if trial.outcome == "pass")
+    worst = telling(case.baseline_trials)
+    return next(passed, worst) if case.change == "regressed" else worst
+
+
 def given(case: CaseView, depth: Depth) -> list[Block]:
     """What the dataset holds for a case."""
     parts = {"Input": case.input, "Context": case.context, "Expected": case.expected}

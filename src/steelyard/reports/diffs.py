@@ -8,7 +8,7 @@ from steelyard.analysis.wording import counted
 
 LONGEST = 20_000
 """Characters of each side that are compared. The time grows with the square of this."""
-CONTEXT = 400
+CONTEXT, CHANCE = 400, 4
 UNRELATED = 0.3
 """Below this likeness, marks would only pick out chance words."""
 
@@ -32,16 +32,26 @@ def diff(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
     left: list[Piece] = []
     right: list[Piece] = []
     shared = 0
-    for step in Indel.opcodes(before, after):
-        differs = step.tag != "equal"
+    steps = list(Indel.opcodes(before, after))
+    for at, step in enumerate(steps):
         was = "".join(before[step.src_start : step.src_end])
         now = "".join(after[step.dest_start : step.dest_end])
-        left += [Piece(was, differs)] if was else []
-        right += [Piece(now, differs)] if now else []
+        # A short word that two changed passages happen to share only breaks them up.
+        chance = 0 < at < len(steps) - 1 and len(was) <= CHANCE and "\n" not in was
+        differs = step.tag != "equal" or chance
+        _extend(left, was, differs)
+        _extend(right, now, differs)
         shared += 0 if differs else len(was)
     if shared < UNRELATED * min(len(old) - skipped, len(new) - skipped, LONGEST):
         left, right = ([Piece("".join(words), True)] for words in (before, after))
     return _framed(left, skipped, len(old)), _framed(right, skipped, len(new))
+
+
+def _extend(pieces: list[Piece], text: str, differs: bool) -> None:
+    if pieces and pieces[-1].differs == differs:
+        pieces[-1] = Piece(pieces[-1].text + text, differs)
+    elif text:
+        pieces.append(Piece(text, differs))
 
 
 def _framed(pieces: list[Piece], skipped: int, length: int) -> list[Piece]:

@@ -1,12 +1,12 @@
 """One case of a run, and what can be done with it."""
 
-from typing import Annotated
-
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery, URLEncodedBody
 from msgspec import Struct
 
 from steelyard.reports import cases
 from steelyard.reports.diffs import LONGEST
-from steelyard.server.rendering import Form, Html, Web, action, go, link, page
+from steelyard.server.rendering import Html, Web, action, go, link, page
 from steelyard.server.showing import run_page
 from steelyard.service.results import Blind
 from steelyard.service.workspace import Workspace
@@ -27,7 +27,11 @@ class Request(Struct):
 
 @page("/runs/{run:str}/case")
 def case(
-    request: Web, workspace: Workspace, run: str, id: str, decision: int | None = None
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    id: FromQuery[str],
+    decision: FromQuery[int | None] = None,
 ) -> Html:
     summary = workspace.results.summary(run, decision=decision)
     try:
@@ -52,14 +56,24 @@ def case(
 
 
 @action("/runs/{run:str}/case/promote")
-def promote(workspace: Workspace, run: str, id: str, data: Annotated[Promotion, Form]) -> Html:
+def promote(
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    id: FromQuery[str],
+    data: URLEncodedBody[Promotion],
+) -> Html:
     name, scenario = data.golden.strip(), data.scenario.strip() or None
     stored = workspace.golden.promote(name, run=run, cases=[id], scenario=scenario, note=data.note)
     return _back(workspace, run, id, " ".join([f"The case is in {name}.", *stored.notes]))
 
 
 @action("/runs/{run:str}/case/review")
-def review(workspace: Workspace, run: str, id: str, data: Annotated[Request, Form]) -> Html:
+def review(
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    id: FromQuery[str],
+    data: URLEncodedBody[Request],
+) -> Html:
     workspace.reviews.add(run, id, evaluator=data.evaluator, trial=data.trial)
     return _back(workspace, run, id, "The case is in the review queue.")
 

@@ -1,5 +1,8 @@
 """A run against its baseline, and several runs in one matrix."""
 
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
 from steelyard.reports import changes
 from steelyard.server.rendering import Html, Web, page, render
 from steelyard.server.showing import ROOM, PageNumber, api, filters, run_page
@@ -12,9 +15,9 @@ SIZE, CRITICAL = 20, 5
 @page("/runs/{run:str}/compare")
 def compare(
     request: Web,
-    workspace: Workspace,
-    run: str,
-    decision: int | None = None,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    decision: FromQuery[int | None] = None,
     number: PageNumber = 1,
 ) -> Html:
     results, chosen = workspace.results, filters(request)
@@ -45,7 +48,12 @@ def compare(
 
 
 @page("/compare")
-def matrix(request: Web, workspace: Workspace, every: bool = False, number: PageNumber = 1) -> Html:
+def matrix(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    every: FromQuery[bool] = False,
+    number: PageNumber = 1,
+) -> Html:
     named, found = list(dict.fromkeys(request.query_params.getall("run", []))), None
     if 2 <= len(named) <= MOST_RUNS:
         offset = (number - 1) * SIZE

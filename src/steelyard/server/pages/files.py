@@ -4,6 +4,8 @@ from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from litestar import Response
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
 
 from steelyard.server import prose
 from steelyard.server.rendering import Html, Web, page
@@ -19,7 +21,11 @@ _INERT = {
 
 @page("/runs/{run:str}/files")
 def files(
-    request: Web, workspace: Workspace, run: str, name: str | None = None, number: PageNumber = 1
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    name: FromQuery[str | None] = None,
+    number: PageNumber = 1,
 ) -> Html:
     results = workspace.results
     summary, found, text = results.summary(run), [], None
@@ -43,7 +49,9 @@ def files(
 
 
 @page("/runs/{run:str}/files/download")
-def download(workspace: Workspace, run: str, name: str) -> Html:
+def download(
+    workspace: NamedDependency[Workspace], run: FromPath[str], name: FromQuery[str]
+) -> Html:
     """Always as plain text to save, whatever its name says."""
     saved = f"attachment; filename*=UTF-8''{quote(PurePosixPath(name).name, safe='')}"
     headers = _INERT | {"Content-Disposition": saved}

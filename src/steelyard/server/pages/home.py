@@ -1,5 +1,7 @@
 """Where each experiment stands, and what waits for the user."""
 
+from litestar.di import NamedDependency
+
 from steelyard.server import charts
 from steelyard.server.rendering import Html, Web, page, render
 from steelyard.server.showing import PageNumber, api
@@ -11,7 +13,7 @@ OPEN: tuple[State, ...] = ("running", "queued")
 
 
 @page("/")
-def home(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+def home(request: Web, workspace: NamedDependency[Workspace], number: PageNumber = 1) -> Html:
     found = workspace.results.experiments(offset=(number - 1) * SIZE, limit=SIZE + 1)
     return render(
         request,
@@ -26,7 +28,7 @@ def home(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
 
 
 @page("/waiting")
-def waiting(request: Web, workspace: Workspace) -> Html:
+def waiting(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     """Fetched by the home page, which then need not wait for the review queue to fill."""
     jobs = [job for state in OPEN for job in workspace.jobs.find(state=state, limit=5)]
     return render(request, "results/waiting.html", waiting=workspace.results.waiting(), jobs=jobs)

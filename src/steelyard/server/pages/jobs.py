@@ -1,5 +1,8 @@
 """Work that the server does: its live progress, which leads on to its result."""
 
+from litestar.di import NamedDependency
+from litestar.params import FromPath
+
 from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.showing import PageNumber, api
 from steelyard.service.jobs import Job
@@ -9,7 +12,7 @@ SIZE = 50
 
 
 @page("/jobs")
-def jobs(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+def jobs(request: Web, workspace: NamedDependency[Workspace], number: PageNumber = 1) -> Html:
     found = workspace.jobs.find(offset=(number - 1) * SIZE, limit=SIZE + 1)
     paging = {"more": len(found) > SIZE, "number": number, "size": SIZE}
     json = api(workspace, "jobs")
@@ -17,7 +20,7 @@ def jobs(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
 
 
 @page("/jobs/{id:str}")
-def job(request: Web, workspace: Workspace, id: str) -> Html:
+def job(request: Web, workspace: NamedDependency[Workspace], id: FromPath[str]) -> Html:
     found = workspace.jobs.get(id)
     if found.state == "done" and found.run:
         return go(_result(workspace, found, found.run))
@@ -25,7 +28,7 @@ def job(request: Web, workspace: Workspace, id: str) -> Html:
 
 
 @page("/jobs/{id:str}/progress")
-def progress(request: Web, workspace: Workspace, id: str) -> Html:
+def progress(request: Web, workspace: NamedDependency[Workspace], id: FromPath[str]) -> Html:
     """Once the job ends its page is loaded again, so that Back does not lead to it."""
     found = workspace.jobs.get(id)
     response = render(request, "results/progress.html", job=found)
@@ -35,7 +38,9 @@ def progress(request: Web, workspace: Workspace, id: str) -> Html:
 
 
 @action("/jobs/{id:str}/cancel")
-def cancel(workspace: Workspace, project: str, id: str) -> Html:
+def cancel(
+    workspace: NamedDependency[Workspace], project: FromPath[str], id: FromPath[str]
+) -> Html:
     return go(link(project, "jobs", workspace.jobs.cancel(id).id))
 
 

@@ -5,6 +5,8 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import msgspec
+from litestar.di import NamedDependency
+from litestar.params import FromPath
 
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.formats.yaml import Document
@@ -21,7 +23,9 @@ _ENDINGS: dict[Format, str] = {"json": "json", "markdown": "md", "junit": "xml",
 
 
 @page("/runs/{run:str}/do/{what:str}")
-def form(request: Web, workspace: Workspace, run: str, what: str) -> Html:
+def form(
+    request: Web, workspace: NamedDependency[Workspace], run: FromPath[str], what: FromPath[str]
+) -> Html:
     if what not in _FORMS:
         raise NotFound(f"Choose one of {', '.join(_FORMS)}.")
     workspace.actor.require("editor", "do this with a run")
@@ -39,25 +43,31 @@ def form(request: Web, workspace: Workspace, run: str, what: str) -> Html:
 
 
 @action("/runs/{run:str}/approve")
-def approve(workspace: Workspace, project: str, run: str, data: Fields) -> Html:
+def approve(
+    workspace: NamedDependency[Workspace], project: FromPath[str], run: FromPath[str], data: Fields
+) -> Html:
     approved = workspace.approve(run, typed(data, "reason"))
     return go(link(project, "runs", approved.run), "The run is approved as a baseline.")
 
 
 @action("/runs/{run:str}/exception")
-def exception(workspace: Workspace, project: str, run: str, data: Fields) -> Html:
+def exception(
+    workspace: NamedDependency[Workspace], project: FromPath[str], run: FromPath[str], data: Fields
+) -> Html:
     owner, reason = typed(data, "owner"), typed(data, "reason")
     released = workspace.reviews.make_exception(run, owner=owner, reason=reason)
     return go(link(project, "runs", released.id), "The run is released by exception.")
 
 
 @action("/runs/{run:str}/compare")
-def compare(workspace: Workspace, run: str, data: Fields) -> Html:
+def compare(workspace: NamedDependency[Workspace], run: FromPath[str], data: Fields) -> Html:
     return to_job(workspace, "compare", {"baseline": typed(data, "baseline"), "candidate": run})
 
 
 @action("/runs/{run:str}/decide")
-def decide(workspace: Workspace, project: str, run: str, data: Fields) -> Html:
+def decide(
+    workspace: NamedDependency[Workspace], project: FromPath[str], run: FromPath[str], data: Fields
+) -> Html:
     decided = workspace.decide(run, _mapping(data, "policy"))
     latest = workspace.results.summary(decided.id).decisions
     notice = f"Under this policy the run is {decided.decision}."
@@ -65,7 +75,7 @@ def decide(workspace: Workspace, project: str, run: str, data: Fields) -> Html:
 
 
 @action("/runs/{run:str}/regrade")
-def regrade(workspace: Workspace, run: str, data: Fields) -> Html:
+def regrade(workspace: NamedDependency[Workspace], run: FromPath[str], data: Fields) -> Html:
     given = Document(typed(data, "evaluators"), "evaluators").value
     # Unchanged evaluators are not sent, as anyone may use a run's own as they are.
     changes = {} if given in (None, _evaluators(workspace, run)) else {"evaluators": given}
@@ -74,18 +84,27 @@ def regrade(workspace: Workspace, run: str, data: Fields) -> Html:
 
 
 @action("/runs/{run:str}/again")
-def again(workspace: Workspace, project: str, data: Fields) -> Html:
+def again(workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields) -> Html:
     job = workspace.jobs.submit(_mapping(data, "experiment"), **_placing(data))
     return go(link(project, "jobs", job.id))
 
 
+@action("/runs/{run:str}/explain")
+def explain(workspace: NamedDependency[Workspace], run: FromPath[str], data: Fields) -> Html:
+    return to_job(workspace, "insights.analyze", {"run": run, "model": typed(data, "model")})
+
+
 @action("/runs/{run:str}/resume")
-def resume(workspace: Workspace, project: str, run: str) -> Html:
+def resume(
+    workspace: NamedDependency[Workspace], project: FromPath[str], run: FromPath[str]
+) -> Html:
     return go(link(project, "jobs", workspace.jobs.resume(run).id))
 
 
 @page("/runs/{run:str}/download/{format:str}")
-def download(workspace: Workspace, run: str, format: str) -> Html:
+def download(
+    workspace: NamedDependency[Workspace], run: FromPath[str], format: FromPath[str]
+) -> Html:
     found = workspace.get(run)
     if format == "export":
         lines = as_lines(found.cases())
@@ -117,4 +136,4 @@ def _placing(data: dict[str, Any]) -> dict[str, Any]:
     return {name: text for name in ("label", "baseline") if (text := typed(data, name).strip())}
 
 
-ROUTES = [form, approve, exception, compare, decide, regrade, again, resume, download]
+ROUTES = [form, approve, exception, compare, decide, regrade, again, explain, resume, download]

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
 from steelyard.core.errors import BadInput
 from steelyard.reports import changes, figures, judges, outline
 from steelyard.reports.manifest import manifest
@@ -14,7 +17,7 @@ DECISIONS = ("PASS", "REVIEW", "BLOCK", "INVALID", "unfinished")
 
 
 @page("/runs")
-def runs(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+def runs(request: Web, workspace: NamedDependency[Workspace], number: PageNumber = 1) -> Html:
     names = ("experiment", "label", "decision")
     chosen: dict[str, Any] = {name: request.query_params.get(name) or None for name in names}
     if chosen["decision"] not in (None, *DECISIONS):
@@ -35,7 +38,12 @@ def runs(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
 
 
 @page("/runs/{run:str}")
-def overview(request: Web, workspace: Workspace, run: str, decision: int | None = None) -> Html:
+def overview(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    decision: FromQuery[int | None] = None,
+) -> Html:
     results = workspace.results
     if (listed := results.listed(run)).decision is None:
         for job in workspace.jobs.find(run=listed.run, kind="run", limit=1):
@@ -66,9 +74,9 @@ def overview(request: Web, workspace: Workspace, run: str, decision: int | None 
 @page("/runs/{run:str}/cases")
 def cases(
     request: Web,
-    workspace: Workspace,
-    run: str,
-    decision: int | None = None,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    decision: FromQuery[int | None] = None,
     number: PageNumber = 1,
 ) -> Html:
     summary, chosen = workspace.results.summary(run, decision=decision), filters(request)
@@ -81,9 +89,9 @@ def cases(
 @page("/runs/{run:str}/clusters")
 def clusters(
     request: Web,
-    workspace: Workspace,
-    run: str,
-    decision: int | None = None,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    decision: FromQuery[int | None] = None,
     number: PageNumber = 1,
 ) -> Html:
     summary = workspace.results.summary(run, decision=decision)
@@ -97,7 +105,12 @@ def clusters(
 
 
 @page("/runs/{run:str}/clusters/largest")
-def largest(request: Web, workspace: Workspace, run: str, decision: int | None = None) -> Html:
+def largest(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    decision: FromQuery[int | None] = None,
+) -> Html:
     """Fetched by the overview, which then need not wait for a first clustering."""
     summary = workspace.results.summary(run, decision=decision)
     found = workspace.results.clusters(run, decision=decision, limit=4)
@@ -105,7 +118,12 @@ def largest(request: Web, workspace: Workspace, run: str, decision: int | None =
 
 
 @page("/runs/{run:str}/manifest")
-def record(request: Web, workspace: Workspace, run: str, decision: int | None = None) -> Html:
+def record(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    decision: FromQuery[int | None] = None,
+) -> Html:
     summary = workspace.results.summary(run, decision=decision)
     made, events = manifest(summary.report, ROOM), workspace.history(summary.run.run)
     return run_page(request, workspace, summary, "manifest", manifest=made, events=events)

@@ -1,5 +1,7 @@
 """An experiment over its runs, with what changed between them."""
 
+from litestar.di import NamedDependency
+
 from steelyard.core.errors import BadInput
 from steelyard.reports import insights
 from steelyard.server import charts
@@ -9,7 +11,7 @@ from steelyard.service.workspace import Workspace
 
 
 @page("/trends")
-def trends(request: Web, workspace: Workspace) -> Html:
+def trends(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     names, asked = workspace.results.names(), request.query_params
     experiment = asked.get("experiment") or next(iter(names), None)
     label, measure = asked.get("label") or None, asked.get("measure")

@@ -60,7 +60,7 @@ def explain(db: Database, run: RunInfo, analysis: Analysis, hired: Hired | None)
             f" {MOST_GROUPS} at the most. Choose a field with fewer."
         )
     waiting = []
-    for part, briefing in _briefings(analysis):
+    for part, briefing in briefings(analysis):
         by = hired.version if hired else None
         part.explanation = insights.find(db, run, "explanation", digest(briefing), Explanation, by)
         waiting += [] if part.explanation else [(part, briefing)]
@@ -96,7 +96,7 @@ async def _ask(
         await hired.host.aclose()
 
 
-def _briefings(analysis: Analysis) -> Iterator[tuple[Part, Briefing]]:
+def briefings(analysis: Analysis) -> Iterator[tuple[Part, Briefing]]:
     total = sum(analysis.buckets.values())
     for cluster in analysis.clusters:
         facts = [f"It holds {cluster.size:,} of the run's {counted(total, 'case')}."]

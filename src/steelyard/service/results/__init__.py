@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import structs
 
+from steelyard.core.briefing import Explanation
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.records import Outcome
 from steelyard.core.values import excerpt
@@ -20,7 +21,7 @@ from steelyard.service.results.opening import Blind, Opened
 from steelyard.service.results.overview import Latest, Waiting
 from steelyard.service.results.shapes import CasePage, Row, Summary
 from steelyard.service.run import Listed
-from steelyard.store import decisions, listings, placings, runs
+from steelyard.store import decisions, insights, listings, placings, runs
 from steelyard.store.database import Database
 
 if TYPE_CHECKING:
@@ -165,14 +166,17 @@ class Results:
     def clusters(
         self, run: str, *, decision: int | None = None, offset: int = 0, limit: int = PAGE
     ) -> list[ClusterBrief]:
-        """The ways in which outputs fell short, largest first. `cases` gives a cluster's cases."""
+        """The ways in which outputs fell short, worst first. `cases` gives a cluster's cases."""
         _check_page(offset, limit)
 
         def read(opened: Opened) -> list[ClusterBrief]:
             found = []
             for one in clustering.clusters(opened.listing)[offset:][:limit]:
                 examples = [own for own in one.brief.examples if own.case not in opened.blind]
-                found.append(structs.replace(one.brief, examples=examples))
+                said = insights.find(
+                    opened.db, opened.info, "explanation", one.subject, Explanation
+                )
+                found.append(structs.replace(one.brief, examples=examples, explanation=said))
             if found:
                 opened.show("the clusters", [own.case for one in found for own in one.examples])
             return found

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from steelyard.analysis.concentration import Concentration
 from steelyard.core.briefing import Example, Explanation
-from steelyard.core.values import Case
+from steelyard.core.values import Case, digest
 from steelyard.service.results.listing import Listing
 from steelyard.store import listings
 from steelyard.store.cases import decode_case, encode, read_bodies
@@ -28,11 +28,13 @@ class ClusterBrief(Struct, frozen=True, kw_only=True):
     baseline_size: int | None
     examples: list[Example]
     explanation: Explanation | None = None
-    error: str | None = None
+    """If an analyst has been asked."""
 
 
 class Stored(Struct, frozen=True):
     brief: ClusterBrief
+    subject: str
+    """What an explanation of it is stored under."""
     first: int
     """The turn of its first case."""
     sizes: list[tuple[int, int]]
@@ -50,6 +52,7 @@ def clusters(listing: Listing) -> list[Stored]:
 
 def _make(listing: Listing) -> bytes:
     from steelyard.analysis.survey import survey
+    from steelyard.service.insights.explaining import briefings
 
     decided = listing.decided
     db, viewer = decided.db, decided.whole()
@@ -63,11 +66,13 @@ def _make(listing: Listing) -> bytes:
     listing.require_kept()
     stored: list[Stored] = []
     places: list[int] = []
-    for number, one in enumerate(found.clusters, 1):
+    subjects = [digest(briefing) for _, briefing in briefings(found)]
+    for number, (one, subject) in enumerate(zip(found.clusters, subjects, strict=True), 1):
         own = sorted(placed[id] for id in one.cases)
         fields = structs.asdict(one) | {"number": number}
         brief = ClusterBrief(**{name: fields[name] for name in ClusterBrief.__struct_fields__})
-        stored.append(Stored(brief, len(places), list(Counter(kind for _, kind in own).items())))
+        sizes = Counter(kind for _, kind in own)
+        stored.append(Stored(brief, subject, len(places), list(sizes.items())))
         places += [place for place, _ in own]
     listings.add_clusters(db, decided.key, body := encode(stored), places)
     return body

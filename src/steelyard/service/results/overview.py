@@ -14,6 +14,7 @@ from steelyard.service.results.opening import is_hidden, sight_of
 from steelyard.service.results.reading import Decided
 from steelyard.service.reviews import verdicts
 from steelyard.service.reviews.queue import Queue
+from steelyard.service.reviews.showing import obstacle
 from steelyard.service.run import Listed
 from steelyard.store import candidates, overview, reviews, runs
 from steelyard.store.database import Database
@@ -82,7 +83,7 @@ def waiting(workspace: "Workspace", db: Database) -> Waiting:
     begun, adjudications = set(), 0
     for id in overview.begun_items(db):
         item = next((i for i in reviews.named(db, id) if not queue.sight(i.run).closed), None)
-        if item and queue.obstacle(item, actor.name):
+        if item and obstacle(db, item, actor.name):
             begun.add(id)
         elif item and verdicts.in_conflict(item, reviews.records(db, item)):
             begun.add(id)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from steelyard.analysis.report import Report
 from steelyard.core.values import as_text
 from steelyard.core.views import CaseView, Highlight, Side, TrialView
-from steelyard.reports.cases import telling, verbatim
+from steelyard.reports.cases import contrasting, telling, verbatim
 from steelyard.reports.phrases import cut
 from steelyard.service.results.choosing import Facets
 from steelyard.service.results.opening import Opened
@@ -61,6 +61,7 @@ class Row(Highlight, frozen=True, kw_only=True):
     output: str | None
     """That of the trial which gave the outcome."""
     baseline_output: str | None
+    """For a regression, that of a trial which passed."""
 
     @classmethod
     def of(cls, view: CaseView) -> "Row":
@@ -69,8 +70,8 @@ class Row(Highlight, frozen=True, kw_only=True):
         return cls(
             **fields | short,
             input=cut(as_text(view.input), GLANCE),
-            output=_output(view.trials),
-            baseline_output=_output(view.baseline_trials),
+            output=_output(telling(view.trials)),
+            baseline_output=_output(contrasting(view)),
         )
 
 
@@ -90,6 +91,5 @@ def _short(side: Side) -> Side:
     return Side(**fields | {"reason": side.reason and cut(side.reason, GLANCE)})
 
 
-def _output(trials: list[TrialView]) -> str | None:
-    trial = telling(trials)
+def _output(trial: TrialView | None) -> str | None:
     return None if not trial or trial.output is None else verbatim("", trial.output, GLANCE).text
