@@ -24,6 +24,7 @@ from steelyard.store.database import Location
 
 CASES = [{"id": f"c{n}", "input": f"q{n}", "expected": "a", "output": "a"} for n in range(12)]
 RECORDED = {"name": "e", "dataset": CASES, "target": "recorded", "evaluators": ["equals"]}
+CODE = {"type": "python", "function": "os:getcwd"}
 TRIES, TICKS = [], []
 
 
@@ -136,6 +137,7 @@ def test_a_typed_key_is_refused_and_never_stored(unserved, project):
     run = unserved.evaluate(RECORDED).id
     for submit in (
         lambda: unserved.jobs.submit(judged),
+        lambda: unserved.jobs.call("insights.analyze", {"run": run, "model": model}),
         lambda: unserved.jobs.call("regrade", {"run": run, "experiment": judged}),
         lambda: unserved.jobs.call(
             "compare", {"baseline": run, "candidate": run, "experiment": judged}
@@ -156,7 +158,8 @@ def test_roles_and_projects(unserved):
         lambda: reviewer.jobs.cancel(job.id),
         lambda: reviewer.jobs.resume(job.run),
         lambda: reviewer.jobs.call("regrade", {"run": job.run}),
-        lambda: editor.jobs.submit(RECORDED, target={"type": "python", "function": "os:getcwd"}),
+        lambda: editor.jobs.submit(RECORDED, target=CODE),
+        lambda: editor.jobs.call("candidates.catch_up", {"golden": "g", "evaluators": [CODE]}),
         lambda: editor.jobs.cancel(enqueue(unserved, "tick", {}, routine=True).id),
     ):
         with pytest.raises(Forbidden):

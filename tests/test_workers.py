@@ -1,5 +1,6 @@
 """Worker processes that are killed, frozen and stopped, on a PostgreSQL that is restarted."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -16,16 +17,22 @@ from servers import error_reply, openai_reply, serve
 from serving import until
 
 from steelyard.core.errors import StoreError
+from steelyard.engine.host import Handover, RunHost
 from steelyard.service.jobs import workers
+from steelyard.service.jobs.holding import Hold, Revoked
 from steelyard.service.workspace import Workspace
+from steelyard.spec.experiment import load
 from steelyard.store import evidence, runs
+from steelyard.store import jobs as rows
+from steelyard.store.leases import LEASE as HELD
+from steelyard.store.writer import Writer
 
 CONCURRENCY = 4
 LEASE = "3"
 
 
 class Model:
-    """Answers and judges. Past `allowed` calls it stalls, so that a test knows what is in flight."""
+    """Answers and judges. Past `allowed` calls it stalls, so a test knows what is in flight."""
 
     def __init__(self):
         self.asked, self.stalled, self.allowed = [], Counter(), 10**9
@@ -302,3 +309,56 @@ def test_work_waits_for_a_worker_of_its_queue_which_refuses_another_version(tmp_
         assert (job.state, job.result["decision"]) == ("failed", "INVALID")
         assert "the target would not be what the run" in job.error
         assert fleet.rows(job.run) == {}
+
+
+def test_a_worker_that_has_lost_a_step_unawares_neither_pays_nor_writes(tmp_path, postgres):
+    """With its connections intact, so that only the lease and the fence stand in its way."""
+    workspace = Workspace(tmp_path, url=postgres)
+    keys = {
+        "dataset": [{"input": "q", "output": "{}"}],
+        "target": "recorded",
+        "evaluators": ["json"],
+    }
+    workspace.jobs.submit(keys)
+    current = [True]
+
+    async def wake(team, hold):
+        HELD.set(hold)
+        host = RunHost(load(keys, {}), workspace.location)
+        async with Writer(workspace.location) as writer:
+            await host.pace()
+            writer.add(evidence.REPLAYS, (b"before", b"1"))
+            await writer.commit()
+            current.clear()
+            rows.release(team, hold.step)
+            call = asyncio.create_task(host.pace())
+            assert not (await asyncio.wait([call], timeout=0.2))[0]
+            writer.add(evidence.REPLAYS, (b"after", b"1"))
+            with pytest.raises(Revoked):
+                await writer.commit()
+            with pytest.raises(Handover):
+                await call
+
+    with workspace.location.team.connect() as team, pytest.raises(Revoked):
+        ((step, _),) = rows.waiting(team)
+        asyncio.run(wake(team, Hold(step, lambda: bool(current))))
+    with workspace.location.connect() as db:
+        assert (evidence.replay(db, b"before"), evidence.replay(db, b"after")) == (b"1", None)
+
+
+def test_a_connection_is_used_again_without_its_project_or_locks(tmp_path, postgres):
+    location = Workspace(tmp_path, url=postgres).location
+    with location.of_project("other").connect() as db:
+        ((first,),) = db.query("SELECT pg_backend_pid()")
+        db.insert(evidence.REPLAYS, [(bytes([n % 256]), b"\\N\t\n\0") for n in range(1500)])
+        streamed = db.stream("SELECT body FROM replays", [])
+        assert next(streamed) == (b"\\N\t\n\0",) and db.query("SELECT 1")
+        assert len(list(streamed)) == 1499
+    with location.connect() as db:
+        assert db.query("SELECT pg_backend_pid(), count(*) FROM replays") == [(first, 0)]
+        left = ExitStack()
+        left.enter_context(db.lock("run", wait=False))
+    with location.connect() as db, db.lock("run", wait=True):
+        assert db.query("SELECT pg_backend_pid()") != [(first,)]
+    with pytest.raises(StoreError, match="closed"):
+        left.close()

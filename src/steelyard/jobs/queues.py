@@ -14,7 +14,8 @@ from steelyard.store.database import Location
 AT_ONCE: dict[Queue, int] = {"evaluation": 8, "waiting": 16, "sandbox": 2, "analysis": 4}
 """The jobs that one worker takes from each queue. It takes one step of a job at a time, which is
 what makes `concurrency` a worker's."""
-POLL = 0.25
+POLL = 5.0
+"""Seconds. Only a fallback: a worker wakes the queues that have work."""
 EVERY = "every "
 VERSION = "1"
 """By default DBOS derives this from the code, and an upgrade would strand the work in hand."""

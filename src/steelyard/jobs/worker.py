@@ -15,8 +15,8 @@ from dbos import DBOS, SetEnqueueOptions, SetWorkflowID
 from steelyard.core.errors import BadInput, StoreError, closest
 from steelyard.engine.host import Handover
 from steelyard.jobs import queues as dbos_queues
-from steelyard.jobs import steps
-from steelyard.jobs.queues import AT_ONCE, POLL
+from steelyard.jobs import schedules, steps
+from steelyard.jobs.queues import AT_ONCE
 from steelyard.jobs.task import tasks
 from steelyard.service.jobs import enqueue
 from steelyard.service.jobs.holding import Hold
@@ -29,6 +29,9 @@ T = TypeVar("T")
 LEASE, GRACE = "STEELYARD_LEASE", "STEELYARD_GRACE"
 DEFAULTS = {LEASE: 30.0, GRACE: 20.0}
 BEATS_A_LEASE = 6
+POLL = 0.25
+"""Seconds between looks at what other processes have submitted or cancelled."""
+RECONCILE = 2
 TIDY = 3600
 """Seconds between two clearings of old rows."""
 ROUTINE_KEPT, KEPT = timedelta(days=1), timedelta(days=90)
@@ -79,7 +82,7 @@ class Worker:
         self._id = f"steelyard-{os.urandom(6).hex()}"
         self._holds: dict[str, Hold] = {}
         self._reported: dict[str, tuple[object, ...]] = {}
-        self._sure_until = self._tidy_at = 0.0
+        self._sure_until = self._tidy_at = self._ended_at = 0.0
         self._leaving, self._gone = threading.Event(), threading.Event()
         self._failing: set[str] = set()
 
@@ -100,11 +103,12 @@ class Worker:
         for duty, wait in (
             (self._beat, lambda: self._gone.wait(pause)),
             (self._rescue, lambda: self._gone.wait(pause)),
-            (self._tend, lambda: NEWS.wait(POLL) and NEWS.clear()),
+            (self._tend, self._await_news),
+            (self._schedule, lambda: self._gone.wait(RECONCILE)),
         ):
             thread = threading.Thread(target=self._keep, args=(duty, wait), daemon=True)
             thread.start()
-            held.callback(thread.join)
+            held.callback(thread.join, 5)  # DBOS waits for a lost database without end
         held.callback(self._leave)
 
     def perform(self, id: str) -> None:
@@ -122,8 +126,7 @@ class Worker:
                 self._give_back(id, losses=int(not hold.leaving))
                 del self._holds[id]
                 self._reported.pop(id, None)
-                # By then DBOS has seen this end, and has room for the next.
-                threading.Timer(0.02, NEWS.set).start()
+                self._ended_at = time.monotonic()
                 NEWS.set()
 
     def _give_back(self, id: str, losses: int = 0) -> None:
@@ -165,9 +168,18 @@ class Worker:
             # Under the step's id, so that it is queued once however many workers do this.
             with SetWorkflowID(step.id), SetEnqueueOptions(queue_partition_key=step.job):
                 DBOS.enqueue_workflow(queue, _step, step.id)
-            jobs.mark_handed(team, step)
-        for queue in self._queues if jobs.unclaimed(team) else ():
-            DBOS.wake_queue(queue)
+            jobs.mark_handed(team, step, queue)
+        if not self._leaving.is_set():
+            for queue in jobs.queues_with_work(team).intersection(self._queues):
+                DBOS.wake_queue(queue)
+
+    def _schedule(self, _: Database) -> None:
+        schedules.reconcile(self.location)
+
+    def _await_news(self) -> None:
+        """DBOS has room for the next step only a moment after one ends, so look often then."""
+        if NEWS.wait(min(POLL, 0.01 + time.monotonic() - self._ended_at)):
+            NEWS.clear()
 
     def _listen(self, team: Database) -> None:
         """Tell the steps in hand what has become of them."""

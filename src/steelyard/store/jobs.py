@@ -157,16 +157,17 @@ def waiting(db: Database) -> list[tuple[Step, str]]:
     return [(Step(*step), kind) for *step, kind in db.query(sql)]
 
 
-def mark_handed(db: Database, step: Step) -> None:
-    db.query("UPDATE job_steps SET handed = 1 WHERE id = ?", [step.id])
+def mark_handed(db: Database, step: Step, queue: str) -> None:
+    db.query("UPDATE job_steps SET handed = 1, queue = ? WHERE id = ?", [queue, step.id])
 
 
 def handed(db: Database) -> list[Step]:
     return [Step(*row) for row in db.query(f"SELECT {_STEP} FROM job_steps WHERE handed = 1")]
 
 
-def unclaimed(db: Database) -> bool:
-    return bool(db.query("SELECT 1 FROM job_steps WHERE handed = 1 AND worker IS NULL LIMIT 1"))
+def queues_with_work(db: Database) -> set[str]:
+    sql = "SELECT DISTINCT queue FROM job_steps WHERE handed = 1 AND worker IS NULL"
+    return {queue for (queue,) in db.query(sql)}
 
 
 def claim(db: Database, id: str, worker: str) -> Step | None:

@@ -98,7 +98,7 @@ class Postgres(Database):
             raise self._failed(error) from None
 
     @property
-    def _connection(self) -> psycopg.Connection[Row]:  # type: ignore[override]
+    def _connection(self) -> psycopg.Connection[Row]:
         if self._session is None:
             raise psycopg.OperationalError("the connection is closed")
         return self._session

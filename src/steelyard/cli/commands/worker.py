@@ -5,6 +5,8 @@ import click
 
 from steelyard.store.database import Location
 
+STOPS = (signal.SIGINT, signal.SIGTERM)
+
 
 @click.command("worker")
 @click.option(
@@ -25,8 +27,10 @@ def command(queues: tuple[str, ...]) -> None:
     set_up_logs()
     told = threading.Event()
     with working(Location.find(), queues):
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOPS:
             signal.signal(number, lambda *_: told.set())
         click.echo(f"Working on {', '.join(queues) or 'every queue'}.")
         told.wait()
+        for number in STOPS:  # a second one ends it at once
+            signal.signal(number, signal.SIG_DFL)
         click.echo("Stopping, once the calls in flight are stored.")

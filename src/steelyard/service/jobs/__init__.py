@@ -21,6 +21,7 @@ from steelyard.store import jobs, runs
 from steelyard.store.cases import encode
 from steelyard.store.database import Database
 from steelyard.store.jobs import State, StoredJob
+from steelyard.store.upkeep import require_evidence
 from steelyard.store.workers import Worker
 
 __all__ = ["Job", "Jobs", "State", "Worker", "counts", "enqueue", "follow", "workers"]
@@ -188,6 +189,7 @@ class Jobs:
             if info.brief and info.brief.decision != "INVALID":
                 raise BadInput(f"The run {info.id} is {info.brief.decision}, and lacks nothing.")
             self._require_idle(team, info.id)
+            require_evidence(db, info)
             if before := jobs.find(team, project=self._project, kind=RUN, run=info.id):
                 plan = msgspec.json.decode(jobs.payload(team, before[0].id), type=Plan)
             else:

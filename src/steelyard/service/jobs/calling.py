@@ -1,32 +1,43 @@
 """The use cases that are slow enough to be jobs."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from steelyard.core.errors import NotFound, closest
 from steelyard.engine.job import Progress
-from steelyard.engine.kit import Kit
-from steelyard.service import loading, usecases
+from steelyard.service import usecases
 from steelyard.service.access import Role
 from steelyard.service.jobs.plans import refuse_secrets
 from steelyard.service.run import Run
 from steelyard.service.starting import lend
 from steelyard.service.workspace import Workspace
+from steelyard.spec import registry
+from steelyard.spec.experiment import Experiment, Spec
+from steelyard.spec.origin import Origin
 
 _BY_ROLE: dict[Role, str] = {
     "viewer": "insights.analyze insights.alerts insights.trend holdouts.overlap datasets.coverage",
-    "reviewer": """
-        judges.calibrate judges.probe_position judges.rubrics.approve judges.rubrics.propose
-        judges.taxonomy.propose reviews.calibrate
-    """,
+    "reviewer": "judges.calibrate judges.probe_position reviews.calibrate",
     "editor": """
-        compare decide regrade dry_run judges.consistency judges.probe_verbosity issues.mine
+        compare decide regrade judges.consistency judges.probe_verbosity issues.mine
         issues.rules.propose candidates.recommend candidates.catch_up holdouts.rotate
+        judges.rubrics.approve judges.rubrics.propose judges.taxonomy.propose
     """,
     "admin": "datasets.sync",
 }
 LEAST_ROLE = {name: role for role, names in _BY_ROLE.items() for name in names.split()}
 """Enough to submit it. The use case itself has the last word, when it is done."""
+_PLUGINS: dict[str, registry.Kind] = {
+    "scenario": "scenario",
+    "dataset": "source",
+    "source": "source",
+    "target": "target",
+    "baseline_target": "target",
+    "evaluators": "evaluator",
+    "miners": "miner",
+    "analyst": "analyst",
+}
 
 
 def check(workspace: Workspace, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,18 +45,34 @@ def check(workspace: Workspace, name: str, arguments: Mapping[str, Any]) -> dict
     if name not in LEAST_ROLE:
         raise NotFound(f'"{name[:60]}" cannot be a job. {closest(name[:60], LEAST_ROLE)}')
     workspace.actor.require(LEAST_ROLE[name], f"submit {name}")
+    if arguments.get("model") or arguments.get("analyst"):
+        workspace.actor.require("editor", "make paid calls")
     return usecases.find(name).convert(arguments)
 
 
 def refuse_typed_keys(workspace: Workspace, arguments: Mapping[str, Any]) -> None:
-    """Only a plugin knows which of its options are keys, so they are prepared to find out."""
-    given = arguments.get("experiment")
-    if isinstance(given, Mapping) and given.get("evaluators"):
-        whole = {"dataset": [], "target": "recorded", **given}
-        spec = loading.load(workspace.location, workspace.actor, whole, {})
-        with lend(spec, workspace.location, workspace.actor) as host:
-            Kit.build(spec, host, targets=False)
-        refuse_secrets(host.secrets, arguments)
+    """Only a plugin knows which of its options are keys, so each is prepared to find out."""
+    keys = dict(arguments)
+    for name in ("experiment", "evaluators"):
+        if isinstance(inner := keys.get(name), Mapping):
+            keys = {**keys, name: None, **inner}
+    if model := keys.get("model"):
+        keys["analyst"] = {"type": "model", "model": model}
+    origin = Origin(Path.cwd())
+    for name, kind in _PLUGINS.items():
+        given = keys.get(name)
+        for one in given if isinstance(given, list) and name != "source" else [given]:
+            # A name, a reference to the library or a case has no options.
+            if not (isinstance(one, Mapping) and "type" in one and "input" not in one):
+                continue
+            if kind == "source" and one["type"] != "inline":
+                workspace.actor.require_trust("read cases from another system")
+            part: dict[str, Any] = {name: [one] if name.endswith("s") else one}
+            fields = {key: part[key] for key in part.keys() - {"analyst", "source"}}
+            spec = Spec(Experiment(name="job", **fields), origin, part)
+            with lend(spec, workspace.location, workspace.actor) as host:
+                registry.build(kind, one, origin, (name,), host)
+            refuse_secrets(host.secrets, one)
 
 
 def perform(

@@ -22,7 +22,7 @@ from steelyard.service.sight import Sight
 from steelyard.service.starting import lend
 from steelyard.service.waiting import wait_for
 from steelyard.spec import experiment
-from steelyard.spec.experiment import Spec
+from steelyard.spec.experiment import FENCED, Spec
 from steelyard.spec.origin import Origin, Steps
 from steelyard.store import evidence, runs
 from steelyard.store.cases import all_cases, encode
@@ -110,7 +110,7 @@ def draw_up(order: Order, author: Actor | None) -> Plan:
         vetted=kit.spec.vetted,
         file=kit.spec.origin.name,
         author=author,
-        fence=getattr(kit.spec, "author", None),
+        fence=kit.spec.author,
         targets=kit.target is not None,
         notes=order.notes,
     )
@@ -118,7 +118,7 @@ def draw_up(order: Order, author: Actor | None) -> Plan:
 
 
 def from_manifest(run: StoredRun, actor: Actor) -> Plan:
-    """For a run that a command began. Nobody has checked it for a server, so it is the actor's."""
+    """For a run that a command began. Unless it is fenced already, it counts as the actor's."""
     was, cure = run.manifest, "Resume it where it began, with `steelyard run FILE --resume`."
     target = was.experiment.get("target")
     in_column = was.target.type == "recorded" and not (
@@ -128,7 +128,8 @@ def from_manifest(run: StoredRun, actor: Actor) -> Plan:
         raise BadInput(f"A worker lacks the files of the run {run.info.id}. {cure}")
     if b"[secret:" in (body := encode(was.experiment)) or REDACTED in body:
         raise BadInput(f"Part of the experiment of the run {run.info.id} was not stored. {cure}")
-    return Plan(experiment=was.experiment, author=actor, targets=not was.regraded_from)
+    author = None if FENCED in was.experiment else actor  # None keeps the fence that it had
+    return Plan(experiment=was.experiment, author=author, targets=not was.regraded_from)
 
 
 def queued(plan: Plan, order: Order) -> Plan:
@@ -187,9 +188,7 @@ def bare_order(db: Database, run: StoredRun, plan: Plan, notes: list[Note]) -> O
 def _spec(run: StoredRun, plan: Plan) -> Spec:
     origin = Origin(Path(run.info.folder or "."), plan.file)
     spec = experiment.load(plan.experiment, {}, origin)
-    return structs.replace(
-        spec, vetted=plan.vetted, **({"author": plan.fence} if plan.fence else {})
-    )
+    return structs.replace(spec, vetted=plan.vetted, author=plan.fence)
 
 
 def _show_cases(db: Database, run: StoredRun, kit: Kit) -> None:
