@@ -71,7 +71,9 @@ def serve(
     worker: bool = True,
     ready: Callable[[str], None] | None = None,
 ) -> None:
-    """Until SIGTERM or Ctrl-C. `ready` is given the server's address once it answers."""
+    """Until SIGTERM or Ctrl-C. `ready` is given the address, and no request is served until it
+    returns.
+    """
     if not (worker or location.url):
         raise BadInput("--no-worker needs PostgreSQL: on SQLite, nothing else would do the work.")
     set_up_logs()
