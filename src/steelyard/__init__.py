@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from steelyard.core import __version__
-from steelyard.core.errors import BadInput, CallError, Stop, StoreError
+from steelyard.core.errors import BadInput, CallError, NotFound, Stop, StoreError
 from steelyard.core.plugins import (
     Analyst,
     Conclusion,
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from steelyard.analysis.report import Report
     from steelyard.core.briefing import Briefing, Explanation
     from steelyard.core.miners import Found, Material, Miner
+    from steelyard.remote.sdk import evaluator
     from steelyard.service.access import Actor, Forbidden
     from steelyard.service.datasets.reading import Upload
     from steelyard.service.pending import Interrupted
@@ -60,6 +61,7 @@ __all__ = [
     "Issue",
     "Material",
     "Miner",
+    "NotFound",
     "Output",
     "Policy",
     "Recording",
@@ -80,6 +82,7 @@ __all__ = [
     "__version__",
     "aevaluate",
     "evaluate",
+    "evaluator",
 ]
 
 _HOMES = {
@@ -97,6 +100,7 @@ _HOMES = {
     "Workspace": "service.workspace",
     "aevaluate": "service.workspace",
     "evaluate": "service.workspace",
+    "evaluator": "remote.sdk",
 }
 
 

@@ -17,6 +17,7 @@ from steelyard.cli.progress import progress_bar
 from steelyard.core.errors import BadInput
 from steelyard.engine.job import Progress
 from steelyard.reports import terminal
+from steelyard.service.discretion import in_ci, without_case_text
 from steelyard.service.files import replacing
 from steelyard.service.pending import Interrupted
 from steelyard.service.run import EXIT_CODES, Format, Run
@@ -38,11 +39,19 @@ def report_options(command: F) -> F:
     for name, what in reversed(FILE_FORMATS.items()):
         file = click.Path(dir_okay=False, path_type=Path)
         command = click.option(f"--{name}", type=file, help=f"Also write {what}.")(command)
+    command = click.option(
+        "--case-text/--no-case-text",
+        default=None,
+        help="Whether the terminal and Markdown reports may quote cases. By default, not under CI.",
+    )(command)
     return json_option(command)
 
 
 def deliver(
-    work: Callable[[Progress | None], Run], as_json: bool, **files: Path | None
+    work: Callable[[Progress | None], Run],
+    as_json: bool,
+    case_text: bool | None = None,
+    **files: Path | None,
 ) -> NoReturn:
     """Do the work, print and write its reports, and exit with its decision."""
     for named in filter(None, files.values()):
@@ -63,10 +72,20 @@ def deliver(
                 run = work(progress)
         except Interrupted as interrupted:
             run = interrupted.run
+        quoting = not in_ci() if case_text is None else case_text
+        report = run.report if quoting else without_case_text(run.report)
         for format, file in opened.items():
             with TextIOWrapper(file, "utf-8", newline="") as text:
-                run.write(format, text)
-        print_json(run.report, stdout) if as_json else print_report(run, stdout)
+                if format == "markdown" and not quoting:
+                    from steelyard.reports import markdown
+
+                    markdown.write(report, (), text)
+                else:
+                    run.write(format, text)
+        if as_json:
+            print_json(run.report, stdout)
+        else:
+            print_text(terminal.render(report, **style(stdout)), stdout)
     raise click.exceptions.Exit(run.exit_code)
 
 

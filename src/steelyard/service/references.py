@@ -1,6 +1,7 @@
 """What RUN means: an id, a unique prefix, a label, `latest`, or a saved run's file."""
 
 import os
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -21,6 +22,16 @@ SHORTEST_PREFIX = 4
 """A shorter one is more likely a mistyped label, which must not land on some other run."""
 
 Reference = str | os.PathLike[str]
+
+
+class Elsewhere(msgspec.Struct, frozen=True):
+    """A server's run. Which one is known only given an experiment's name and its dataset's hash."""
+
+    name: str
+    bring: Callable[[Database, str, str], RunInfo]
+
+    def __fspath__(self) -> str:
+        return self.name
 
 
 def check_label(label: str | None) -> None:
@@ -54,6 +65,8 @@ def find(
 def find_baseline(
     db: Database, reference: Reference, experiment: str, snapshot: str, *, files: bool = True
 ) -> RunInfo:
+    if isinstance(reference, Elsewhere):
+        return reference.bring(db, experiment, snapshot)
     name = os.fspath(reference)
     info = _resolve(db, name, (experiment, snapshot), files)
     require_whole(info, "be a baseline")

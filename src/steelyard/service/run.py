@@ -151,6 +151,7 @@ class Run:
         return ((name, body.decode()) for name, body in self._attached("file"))
 
     def case(self, id: str) -> CaseView:
+        """One case with its trials and judgments."""
         self._sight.require("see its cases")
         with self._location.connect() as db:
             run = runs.load(db, runs.get(db, self.id))
@@ -163,12 +164,16 @@ class Run:
             return next(viewer.views(viewer.results))
 
     def write(self, format: Format, file: TextIO) -> None:
+        """The report as JSON, Markdown, JUnit XML or one HTML page."""
         if format == "json":
             file.write(msgspec.json.format(msgspec.json.encode(self.report).decode()) + "\n")
         else:
             writer = import_module(f"steelyard.reports.{format}")
             most = writer.GROUP_CASES if format == "html" else None
-            writer.write(self.report, () if self._sight.closed else self._cases(most), file)
+            writer.write(self.report, self._shown(most), file)
+
+    def _shown(self, most_of_a_kind: int | None) -> Iterator[CaseView]:
+        return iter(()) if self._sight.closed else self._cases(most_of_a_kind)
 
     def _show(self, what: str, ids: Sequence[str] | None) -> None:
         if self._sight.counts:

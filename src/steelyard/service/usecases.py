@@ -45,6 +45,23 @@ class Parameter(Struct, frozen=True):
     default: Any = msgspec.UNSET
     required: bool = False
 
+    @property
+    def names_a_file(self) -> bool:
+        """Whether text for it is a path, in Python."""
+        return PathLike in self.options and Run not in self.options
+
+    def convert(self, value: Any) -> Any:
+        name = self.name
+        if isinstance(value, str) and self.names_a_file:
+            raise BadInput(f"{name} cannot name a file of the server. Give what the file holds.")
+        converted = Origin(Path()).convert(value, self.type, name)
+        for one in converted if isinstance(converted, list | tuple) else [converted]:
+            if isinstance(one, str) and "\0" in one:  # PostgreSQL's text cannot hold it
+                raise BadInput(f"{name} holds a NUL character. Remove it.")
+            if type(one) is int and abs(one) > LARGEST and self.type is not Any:
+                raise BadInput(f"{name} holds a number above {LARGEST:,}.")
+        return converted
+
 
 class UseCase(Struct, frozen=True):
     name: str
@@ -76,17 +93,19 @@ class UseCase(Struct, frozen=True):
         named = (name for name, one in self.parameters.items() if set(kinds) & set(one.options))
         return next(named, None)
 
-    def convert(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """JSON values as the use case takes them. Raises `BadInput` for one that does not fit."""
+    def convert(self, arguments: Mapping[str, Any], lent: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """JSON values as the use case takes them, with those `lent`, such as an open file."""
         known = {name: one for name, one in self.parameters.items() if one.type is not None}
         converted = dict(arguments)
         for name, value in arguments.items():
             if name in known:
-                converted[name] = _convert(known[name], value)
+                converted[name] = known[name].convert(value)
             elif name in self.parameters or not self.open:
                 raise BadInput(f'There is no argument "{name[:60]}". {closest(name[:60], known)}')
-        for name in (name for name, one in known.items() if one.required and name not in arguments):
-            raise BadInput(f'The argument "{name}" is missing.')
+        converted |= lent
+        for name, one in self.parameters.items():
+            if one.required and name not in converted:
+                raise BadInput(f'The argument "{name}" is missing.')
         return converted
 
     def call(self, workspace: Workspace, arguments: Mapping[str, Any]) -> Any:
@@ -232,16 +251,3 @@ def _parameter(name: str, hint: Any, default: Any, required: bool) -> Parameter:
     kept = [whole if one is int else one for one, kind in kinds.items() if kind not in dropped]
     json = None if kept in ([], [NoneType]) else reduce(or_, kept)
     return Parameter(name, json, classes, default, required)
-
-
-def _convert(parameter: Parameter, value: Any) -> Any:
-    name = parameter.name
-    if isinstance(value, str) and PathLike in parameter.options and Run not in parameter.options:
-        raise BadInput(f"{name} cannot name a file of the server. Give what the file holds.")
-    converted = Origin(Path()).convert(value, parameter.type, name)
-    for one in converted if isinstance(converted, list | tuple) else [converted]:
-        if isinstance(one, str) and "\0" in one:  # PostgreSQL's text cannot hold it
-            raise BadInput(f"{name} holds a NUL character. Remove it.")
-        if type(one) is int and abs(one) > LARGEST and parameter.type is not Any:
-            raise BadInput(f"{name} holds a number above {LARGEST:,}.")
-    return converted

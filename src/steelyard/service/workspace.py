@@ -2,11 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
 from contextlib import ExitStack
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import IO, TYPE_CHECKING, Any, Literal, Unpack
 
 import msgspec
 
@@ -16,11 +16,12 @@ from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.policy import Policy
 from steelyard.core.records import Decision
 from steelyard.engine import sides
-from steelyard.engine.forecast import Forecast, forecast
-from steelyard.engine.intake import Selection
+from steelyard.engine.forecast import Forecast
 from steelyard.engine.job import Progress
 from steelyard.service import loading, references, revisiting, starting
 from steelyard.service.access import Actor
+from steelyard.service.arguments import RunArguments as RunArguments
+from steelyard.service.arguments import calls_to_come, cases_to_come, named, split
 from steelyard.service.files import replacing
 from steelyard.service.pending import Pending
 from steelyard.service.references import Reference
@@ -48,52 +49,34 @@ if TYPE_CHECKING:
     from steelyard.service.pushes import Pushes
     from steelyard.service.results import Results
     from steelyard.service.reviews import Reviews
+    from steelyard.service.transfers import Transfers
     from steelyard.service.triggers import Triggers
     from steelyard.service.upkeep import Upkeep
-
-
-class RunArguments(TypedDict, total=False):
-    """How to run, and then any key of an experiment, which replaces that of the one given."""
-
-    label: str | None
-    baseline: Reference | Run | None
-    resume: bool
-    cases: Sequence[str]
-    slices: Sequence[str]
-    limit: int | None
-    sample: int | None
-    progress: Progress | None
-
-    name: str
-    description: str
-    scenario: Any
-    dataset: Any
-    target: Any
-    baseline_target: Any
-    evaluators: Sequence[Any]
-    trials: int
-    concurrency: int
-    timeout: float
-    retries: int
-    calls_per_minute: float
-    budget: dict[str, float]
-    early_stop: bool
-    cache: bool
-    secrets: Sequence[str]
-    taxonomy: Sequence[str]
-    group_by: str
-    seed: int
-    stability: dict[str, float]
-    policy: dict[str, Any] | Policy
 
 
 class Workspace:
     """By default `STEELYARD_DATABASE_URL`, `STEELYARD_HOME`, or `.steelyard` in this folder.
 
+    With `STEELYARD_URL` or `server`, and neither `home` nor `url`, it is that server's.
     It holds no connection between calls, so it needs no closing and threads may share it.
     A run is named by a `Run`, an id, a unique prefix, a label, "latest", or a saved run's file.
     Every use case is that of `actor`, by default the local user, who is an admin.
     """
+
+    def __new__(cls, home: object = None, **given: Any) -> "Workspace":
+        """For a server, something else with the same use cases."""
+        here = home is not None or given.get("url")
+        server = given.get("server") or (None if here else os.environ.get("STEELYARD_URL"))
+        if not server:
+            return super().__new__(cls)
+        if here or given.get("actor"):
+            raise BadInput("On a server, the token says who acts and where. Give no home or actor.")
+        remote: Workspace = import_module("steelyard.remote.workspace").RemoteWorkspace(
+            server,
+            given.get("token") or os.environ.get("STEELYARD_TOKEN"),
+            given.get("project") or os.environ.get("STEELYARD_PROJECT") or DEFAULT,
+        )
+        return remote
 
     def __init__(
         self,
@@ -102,6 +85,8 @@ class Workspace:
         url: str | None = None,
         project: str | None = None,
         actor: Actor | None = None,
+        server: str | None = None,
+        token: str | None = None,
     ) -> None:
         project = project or (None if home else os.environ.get("STEELYARD_PROJECT")) or DEFAULT
         self.location = Location.find(home, url).of_project(project)
@@ -230,6 +215,13 @@ class Workspace:
 
         return Online(self)
 
+    @property
+    def transfers(self) -> "Transfers":
+        """Runs that are made on another machine, and left here."""
+        from steelyard.service.transfers import Transfers
+
+        return Transfers(self)
+
     def evaluate(
         self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
     ) -> Run:
@@ -248,15 +240,21 @@ class Workspace:
         """Check everything, and count the paid calls that `evaluate` would make. Stores nothing."""
         options, _, overrides = self._split(experiment, arguments)
         spec = loading.load(self.location, self.actor, experiment, overrides)
-        with (
-            ExitStack() as held,
-            starting.drafting(self.location, spec, options, held) as (db, start),
-        ):
-            with db.transaction(keep=False):
-                order = start()
-                sight, calls = self._sight(db, order.run.info), forecast(db, order)
-            sight.count(db, "totals", "a dry run")
-            return calls
+        return calls_to_come(self.location, spec, options)
+
+    def case_ids(
+        self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
+    ) -> list[str]:
+        """The ids of the cases that `evaluate` would run. None, of a closed release set."""
+        options, _, overrides = self._split(experiment, arguments)
+        spec = loading.load(self.location, self.actor, experiment, overrides)
+        return cases_to_come(self.location, spec, options)
+
+    def on_server(
+        self, experiment: Given | None = None, /, **arguments: Unpack[RunArguments]
+    ) -> Run:
+        """Have a server's workers run an experiment, and wait for its decision."""
+        raise BadInput("No server is named. Set STEELYARD_URL and STEELYARD_TOKEN.")
 
     def regrade(
         self,
@@ -356,7 +354,7 @@ class Workspace:
         if not reason.strip():
             raise BadInput("An approval needs a reason.")
         with self._open(run) as db:
-            references.require_one_experiment(db, _named(run))
+            references.require_one_experiment(db, named(run))
             info = self._find(db, run, held_too=True)
             references.require_whole(info, "be approved")
             self._sight(db, info).require("approve failures that are withheld")
@@ -371,25 +369,27 @@ class Workspace:
 
     def save(self, run: Reference | Run, path: str | os.PathLike[str]) -> Listed:
         """Write a run, with its evidence and approvals, to one file that can be a baseline."""
+        self.actor.require_for_path(path)
+        with self._open(run) as db, replacing(Path(path)) as file:
+            return self._save(db, run, file)
+
+    def _save(self, db: Database, run: Reference | Run, file: IO[bytes]) -> Listed:
         from steelyard.store import archive
 
-        self.actor.require_for_path(path)
-        with self._open(run) as db:
-            info = self._find(db, run)
-            references.require_one_experiment(db, _named(run))
-            references.require_whole(info, "be saved as a baseline")
-            references.require_accepted(info, "be saved as a baseline")
-            with replacing(Path(path)) as file:
-                self._sight(db, info).show(db, f"the run {info.id}, saved to a file")
-                archive.save(db, runs.load(db, info), file)
-            return Listed.of(info)
+        info = self._find(db, run)
+        references.require_one_experiment(db, named(run))
+        references.require_whole(info, "be saved as a baseline")
+        references.require_accepted(info, "be saved as a baseline")
+        self._sight(db, info).show(db, f"the run {info.id}, saved to a file")
+        archive.save(db, runs.load(db, info), file)
+        return Listed.of(info)
 
-    def _open(self, named: Reference | Run | None) -> Database:
-        references.require_reachable(self.location, None if named is None else _named(named))
+    def _open(self, run: Reference | Run | None) -> Database:
+        references.require_reachable(self.location, None if run is None else named(run))
         return self.location.connect()
 
     def _find(self, db: Database, run: Reference | Run, *, held_too: bool = False) -> RunInfo:
-        return references.find(db, _named(run), held_too=held_too, files=self.actor.trusted)
+        return references.find(db, named(run), held_too=held_too, files=self.actor.trusted)
 
     def _sight(self, db: Database, info: RunInfo, against: str | None = None) -> Sight:
         return Sight.of_run(db, self.actor, info, against or (info.brief or info).baseline)
@@ -405,7 +405,7 @@ class Workspace:
     ) -> tuple[Options, Progress | None, dict[str, Any]]:
         self.actor.require("editor", "run an experiment")
         self.actor.require_for_path(experiment)
-        return _split(self.actor, arguments)
+        return split(self.actor, arguments)
 
     def _start(self, experiment: Given | None, arguments: RunArguments) -> Pending:
         options, progress, overrides = self._split(experiment, arguments)
@@ -430,7 +430,7 @@ class Workspace:
             db = held.enter_context(self._open(run))
             with db.transaction():
                 info = self._find(db, run, held_too=True)
-                against = None if baseline is None else _named(baseline)
+                against = None if baseline is None else named(baseline)
                 order = revisiting.revisit(
                     db, actor, info, against, policy, experiment, calls=calls
                 )
@@ -438,32 +438,9 @@ class Workspace:
         return pending.wait()
 
 
-def _named(run: Reference | Run) -> Reference:
-    return run.id if isinstance(run, Run) else run
-
-
 def _against(brief: Brief) -> str:
-    return f"against {brief.baseline}" if brief.baseline else "with no baseline"
-
-
-def _split(
-    actor: Actor, arguments: RunArguments
-) -> tuple[Options, Progress | None, dict[str, Any]]:
-    rest: dict[str, Any] = dict(arguments)
-    baseline, progress = rest.pop("baseline", None), rest.pop("progress", None)
-    subset = {key: rest.pop(key) for key in Selection.__struct_fields__ if key in rest}
-    try:
-        selection = msgspec.convert(subset, Selection)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"The selection of cases is not valid: {error}.") from None
-    options = Options(
-        actor=actor,
-        label=rest.pop("label", None),
-        baseline=None if baseline is None else _named(baseline),
-        resume=rest.pop("resume", False),
-        selection=selection,
-    )
-    return options, progress, rest
+    said = f"against {brief.baseline}" if brief.baseline else "with no baseline"
+    return f"{said}, uploaded by {brief.uploaded_by}" if brief.uploaded_by else said
 
 
 def evaluate(experiment: Given | None = None, /, **arguments: Unpack[RunArguments]) -> Run:

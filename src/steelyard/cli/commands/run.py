@@ -25,11 +25,14 @@ from steelyard.service.workspace import Workspace
 @click.option("--early-stop/--no-early-stop", default=None, help="Stop once the gate is settled.")
 @click.option("--cache/--no-cache", default=None, help="Replay earlier answers, for development.")
 @click.option("--dry-run", is_flag=True, help="Check everything, and count the calls to come.")
+@click.option("--on-server", is_flag=True, help="Have the workers of STEELYARD_URL run it.")
 @report_options
 def command(
     file: Path,
     dry_run: bool,
+    on_server: bool,
     as_json: bool,
+    case_text: bool | None,
     markdown: Path | None,
     junit: Path | None,
     html: Path | None,
@@ -40,14 +43,19 @@ def command(
     A run on some of the cases is a smoke run, and cannot be a baseline.
     """
     given = {name: value for name, value in options.items() if value is not None}
+    workspace = Workspace()
     if dry_run:
+        if on_server:
+            raise click.UsageError("Give --dry-run or --on-server, not both.")
         with output.stdout_kept_clean():
-            forecast = Workspace().dry_run(file, **given)
+            forecast = workspace.dry_run(file, **given)
         output.print_json(forecast) if as_json else _print(forecast)
         return
+    evaluate = workspace.on_server if on_server else workspace.evaluate
     deliver(
-        lambda progress: Workspace().evaluate(file, progress=progress, **given),
+        lambda progress: evaluate(file, progress=progress, **given),
         as_json,
+        case_text,
         markdown=markdown,
         junit=junit,
         html=html,

@@ -1,0 +1,53 @@
+"""A run that a server holds."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from steelyard.analysis.report import Report
+from steelyard.core.errors import BadInput
+from steelyard.core.views import CaseView
+from steelyard.remote.client import Client
+from steelyard.service.access import Forbidden
+from steelyard.service.run import Run
+from steelyard.store.issues import TrackedIssue
+
+
+class RemoteRun(Run):
+    def __init__(self, client: Client, report: Report) -> None:
+        self._client, self._report = client, report
+
+    @cached_property
+    def report(self) -> Report:
+        return self._report
+
+    def cases(self, *, most_of_a_kind: int | None = None) -> Iterator[CaseView]:
+        some = {"most_of_a_kind": most_of_a_kind} if most_of_a_kind else {}
+        found: Iterator[CaseView] = self._ask("cases", **some)
+        return found
+
+    def case(self, id: str) -> CaseView:
+        found: CaseView = self._ask("case", id=id)
+        return found
+
+    def issues(self) -> list[TrackedIssue]:
+        return list(self._ask("issues"))
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        return iter(self._ask("files"))
+
+    def as_judged(self) -> Run:
+        if self.manifest.reviews:
+            raise BadInput("A server shows a run with people's verdicts. Save it, and read that.")
+        return self
+
+    def _shown(self, most_of_a_kind: int | None) -> Iterator[CaseView]:
+        try:
+            return self.cases(most_of_a_kind=most_of_a_kind)
+        except Forbidden:  # a release set, whose report is of totals
+            return iter(())
+
+    def _ask(self, what: str, **arguments: Any) -> Any:
+        if comparison := self._report.comparison:
+            arguments["against"] = comparison.baseline
+        return self._client.call(f"run.{what}", run=self.id, **arguments)

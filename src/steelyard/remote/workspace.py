@@ -1,0 +1,249 @@
+"""The workspace on a server. `Workspace()` gives this where `STEELYARD_URL` is set."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryFile
+from types import SimpleNamespace
+from typing import Any, NoReturn, cast
+
+from msgspec import structs
+
+from steelyard.core.errors import BadInput, NotFound
+from steelyard.engine.job import Progress
+from steelyard.remote import passing
+from steelyard.remote.client import Client
+from steelyard.remote.connection import Connection
+from steelyard.remote.localizing import Local
+from steelyard.remote.passing import Passing
+from steelyard.remote.routes import leading_to
+from steelyard.remote.run import RemoteRun
+from steelyard.remote.shapes import shape
+from steelyard.service import references, starting, usecases
+from steelyard.service.access import Actor
+from steelyard.service.arguments import calls_to_come, cases_to_come, split
+from steelyard.service.datasets.reading import Upload, write
+from steelyard.service.files import replacing
+from steelyard.service.judges import Judges
+from steelyard.service.pending import Interrupted, Pending
+from steelyard.service.run import Run
+from steelyard.service.usecases import Parameter, UseCase
+from steelyard.service.workspace import Workspace
+from steelyard.spec.experiment import Given, Spec
+from steelyard.spec.origin import Origin
+from steelyard.store import archive
+
+_PARTS = ("dataset", "target", "baseline_target", "evaluators", "scenario")
+
+
+class Remote:
+    """A group of use cases, with the names and signatures of the class that it stands for."""
+
+    def __init__(self, workspace: "RemoteWorkspace", owner: type, prefix: str) -> None:
+        self._workspace, self._owner, self._prefix = workspace, owner, prefix
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._owner, name):
+            raise AttributeError(f"'{self._owner.__name__}' on a server has no attribute '{name}'")
+        if inner := usecases.part(self._owner, name):
+            return Remote(self._workspace, inner, f"{self._prefix}{name}.")
+        use_case = usecases.find(self._prefix + name)
+        return lambda *given, **named: self._workspace._do(use_case, _bound(use_case, given, named))
+
+
+class RemoteWorkspace(Remote):
+    """Targets and evaluators that `evaluate` is given run here. All else is done by the server."""
+
+    def __init__(self, server: str, token: str | None, project: str) -> None:
+        super().__init__(self, Workspace, "")
+        self._client = Client(Connection(server, token, project))
+
+    def __repr__(self) -> str:
+        return f"<Workspace {self._client.connection.project} at {self._client.connection.url}>"
+
+    @property
+    def location(self) -> NoReturn:
+        raise BadInput(
+            "This works on a workspace's own files, and STEELYARD_URL names a server. Do it on that"
+            " machine, or unset STEELYARD_URL."
+        )
+
+    actor = location
+
+    def evaluate(self, experiment: Given | None = None, /, **arguments: Any) -> Run:
+        with ExitStack() as held:
+            here, pending = self._start(experiment, arguments, held)
+            try:
+                return here.upload(pending.wait().id)
+            except Interrupted:
+                raise Interrupted(here.upload(pending.id)) from None
+
+    async def aevaluate(self, experiment: Given | None = None, /, **arguments: Any) -> Run:
+        with ExitStack() as held:
+            here, pending = await asyncio.to_thread(self._start, experiment, arguments, held)
+            return await asyncio.to_thread(here.upload, (await pending.execute()).id)
+
+    def on_server(self, experiment: Given | None = None, /, **arguments: Any) -> Run:
+        """Have the server's workers run it, and wait for them."""
+        progress = arguments.pop("progress", None)
+        job = self.jobs.submit(experiment, **arguments)
+        return RemoteRun(self._client, self._client.result(job, Run, progress))
+
+    def dry_run(self, experiment: Given | None = None, /, **arguments: Any) -> Any:
+        with self._prepared(experiment, arguments) as (here, spec, options, _):
+            return calls_to_come(here.location, spec, options)
+
+    def case_ids(self, experiment: Given | None = None, /, **arguments: Any) -> list[str]:
+        with self._prepared(experiment, arguments) as (here, spec, options, _):
+            return cases_to_come(here.location, spec, options)
+
+    def regrade(
+        self, run: Any, experiment: Given | None = None, /, *, fresh: bool = False, **arguments: Any
+    ) -> Run:
+        """With evaluators given, it is done here. With the run's own, where the run was made."""
+        if experiment is None and "evaluators" not in arguments:
+            given = {"run": run, "fresh": fresh, **arguments}
+            done: Run = self._do(usecases.find("regrade"), given)
+            return done
+        options, progress, overrides = split(Actor.local(), self._with_baseline(arguments))
+        source = self._client.call("get", run=self._reference(run))
+        # The cases and outputs are the run's, so its dataset and target need not be here.
+        unused = {"name": source.experiment, "dataset": [], "target": "recorded"}
+        spec = passing.load(self._client, experiment or unused, overrides)
+        with Passing(self._client, spec) as here, ExitStack() as held:
+            db = held.enter_context(here.location.connect())
+            info = here.fetch(db, source.run)
+            against = options.baseline or info.baseline
+            options = structs.replace(options, baseline=against and here.baseline(str(against)))
+            order = starting.regrade(db, spec, info, options, fresh, held)
+            pending = Pending(db, here.actor, order, held.pop_all(), progress)
+            return here.upload(pending.wait().id)
+
+    def save(self, run: Any, path: str | PathLike[str]) -> Any:
+        with replacing(Path(path)) as file, TemporaryFile() as fetched:
+            self._client.call("transfers.saved", run=self._reference(run), into=fetched)
+            with archive.Packed(fetched, "The server's run").checked() as header:
+                fetched.seek(0)
+                file.writelines(fetched)
+        return self._client.call("results.listed", run=header.id)
+
+    def _do(self, use_case: UseCase, arguments: dict[str, Any]) -> Any:
+        special: dict[str, Callable[..., Any]] = {
+            "datasets.export": self._export,
+            "judges.consistency": self._consistency,
+            "judges.sample": self._sample,
+        }
+        if use_case.name in special:
+            return special[use_case.name](**arguments)
+        progress = arguments.pop("progress", None)
+        with ExitStack() as held:
+            local = Local(held)
+            if "target" in use_case.parameters:  # an experiment's keys may be arguments too
+                arguments |= local.experiment({k: arguments[k] for k in _PARTS if k in arguments})
+            sent = {
+                name: self._sent(use_case, use_case.parameters.get(name), value, local)
+                for name, value in arguments.items()
+            }
+            result = self._client.call(use_case.name, progress=progress, **sent)
+        return RemoteRun(self._client, result) if use_case.returns is Run else result
+
+    def _sent(
+        self, use_case: UseCase, parameter: Parameter | None, value: Any, local: Local
+    ) -> Any:
+        if parameter is None or value is None:
+            return value
+        if Run in parameter.options:
+            return self._reference(value)
+        if Upload in parameter.options:
+            takes_a_file = any(shape(route).source for route in leading_to(use_case.name))
+            return local.upload(value) if takes_a_file else local.cases(value)
+        if parameter.name == "experiment" and parameter.names_a_file:
+            return local.experiment(value)
+        if not (isinstance(value, str | PathLike) and parameter.names_a_file):
+            return value
+        readers: dict[str, Callable[[Any], Any]] = {
+            "labels": local.labels,
+            "policy": local.policy,
+            "buckets": lambda path: Origin.read(Path(path))[0].get("buckets"),
+            "evaluators": lambda path: local.experiment(path, {"dataset": [], "target": {}}),
+        }
+        return readers.get(parameter.name, local.spec)(value)
+
+    def _reference(self, run: Any) -> str:
+        """A saved run's file is this machine's, so the server is sent it first."""
+        name = run.id if isinstance(run, Run) else os.fspath(run)
+        if name == references.LATEST or not os.path.isfile(name):  # noqa: PTH113
+            return name
+        try:
+            self._client.call("results.listed", run=name)
+            return name
+        except NotFound:
+            pass
+        with Path(name).open("rb") as file, archive.Packed(file, name).checked() as header:
+            try:
+                return str(self._client.call("results.listed", run=header.id).run)
+            except NotFound:
+                return str(self._client.call("transfers.upload", file=file).run)
+
+    def _with_baseline(self, arguments: Mapping[str, Any]) -> Any:
+        given = arguments.get("baseline")
+        return {**arguments, "baseline": None if given is None else self._reference(given)}
+
+    @contextmanager
+    def _prepared(
+        self, experiment: Given | None, arguments: Mapping[str, Any]
+    ) -> Iterator[tuple[Passing, Spec, starting.Options, Progress | None]]:
+        options, progress, overrides = split(Actor.local(), self._with_baseline(arguments))
+        spec = passing.load(self._client, experiment, overrides)
+        with Passing(self._client, spec, resume=options.resume) as here:
+            here.fetch_datasets()
+            had = here.fetch_unfinished() if options.resume else None
+            if (against := had if options.baseline is None else options.baseline) is not None:
+                options = structs.replace(options, baseline=here.baseline(str(against)))
+                here.fetch_verdicts()
+            yield here, spec, options, progress
+
+    def _start(
+        self, experiment: Given | None, arguments: Mapping[str, Any], held: ExitStack
+    ) -> tuple[Passing, Pending]:
+        here, spec, options, progress = held.enter_context(self._prepared(experiment, arguments))
+        pending = Pending.start(here.location, spec, options, progress)
+        here.keep()
+        return here, pending
+
+    def _export(self, reference: str, path: str | PathLike[str], format: str | None = None) -> None:
+        with ExitStack() as held:
+            write(Local(held).nowhere(), self.datasets.cases(reference), Path(path), format)
+
+    def _sample(self, run: Any, out: str | PathLike[str] | None = None, **arguments: Any) -> Any:
+        if out is not None and Path(out).exists():
+            raise BadInput(f"{out} exists, and may hold people's labels. Name a new file.")
+        drawn = self._client.call("judges.sample", run=self._reference(run), **arguments)
+        if out is None:
+            return drawn
+        with ExitStack() as held:
+            write(Local(held).nowhere(), drawn.rows, Path(out), None)
+        return structs.replace(drawn, file=os.fspath(out), rows=None)
+
+    def _consistency(self, **arguments: Any) -> Any:
+        """Its target and judges run here, as those of any run do."""
+        lender = SimpleNamespace(actor=Actor.local(), evaluate=self.evaluate)
+        return Judges(cast(Workspace, lender)).consistency(**arguments)
+
+
+def _bound(use_case: UseCase, given: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+    """By name, and without those that are as they would be anyway."""
+    signature, arguments = inspect.signature(use_case.function), {}
+    for name, value in list(signature.bind(None, *given, **named).arguments.items())[1:]:
+        spread = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+        arguments |= value if spread else {name: value}
+
+    def is_usual(name: str, value: Any) -> bool:
+        one = use_case.parameters.get(name)
+        return one is not None and type(value) is type(one.default) and value == one.default
+
+    return {name: value for name, value in arguments.items() if not is_usual(name, value)}

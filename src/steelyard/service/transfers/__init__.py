@@ -1,0 +1,88 @@
+"""Runs that are made on another machine: what it fetches first, and what it brings back."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from msgspec import Struct, structs
+
+from steelyard.core.errors import NotFound
+from steelyard.service import loading, references
+from steelyard.service.datasets.binding import GROUP, Binding
+from steelyard.service.references import Reference
+from steelyard.service.run import Listed, Run
+from steelyard.spec.experiment import plain
+from steelyard.store import archive, groups, runs
+from steelyard.store.datasets import Settings, Version
+from steelyard.store.groups import Group
+
+if TYPE_CHECKING:
+    from steelyard.service.workspace import Workspace
+
+
+class Bound(Struct, frozen=True):
+    """What one entry of an experiment's `dataset` means."""
+
+    versions: list[tuple[Settings, Version]]
+    group: Group | None
+
+
+class Transfers:
+    def __init__(self, workspace: "Workspace") -> None:
+        self._workspace, self._actor = workspace, workspace.actor
+
+    def saved(self, run: Reference | Run, into: IO[bytes]) -> None:
+        """A run, with its evidence and approvals, as one file that can be a baseline."""
+        with self._workspace._open(run) as db:
+            self._workspace._save(db, run, into)
+
+    def fetch(self, run: Reference | Run, into: IO[bytes]) -> None:
+        """Any ended run, with all that it takes to compare with it, re-grade it or resume it."""
+        with self._workspace._open(run) as db:
+            info = self._workspace._find(db, run)
+            references.require_ended(info, "be fetched")
+            self._workspace._sight(db, info).show(db, f"the run {info.id}, fetched")
+            archive.save(db, runs.load(db, info), into, passing=True)
+
+    def baseline(self, run: str, *, experiment: str = "", snapshot: str = "") -> Listed:
+        """The run that this name means as the baseline of that experiment and dataset hash."""
+        with self._workspace._open(run) as db:
+            return Listed.of(references.find_baseline(db, run, experiment, snapshot, files=False))
+
+    def binding(self, dataset: str) -> Bound:
+        """The stored versions that an experiment binds by NAME, NAME@3 or group:NAME."""
+        with self._workspace.location.connect() as db:
+            binding = Binding(lambda: db, structs.replace(self._actor, confined=True), Path())
+            if not binding(dataset, True):
+                raise NotFound(f"{dataset[:100]!r} names no stored dataset.")
+            name = dataset.removeprefix(GROUP).strip().partition("/")[0]
+            group = groups.every(db)[name] if dataset.startswith(GROUP) else None
+        shown = (self._workspace.datasets.get(str(version)) for _, version in binding.bound)
+        return Bound([(one.settings, one.version) for one in shown if one.version], group)
+
+    def expand(self, experiment: Mapping[str, Any]) -> dict[str, Any]:
+        """The experiment with what is stored in place of each `use`. Nothing is run."""
+        self._actor.require("editor", "run an experiment")
+        return dict(
+            plain(loading.load(self._workspace.location, self._actor, experiment, {}).given)
+        )
+
+    def resumable(self, experiment: str) -> Listed | None:
+        """The latest run of this experiment that the caller uploaded, if it is INVALID."""
+        self._actor.require("editor", "run an experiment")
+        with self._workspace.location.connect() as db:
+            for info in runs.find(db, experiment=experiment):
+                if info.uploaded and info.brief and info.brief.uploaded_by == self._actor.name:
+                    return Listed.of(info) if info.brief.decision == "INVALID" else None
+        return None
+
+    def upload(self, file: IO[bytes]) -> Run:
+        """Store a run from another machine, and decide it here from its evidence.
+
+        Its own decision, approvals and verdicts are ignored, and its spec is never run. Sending it
+        again changes nothing, unless it was INVALID and has been resumed.
+        """
+        from steelyard.service.transfers.receiving import receive
+
+        self._actor.require("editor", "upload a run")
+        return self._workspace.get(receive(self._workspace, file))
