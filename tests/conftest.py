@@ -135,7 +135,7 @@ class Project:
 @pytest.fixture
 def project(request, tmp_path, monkeypatch, capfd):
     for name in list(os.environ):
-        if name.startswith(("STEELYARD_", "OPENAI_", "ANTHROPIC_")):
+        if name.startswith(("STEELYARD_", "OPENAI_", "ANTHROPIC_")) or name == "CI":
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     own = {"either_database", "postgres"} & set(request.fixturenames)

@@ -4,6 +4,7 @@ import os
 import shutil
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +56,11 @@ class Site:
         from steelyard.jobs.worker import working
 
         if not self._working:
-            self._held.enter_context(working(self.location))
+            # DBOS will not start on a thread with an event loop, which Playwright's has.
+            thread = self._held.enter_context(ThreadPoolExecutor(1))
+            worker = working(self.location)
+            thread.submit(worker.__enter__).result()
+            self._held.callback(lambda: thread.submit(worker.__exit__, None, None, None).result())
             self._working = True
 
 

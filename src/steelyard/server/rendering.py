@@ -39,7 +39,8 @@ def render(request: Web, template: str, /, **values: Any) -> Html:
     user, project = request.scope.get("user"), request.scope.get("path_params", {}).get("project")
     team = cache(partial(_team, request))
     projects = team().projects.names() if user else []
-    project = project if project in projects else next(iter(projects), None)
+    last = (value for name, value in request.cookies.items() if name.endswith("steelyard_project"))
+    project = next((name for name in (project, *last, *projects) if name in projects), None)
     notice = request.cookies.get(_NOTICE, "")
     shared = {
         "user": user,

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.values import excerpt
+from steelyard.formats.globs import matches
 from steelyard.formats.text import read_text
 from steelyard.formats.yaml import Document
 from steelyard.scenarios.knowledge_base.anchors import Style
@@ -108,7 +108,7 @@ class Plan:
                     self.required.setdefault(path, []).append(rules or Rules())
 
     def excludes(self, path: str) -> bool:
-        return any(_matches(path, pattern) for pattern in self._manifest.exclude)
+        return any(matches(path, pattern) for pattern in self._manifest.exclude)
 
     def domain(self, path: str) -> str | None:
         """The one with the nearest folder."""
@@ -118,7 +118,7 @@ class Plan:
         home = next((folder for folder in _above(path) if folder in self._at), ".")
         forms = (path, path.removeprefix(f"{home}/"))
         for name, layer in self.layers.items():
-            if any(_matches(form, p) for form in forms for p in layer.pages or [name]):
+            if any(matches(form, p) for form in forms for p in layer.pages or [name]):
                 return name
         return path.partition("/")[0] if "/" in path else ROOT_LAYER
 
@@ -127,7 +127,7 @@ class Plan:
             self._manifest,
             self.layers.get(self.layer(path)),
             self.domains.get(self.domain(path) or ""),
-            *(rules for pattern, rules in self._patterns if _matches(path, pattern)),
+            *(rules for pattern, rules in self._patterns if matches(path, pattern)),
             *self.required.get(path, ()),
         ]
         found = Expected(path in self.required)
@@ -153,10 +153,3 @@ def _above(path: str) -> Iterator[str]:
     while path := posixpath.dirname(path):
         yield path
     yield "."
-
-
-def _matches(path: str, pattern: str) -> bool:
-    """A folder stands for all that is in it, `*` goes past slashes, and `**/` may be nothing."""
-    pattern = posixpath.normpath(pattern)
-    forms = {pattern, pattern.replace("**/", "")}
-    return any(fnmatchcase(path, form) or fnmatchcase(path, f"{form}/*") for form in forms)
