@@ -133,6 +133,12 @@ def provenance(db: Database, dataset: Dataset, of: Version) -> tuple[Sequence[in
     return unpack(arrivals), unpack(lines)
 
 
+def keys_called(db: Database, id: str) -> set[int]:
+    """The stored cases that have this id, in whichever versions."""
+    rows = () if "\0" in id else db.query("SELECT key FROM cases WHERE id = ?", [id])
+    return {key for (key,) in rows}
+
+
 def amend(db: Database, subject: str, amendment: Amendment) -> None:
     db.insert("amendments (subject, body)", [(subject, encode(amendment))])
 

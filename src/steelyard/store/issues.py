@@ -70,7 +70,6 @@ def find(
     experiment: str | None = None,
     miner: str | None = None,
     unfixed: bool = False,
-    severities: Sequence[Severity] = (),
     dispositions: Sequence[Disposition] = (),
     ids: Sequence[str] = (),
     prefix: str | None = None,
@@ -80,7 +79,6 @@ def find(
         "experiment": [] if experiment is None else [experiment],
         "miner": [] if miner is None else [miner],
         "fixed": [0] * unfixed,
-        "severity": [SEVERITIES.index(severity) for severity in severities],
         "id": ids,
         f"substr(id, 1, {len(prefix or '')})": [] if prefix is None else [prefix],
     }

@@ -133,6 +133,17 @@ def any_open(db: Database, run: RunInfo, lanes: Sequence[Lane]) -> bool:
     return bool(db.query(f"{sql} LIMIT 1", [run.key, *map(int, lanes)]))
 
 
+def count_open(db: Database, run: RunInfo | None) -> dict[str, tuple[int, int]]:
+    """For each run that has any, newest first: its open items for a cause, and its random ones."""
+    sql = f"""
+        SELECT runs.id, count(CASE WHEN lane < {Lane.RANDOM:d} THEN 1 END),
+            count(CASE WHEN lane = {Lane.RANDOM:d} THEN 1 END)
+        FROM review_items JOIN runs ON runs.key = run WHERE {"run = ? AND " * bool(run)}{_OPEN}
+        GROUP BY runs.key, runs.id ORDER BY runs.key DESC
+    """
+    return {id: (caused, drawn) for id, caused, drawn in db.query(sql, [run.key] if run else [])}
+
+
 def records(db: Database, item: Item) -> list[Record]:
     rows = db.query("SELECT body FROM review_records WHERE item = ? ORDER BY turn", [item.id])
     return [msgspec.json.decode(body, type=Record) for (body,) in rows]

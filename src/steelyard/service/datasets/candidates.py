@@ -9,7 +9,7 @@ from typing import get_args
 from msgspec import Struct
 
 from steelyard.analysis.duplicates import SIMILARITY
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.engine.job import Progress
 from steelyard.service.datasets import holdouts, scoring, versions
 from steelyard.service.datasets.cleansing import cleanse
@@ -194,7 +194,7 @@ class Candidates(GoldenDesk):
         for id in dict.fromkeys(ids):
             one = next(candidates.find(db, key=id), None) if 0 < id < 2**63 else None
             if one is None:
-                raise BadInput(f"there is no candidate {id}. `steelyard candidate list` has them.")
+                raise NotFound(f"there is no candidate {id}. `steelyard candidate list` has them.")
             if one.review:
                 raise BadInput(f"candidate {id} was already {one.status} by {one.review.by}.")
             if one.status == "invalid":

@@ -3,10 +3,10 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Unpack
+from typing import IO, TYPE_CHECKING, Any, Unpack
 
 from msgspec import Struct, structs
 
@@ -14,16 +14,20 @@ from steelyard.analysis.coverage import Coverage, cover
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Plugin
 from steelyard.core.values import Case
-from steelyard.service.datasets import holdouts, names, settings, versions
+from steelyard.service.datasets import browsing, holdouts, names, settings, versions
+from steelyard.service.datasets.browsing import CasePage, Provenance
 from steelyard.service.datasets.desk import Desk
 from steelyard.service.datasets.reading import Cases, reading, scratch, write
 from steelyard.service.datasets.settings import Changes
 from steelyard.service.datasets.versions import Diff, Incoming, Stored, pick
-from steelyard.service.sight import Sight
+from steelyard.service.sight import Sight, may_read
 from steelyard.store import datasets, runs
 from steelyard.store.cases import Snapshot, all_cases, all_heads, members
 from steelyard.store.database import Database
 from steelyard.store.datasets import Amendment, Arrival, Dataset, Settings, Version
+
+if TYPE_CHECKING:
+    from steelyard.service.datasets.uploads import Uploads
 
 
 class About(Struct, frozen=True):
@@ -33,22 +37,15 @@ class About(Struct, frozen=True):
     """None for a golden set that has no cases yet."""
     source: dict[str, Any] | None
     """What a sync reads. Only an admin sees it."""
+    closed: bool = False
+    """It is a release set whose cases the actor may not see."""
+    own: bool = False
+    """The actor may change its owner, use, readers and scenario, given the role of editor."""
 
 
 class History(Struct, frozen=True):
     versions: list[Version]
     amendments: list[Amendment]
-
-
-class Provenance(Struct, frozen=True):
-    """How a case, as it now stands, came into its dataset."""
-
-    id: str
-    how: str
-    by: str
-    created: str
-    source: str
-    line: int
 
 
 class Preview(Struct, frozen=True):
@@ -79,6 +76,13 @@ class _Survey(Plugin):
 
 class Datasets(Desk):
     """A `reference` is NAME, for the latest version, or NAME@3."""
+
+    @property
+    def uploads(self) -> "Uploads":
+        """Files that wait while a person says what their columns mean."""
+        from steelyard.service.datasets.uploads import Uploads
+
+        return Uploads(self._workspace)
 
     def import_(
         self, source: Cases, name: str, *, note: str = "", **changes: Unpack[Changes]
@@ -114,12 +118,13 @@ class Datasets(Desk):
         put: Cases | None = None,
         update: Mapping[str, Mapping[str, Any]] = {},
         remove: Sequence[str] = (),
+        replace: bool = True,
         note: str = "",
     ) -> Stored:
         """Make a new version. Given NAME@3, it is refused unless that is still the latest.
 
-        `put` adds cases or replaces them by id. `update` gives, by id, new values of fields or
-        columns, where None removes one.
+        `put` adds cases or, with `replace`, replaces them by id. `update` gives, by id, new values
+        of fields or columns, where None removes one.
         """
         self._actor.require("editor", "edit a dataset")
         arrival = partial(Arrival, "edited", self._actor.name, runs.now())
@@ -137,6 +142,12 @@ class Datasets(Desk):
             sight.require("change it")
             if version != (latest := datasets.version(db, dataset)):
                 raise BadInput(f"{version} is no longer the latest version. Edit {latest}.")
+            if not replace:
+                taken = set(_ids(db, members(db, version.hash)))
+                for id in (one.case.id for one in incoming if one.case.id in taken):
+                    raise BadInput(
+                        f'{version} has a case "{id}" already. Give this one another id.'
+                    )
             old = {case.id: case for case in pick(db, version, [*update, *remove])}
             if update:
                 rows = [_updated(old[id], values) for id, values in update.items()]
@@ -156,12 +167,14 @@ class Datasets(Desk):
             return self._about(db, dataset, datasets.version(db, dataset))
 
     def all(self) -> list[About]:
+        """Every dataset, with its latest version."""
         if not self._location.exists():
             return []
         with self._open() as db:
             return [self._about(db, one, datasets.version(db, one)) for one in datasets.every(db)]
 
     def get(self, reference: str) -> About:
+        """A dataset's settings, and one of its versions."""
         with self._open() as db:
             if "@" in reference:
                 return self._about(db, *names.version(db, reference))
@@ -169,6 +182,7 @@ class Datasets(Desk):
             return self._about(db, dataset, datasets.version(db, dataset))
 
     def history(self, name: str) -> History:
+        """Every version, and each change to the settings."""
         with self._open() as db:
             dataset = names.dataset(db, name)
             every = [self._shown(dataset, one) for one in datasets.versions(db, dataset)]
@@ -183,7 +197,39 @@ class Datasets(Desk):
             sight.show(db, f"the cases of {version}", _ids(db, keys) if some else None)
         return self._stream(keys)
 
+    def browse(
+        self,
+        reference: str,
+        *,
+        search: str = "",
+        slice: str | None = None,
+        critical: bool = False,
+        id: str | None = None,
+        offset: int = 0,
+        limit: int = 50,
+    ) -> CasePage:
+        """A page of the cases that fit, each with its provenance, and how many fit in all.
+
+        Each word of `search` must be in some value of the case, in any case of letters.
+        """
+        if offset < 0 or limit < 0:
+            raise BadInput("offset and limit cannot be negative.")
+        with self._open() as db:
+            dataset, version, sight = self._find(db, reference)
+            sight.require("see its cases")
+            keys = members(db, version.hash)
+            fitting = browsing.positions(db, keys, search, slice, critical, id)
+            shown = fitting[offset : offset + limit]
+            cases = list(all_cases(db, [keys[at] for at in shown]))
+            ids = [case.id for case in cases]
+            if id is not None and not fitting:
+                pick(db, version, [id])  # names the closest, if there is no such case
+            sight.show(db, f"the cases of {version}", ids)
+            whence = browsing.provenance(db, dataset, version, zip(shown, ids, strict=True))
+            return CasePage(len(fitting), cases, whence)
+
     def case(self, reference: str, id: str) -> Case:
+        """One case of a version."""
         with self._open() as db:
             _, version, sight = self._find(db, reference)
             sight.require("see its cases")
@@ -192,13 +238,12 @@ class Datasets(Desk):
             return case
 
     def provenance(self, reference: str) -> list[Provenance]:
+        """Where each case of a version came from."""
         with self._open() as db:
             dataset, version, sight = self._find(db, reference)
             sight.show(db, f"the provenance of {version}", ())
-            arrival = cache(lambda key: structs.asdict(datasets.arrival(db, key)))
             ids = _ids(db, members(db, version.hash))
-            rows = zip(ids, *datasets.provenance(db, dataset, version), strict=True)
-            return [Provenance(id=id, **arrival(key), line=line) for id, key, line in rows]
+            return browsing.provenance(db, dataset, version, enumerate(ids))
 
     def diff(self, old: str, new: str | None = None) -> Diff:
         """With one reference: that version against the one before it."""
@@ -263,7 +308,9 @@ class Datasets(Desk):
     def _about(self, db: Database, dataset: Dataset, version: Version | None) -> About:
         saved = datasets.source(db, dataset) if self._actor.trusted else None
         shown = self._shown(dataset, version) if version else None
-        return About(dataset.name, dataset.settings, shown, saved.spec if saved else None)
+        spec, closed = saved.spec if saved else None, not may_read(self._actor, dataset)
+        own = settings.governs(self._actor, dataset.settings)
+        return About(dataset.name, dataset.settings, shown, spec, closed, own)
 
     def _shown(self, dataset: Dataset, version: Version) -> Version:
         sight = Sight.of_version(self._actor, dataset, version)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import NotFound
 from steelyard.service.datasets import names
 from steelyard.service.sight import Sight
 from steelyard.spec.origin import Origin
@@ -27,8 +27,8 @@ class Desk:
     def _open(self) -> Database:
         """A workspace is not made just to find nothing in it."""
         if not self._location.exists():
-            raise BadInput(
-                f"{self._location.home} has no datasets yet. Store one with"
+            raise NotFound(
+                "The workspace has no datasets yet. Store one with"
                 " `steelyard dataset import FILE --name NAME`."
             )
         return self._location.connect()

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from steelyard.analysis.wording import counted, listed
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.records import TARGET
 from steelyard.core.values import Case
 from steelyard.core.views import CaseView
@@ -40,7 +40,7 @@ class GoldenDesk(Desk):
         if found is None:
             every = [one.name for one in datasets.every(db) if one.settings.scenario]
             near = f" {closest(name, every)}" if every else ""
-            raise BadInput(f'no golden set is called "{name}".{near} A new one needs a scenario.')
+            raise NotFound(f'no golden set is called "{name}".{near} A new one needs a scenario.')
         if found.settings.scenario is None:
             cure = f"`steelyard dataset set {name} --scenario NAME` makes it one."
             raise BadInput(f'"{name}" is not a golden set. {cure}')
@@ -75,6 +75,7 @@ class Golden(GoldenDesk):
         return self._workspace.datasets.get(name)
 
     def by_scenario(self) -> dict[str, list[About]]:
+        """The golden sets of each scenario."""
         found = defaultdict(list)
         for about in self._workspace.datasets.all():
             if about.settings.scenario is not None:
@@ -121,7 +122,7 @@ def _outputs(run: Run, ids: Sequence[str]) -> Offer:
         if wanted or view.outcome == "pass":
             cases.append((0, _with_output(view)))
     for id in sorted(wanted - {case.id for _, case in cases}):
-        raise BadInput(f'The run has no case "{id}".')
+        raise NotFound(f'The run has no case "{id}".')
     if not cases:
         raise BadInput(f"no case of the run {run.id} passed. Name cases to take them anyway.")
     fate = "taken as named" if wanted else "left out"

@@ -51,12 +51,14 @@ class Groups(Desk):
         return new if rest else None
 
     def all(self) -> list[Group]:
+        """Every group, by name."""
         if not self._location.exists():
             return []
         with self._open() as db:
             return list(groups.every(db).values())
 
     def history(self, name: str) -> list[Amendment]:
+        """Who changed a group, and how."""
         with self._open() as db:
             if not (found := datasets.amendments(db, GROUP + name)):
                 names.group(db, name)

@@ -54,6 +54,7 @@ class Rotation(Struct, frozen=True):
 
 class Holdouts(Desk):
     def usage(self, name: str) -> Usage:
+        """How often a release set has been run and seen."""
         with self._open() as db:
             dataset, version, _ = self._release(db, name)
             events = holdouts.exposures(db, dataset)

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import excerpt
 from steelyard.store import datasets
 from steelyard.store.database import Database
@@ -40,7 +40,7 @@ def version(db: Database, reference: str) -> tuple[Dataset, Version]:
     if wanted := datasets.version(db, found, number):
         return found, wanted
     if latest := datasets.version(db, found):
-        raise BadInput(f"there is no {reference}. The latest version is {latest}.")
+        raise NotFound(f"there is no {reference}. The latest version is {latest}.")
     raise BadInput(f'the golden set "{found.name}" has no cases yet. Accept or promote some.')
 
 
@@ -48,10 +48,10 @@ def group(db: Database | None, name: str) -> "Group":
     from steelyard.store import groups
 
     if name not in (every := groups.every(db) if db else {}):
-        raise BadInput(f'no group is called "{name}". {closest(name, every)}')
+        raise NotFound(f'no group is called "{name}". {closest(name, every)}')
     return every[name]
 
 
-def unknown(name: str, names: list[str]) -> BadInput:
+def unknown(name: str, names: list[str]) -> NotFound:
     cure = "Store one with `steelyard dataset import FILE --name NAME`."
-    return BadInput(f'no dataset is called "{name}". {closest(name, names) if names else cure}')
+    return NotFound(f'no dataset is called "{name}". {closest(name, names) if names else cure}')

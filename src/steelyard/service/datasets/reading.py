@@ -80,6 +80,11 @@ class Reading:
         scrub = self._host.secrets.scrub_json
         return [(line, decode_case(scrub(case_body(case)))) for line, case in found]
 
+    def outline(self) -> Any:
+        """Of a file: its sheets, columns and first rows."""
+        file: Any = self._part.plugin
+        return file.outline()
+
     def notes(self) -> list[str]:
         return list(self._part.plugin.ready())
 
@@ -130,10 +135,15 @@ def _described(actor: Actor, given: Any, stack: ExitStack) -> tuple[Origin, dict
 
 @contextmanager
 def scratch(filename: str) -> Iterator[Path]:
-    """A passing file. Its name, which shows its format, cannot lead out of its folder."""
-    name = Path(filename.replace("\\", "/").replace("\0", "")).name[-60:]
+    """A passing file."""
     with TemporaryDirectory(prefix="steelyard-") as folder:
-        yield Path(folder, name if name.strip(".") else "file")
+        yield Path(folder, safe_name(filename))
+
+
+def safe_name(filename: str) -> str:
+    """It still shows the file's format, and cannot lead out of a folder."""
+    name = Path(filename.replace("\\", "/").replace("\0", "")).name[-60:]
+    return name if name.strip(".") else "file"
 
 
 def write(location: Location, cases: Iterable[Case], path: Path, format: str | None) -> None:

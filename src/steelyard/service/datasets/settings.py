@@ -50,6 +50,10 @@ def applied(location: Location, settings: Settings, changes: Mapping[str, Any]) 
     return new
 
 
+def governs(actor: Actor, settings: Settings) -> bool:
+    return actor.name == settings.owner or actor.has("admin")
+
+
 def settle(db: Database, actor: Actor, name: str, changes: Mapping[str, Any]) -> Dataset:
     """The dataset, about to be changed: made if it is new, and with these settings."""
     old = datasets.find(db, names.check(name))
@@ -59,8 +63,9 @@ def settle(db: Database, actor: Actor, name: str, changes: Mapping[str, Any]) ->
     new = applied(db.location, old.settings, changes)
     was = structs.asdict(old.settings)
     moved = {key: value for key, value in structs.asdict(new).items() if value != was[key]}
-    if moved.keys() & _OWNERS_OWN and actor.name != old.settings.owner:
-        actor.require("admin", f"change this setting of a dataset that {old.settings.owner} owns")
+    if moved.keys() & _OWNERS_OWN and not governs(actor, old.settings):
+        owner = old.settings.owner
+        raise actor.refusal("admin", f"change this setting of a dataset that {owner} owns")
     for key, value in moved.items():
         what = f"{key}: {excerpt(was[key])} to {excerpt(value)}"
         datasets.amend(db, name, Amendment(runs.now(), actor.name, what))

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import Case, digest
 from steelyard.service.access import Actor
 from steelyard.service.datasets.reading import reading
@@ -151,10 +151,12 @@ def latest_cases(db: Database, dataset: Dataset) -> Iterable[Case]:
 def pick(db: Database, version: Version, ids: Collection[str]) -> Iterable[Case]:
     """The cases with these ids, in the version's order."""
     keys = members(db, version.hash) if ids else ()
+    if len(ids) == 1 and (found := datasets.keys_called(db, *ids).intersection(keys)):
+        return all_cases(db, list(found))
     by_id = dict(zip((head.id for head in all_heads(db, keys)), keys, strict=True))
     for id in ids:
         if id not in by_id:
-            raise BadInput(f'{version} has no case "{id}". {closest(id, islice(by_id, 10_000))}')
+            raise NotFound(f'{version} has no case "{id}". {closest(id, islice(by_id, 10_000))}')
     wanted = set(ids)
     return all_cases(db, [key for id, key in by_id.items() if id in wanted])
 

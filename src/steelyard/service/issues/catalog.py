@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from msgspec import Struct
 
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import Severity
 from steelyard.engine import attachments
 from steelyard.service.datasets.desk import checked
 from steelyard.service.issues.seeing import Seeing
+from steelyard.service.issues.sifting import IssuePage, Sieve
 from steelyard.service.references import Reference
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
@@ -70,36 +71,43 @@ class Issues:
 
         With no run, each is as it was last seen, and those of a closed release set are left out.
         """
-        wanted = _wanted(filters)
+        return self.browse(run, experiment=experiment, offset=offset, limit=limit, **filters).issues
+
+    def browse(
+        self,
+        run: Reference | Run | None = None,
+        *,
+        experiment: str | None = None,
+        search: str = "",
+        offset: int = 0,
+        limit: int | None = 50,
+        **filters: Unpack[Filters],
+    ) -> IssuePage:
+        """`find`, with counts. Each word of `search` must be in the title, case, file or quotes."""
+        sieve = Sieve(_wanted(filters), search)
         if offset < 0 or (limit or 0) < 0:
             raise BadInput("offset and limit cannot be negative.")
-
-        def fits(issue: TrackedIssue) -> bool:
-            return all(getattr(issue, name) in values for name, values in wanted.items())
-
         if run is not None:
             if experiment is not None:
                 raise BadInput("name a run or an experiment, not both.")
             id = self._workspace.get(run).id
             with self._open() as db:
                 info, sight = self._in_sight(db, id)
-                found = list(filter(fits, attachments.of_run(db, info)))[offset:][:limit]
+                found = list(filter(sieve.passes, attachments.of_run(db, info)))[offset:][:limit]
                 sight.show(
                     db, f"the issues of the run {id}", sorted({i.case for i in found} - {""})
                 )
-                return found
+                return sieve.page(found)
         if not self._location.exists():
-            return []
+            return sieve.page([])
         with self._open() as db:
             seeing = Seeing(db, self._actor)
-            narrowed = {"severities": "severity", "dispositions": "disposition"}
-            by: dict[str, Any] = {key: wanted.get(name, ()) for key, name in narrowed.items()}
-            every = issues.find(db, experiment=experiment, **by)
-            shown = [entry for entry in every if fits(entry.issue) and seeing.may_see(entry)]
+            every = filter(seeing.may_see, issues.find(db, experiment=experiment))
+            shown = [entry for entry in every if sieve.passes(entry.issue)]
             if experiment is not None and not shown:
                 _check_experiment(db, experiment)
             seeing.show(shown := shown[offset:][:limit])
-            return [entry.issue for entry in shown]
+            return sieve.page([entry.issue for entry in shown])
 
     def get(self, id: str) -> Story:
         """The issue as it was last seen, and all that has happened to it."""
@@ -158,7 +166,7 @@ class Issues:
 
     def _open(self) -> Database:
         if not self._location.exists():
-            raise BadInput(f"{self._location.home} has no issues yet. Run or mine an experiment.")
+            raise NotFound("The workspace has no issues yet. Run or mine an experiment.")
         return self._location.connect()
 
     def _in_sight(self, db: Database, id: str) -> tuple[runs.RunInfo, Sight]:
@@ -192,4 +200,4 @@ def _check_experiment(db: Database, name: str) -> None:
     if next(runs.find(db, experiment=name), None) or next(issues.find(db, experiment=name), None):
         return
     known = {info.experiment for info in islice(runs.find(db), 1000)}
-    raise BadInput(f'no experiment called "{name}" has runs or issues. {closest(name, known)}')
+    raise NotFound(f'no experiment called "{name}" has runs or issues. {closest(name, known)}')

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import Struct, structs
 
-from steelyard.core.errors import BadInput, CallError
+from steelyard.core.errors import BadInput, CallError, NotFound
 from steelyard.core.miners import MiningRule, RuleMiner, Supply
 from steelyard.core.quotes import Text
 from steelyard.core.values import Evidence, digest, excerpt
@@ -52,15 +52,17 @@ class Rules:
         self._actor = workspace.actor
 
     def find(self, experiment: str | None = None) -> list[Proposal]:
+        """The rules that were proposed, approved or rejected."""
         if not self._location.exists():
             return []
         with self._location.connect() as db:
             return minings.proposals(db, experiment)
 
     def get(self, id: str) -> Proposal:
+        """One rule, with its examples."""
         found = [one for one in self.find() if one.id.startswith(id)]
         if len(found) != 1 or len(id) < SHORTEST_PREFIX:
-            raise BadInput(f"{excerpt(id)} does not name one rule. `steelyard rule list` has them.")
+            raise NotFound(f"{excerpt(id)} does not name one rule. `steelyard rule list` has them.")
         return found[0]
 
     def propose(

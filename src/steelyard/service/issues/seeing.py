@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.values import excerpt
 from steelyard.service.access import Actor
 from steelyard.service.references import SHORTEST_PREFIX
@@ -43,7 +43,7 @@ class Seeing:
                 case [entry]:
                     found[entry.issue.id] = entry
                 case []:
-                    raise BadInput(
+                    raise NotFound(
                         f"there is no issue {excerpt(id)}. `steelyard issue list` has them."
                     )
                 case _:

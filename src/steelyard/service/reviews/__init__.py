@@ -1,15 +1,15 @@
 """People's part in a decision: the review queue, and release exceptions."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, get_args
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from steelyard.analysis.subjects import Subject
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.records import Decision, Remedy, Settlement
 from steelyard.service import references, sampling
 from steelyard.service.calibrating import Assessment
@@ -17,8 +17,8 @@ from steelyard.service.references import Reference
 from steelyard.service.reviews import deciding, showing, verdicts
 from steelyard.service.reviews.items import Finder, anew, crashed
 from steelyard.service.reviews.queue import Queue
-from steelyard.service.reviews.showing import Entry, Sheet, person
-from steelyard.service.run import Run
+from steelyard.service.reviews.showing import Entry, Sheet, obstacle, person
+from steelyard.service.run import Listed, Run
 from steelyard.store import calibrations, reviews, runs, settlements
 from steelyard.store.reviews import Lane, Record
 from steelyard.store.runs import Revision, RunInfo
@@ -26,7 +26,7 @@ from steelyard.store.runs import Revision, RunInfo
 if TYPE_CHECKING:
     from steelyard.service.workspace import Workspace
 
-__all__ = ["MINUTES", "SAMPLE", "Entry", "Receipt", "Reviews", "Sheet"]
+__all__ = ["MINUTES", "SAMPLE", "Backlog", "Entry", "Receipt", "Reviews", "Sheet"]
 
 MINUTES, MOST_MINUTES = 30.0, 24 * 60
 SAMPLE = 100
@@ -36,6 +36,14 @@ LONGEST_TEXT = 10_000
 class Receipt(Sheet, frozen=True, kw_only=True):
     decisions: dict[str, Decision]
     """The runs that this verdict had decided again."""
+
+
+class Backlog(Struct, frozen=True):
+    """A run's open items. One that several runs wait for counts in each."""
+
+    run: Listed
+    open: int
+    random: int
 
 
 class Reviews:
@@ -50,21 +58,40 @@ class Reviews:
         *,
         random: bool = False,
         settled: bool = False,
+        offset: int = 0,
         limit: int | None = None,
     ) -> list[Entry]:
         """The open items, most pressing first, and with `settled` the others too."""
+        if offset < 0 or (limit or 0) < 0:
+            raise BadInput("offset and limit cannot be negative.")
         if run is None and not self._workspace.location.exists():
             return []
         with self._open(run) as (queue, info):
             queue.fill(info)
-            items = islice(queue.items(_lanes(random), info, not settled), limit)
+            items = islice(
+                islice(queue.items(_lanes(random), info, not settled), offset, None), limit
+            )
             found = [showing.entry(queue.db, item) for item in items]
             for id in {one.run for one in found}:
                 cases = sorted({one.case for one in found if one.run == id})
                 queue.sight(id).show(queue.db, f"the review items of the run {id}", cases)
             return found
 
+    def backlog(self, run: Reference | Run | None = None) -> list[Backlog]:
+        """The runs that have open items, newest first; or this one, even if it has none."""
+        if run is None and not self._workspace.location.exists():
+            return []
+        with self._open(run) as (queue, info):
+            queue.fill(info)
+            counts = reviews.count_open(queue.db, info)
+            return [
+                Backlog(Listed.of(runs.get(queue.db, id)), *counts.get(id, (0, 0)))
+                for id in ([info.id] if info else counts)
+                if not queue.sight(id).closed
+            ]
+
     def get(self, item: str, *, by: str | None = None) -> Sheet:
+        """One item, as this reviewer may see it."""
         viewer = self._acting(by)
         with self._open() as (queue, _):
             found = queue.item(item)
@@ -76,9 +103,13 @@ class Reviews:
         *,
         random: bool = False,
         minutes: float = MINUTES,
+        skip: Sequence[str] = (),
         by: str | None = None,
     ) -> Sheet | None:
-        """Reserve a turn, or renew the one that is held. None if no item needs this person."""
+        """Reserve a turn, or renew the one that is held. None if no item needs this person.
+
+        The items in `skip` are passed over.
+        """
         reviewer = self._reviewer(by)
         if not 0 < minutes <= MOST_MINUTES:
             raise BadInput(f"A reservation lasts up to {MOST_MINUTES:,} minutes, not {minutes:g}.")
@@ -93,8 +124,8 @@ class Reviews:
                     if item.lane in lanes and (not info or item.run == info.id)
                     if not queue.sight(item.run).closed
                 )
-                items = chain(held, queue.items(lanes, info, True))
-                if not (item := next((i for i in items if not queue.obstacle(i, reviewer)), None)):
+                items = (i for i in chain(held, queue.items(lanes, info, True)) if i.id not in skip)
+                if not (item := next((i for i in items if not obstacle(db, i, reviewer)), None)):
                     return None
                 reviews.reserve(db, item, person(reviewer), time.time() + 60 * minutes)
             return showing.sheet(db, item, self._workspace.get(item.run), reviewer)
@@ -252,7 +283,7 @@ class Reviews:
                 yield opened
             return
         if not self._workspace.location.exists():
-            raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
+            raise NotFound("There are no runs yet. Make one with `steelyard run FILE`.")
         with self._workspace.location.connect() as db:
             yield Queue(self._workspace, db), None
 

@@ -1,6 +1,5 @@
 """The queue as one actor has it: filling it, taking turns, and what follows a settlement."""
 
-import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ import msgspec
 
 from steelyard.analysis.report import Report
 from steelyard.analysis.subjects import WHOLE, Subject
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.records import Decision, Settlement
 from steelyard.engine.labels import Label
 from steelyard.service import calibrating, references
@@ -17,7 +16,7 @@ from steelyard.service.access import Actor
 from steelyard.service.calibrating import Assessment
 from steelyard.service.reviews import deciding, verdicts
 from steelyard.service.reviews.items import Finder
-from steelyard.service.reviews.showing import person
+from steelyard.service.reviews.showing import obstacle, person
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
 from steelyard.store import reviews, runs, settlements
@@ -75,26 +74,14 @@ class Queue:
     def item(self, id: str) -> Item:
         found = reviews.named(self.db, id) if id.isalnum() else []
         if not (shown := [item for item in found if not self.sight(item.run).closed]):
-            raise BadInput(f"There is no item {id!r}. `steelyard review list` gives their ids.")
+            raise NotFound(f"There is no item {id!r}. `steelyard review list` gives their ids.")
         return shown[0]
-
-    def obstacle(self, item: Item, reviewer: str) -> str | None:
-        """Why this person cannot have a turn now. Call it under the lock."""
-        if not reviews.is_open(self.db, item):
-            return "is settled. To have it reviewed again, use `steelyard review add`"
-        records = reviews.records(self.db, item)
-        if any(person(one.reviewer) == person(reviewer) for one in records):
-            return f"has {reviewer}'s verdict already, and needs another person's"
-        others = reviews.reservations(self.db, item, time.time()).keys() - {person(reviewer)}
-        if len(records) + len(others) >= verdicts.turns(item, records):
-            return f"is reserved by {', '.join(sorted(others))}. Take another one"
-        return None
 
     def record(self, item: Item, record: Record) -> Settlement | None:
         db = self.db
         with db.lock(settlements.LOCK, wait=True), db.transaction():
-            if obstacle := self.obstacle(item, record.reviewer):
-                raise BadInput(f"The item {item.id} {obstacle}.")
+            if why := obstacle(db, item, record.reviewer):
+                raise BadInput(f"The item {item.id} {why}.")
             records = reviews.records(db, item)
             if len(records) >= item.reviewers:
                 record = msgspec.structs.replace(record, turn="adjudication")
@@ -151,7 +138,7 @@ class Queue:
         if settled.outcome == "pass" or not settlements.ever_passed(self.db, settled.subject):
             return
         for info in list(islice(runs.find(self.db), RECENT)):
-            counted = info.brief.reviews if info.brief else None
+            counted = info.brief.reviews if info.brief and not info.pruned else None
             if not counted or info.folder is None or counted.reviewers > settled.reviewers:
                 continue
             run = runs.load(self.db, info).counting(counted)

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from steelyard.analysis.subjects import Subject
 from steelyard.core.records import Outcome
 from steelyard.core.values import Form, ToolCall
+from steelyard.core.views import CaseView
 from steelyard.service.reviews import verdicts
 from steelyard.service.reviews.items import trials_of
 from steelyard.service.run import Run
@@ -41,6 +42,13 @@ class Judged(Struct, frozen=True):
     reason: str | None
 
 
+class Other(Struct, frozen=True):
+    """What the other side answered to the same case. It is shown for comparison, ungraded."""
+
+    side: Literal["candidate", "baseline"]
+    output: Any
+
+
 class Sheet(Entry, frozen=True, kw_only=True):
     """All that a reviewer needs."""
 
@@ -59,11 +67,31 @@ class Sheet(Entry, frozen=True, kw_only=True):
     """None for a random item, until the viewer has submitted or it is settled."""
     records: list[Record]
     """Only the viewer's own, until every reviewer has submitted."""
+    other: Other | None
+    """None if the run has no baseline, or the case is not in it."""
+    classes: list[str]
+    """The failure classes that a verdict may name."""
+    free: bool
+    """A turn is the viewer's, or is there to be taken."""
+    submitted: bool
 
 
 def person(name: str) -> str:
     """Another case or spacing does not make another person."""
     return " ".join(name.casefold().split())
+
+
+def obstacle(db: Database, item: Item, reviewer: str) -> str | None:
+    """Why this person cannot have a turn now. To act on it, ask under the lock."""
+    if not reviews.is_open(db, item):
+        return "is settled. To have it reviewed again, use `steelyard review add`"
+    records = reviews.records(db, item)
+    if any(person(one.reviewer) == person(reviewer) for one in records):
+        return f"has {reviewer}'s verdict already, and needs another person's"
+    others = reviews.reservations(db, item, time.time()).keys() - {person(reviewer)}
+    if len(records) + len(others) >= verdicts.turns(item, records):
+        return f"is reserved by {', '.join(sorted(others))}. Take another one"
+    return None
 
 
 def entry(db: Database, item: Item) -> Entry:
@@ -117,4 +145,14 @@ def sheet(db: Database, item: Item, run: Run, viewer: str) -> Sheet:
         tool_calls=trial.tool_calls,
         judge=None if blind else Judged(item.judge, item.judge_score, item.judge_reason),
         records=own if head.status == "open" else records,
+        other=_other(case, item),
+        classes=verdicts.classes_of(manifest),
+        free=not obstacle(db, item, viewer),
+        submitted=bool(own),
     )
+
+
+def _other(case: CaseView, item: Item) -> Other | None:
+    side: Literal["candidate", "baseline"] = "candidate" if "baseline" in item.side else "baseline"
+    trials = trials_of(case, side)
+    return Other(side, trials[min(item.trial, len(trials)) - 1].output) if trials else None

@@ -33,6 +33,10 @@ def form_of(manifest: Manifest, evaluator: str) -> Form:
     return Form()
 
 
+def classes_of(manifest: Manifest) -> list[str]:
+    return [*TARGET_FAILURES, *manifest.taxonomy["added"]]
+
+
 def read(
     item: Item, manifest: Manifest, verdict: str | None, scores: Scores, failure: str | None
 ) -> tuple[Said, float | None, dict[str, float]]:
@@ -54,7 +58,7 @@ def read(
         raise BadInput(f'"{item.evaluator}" has no scale. Give pass or fail, and no score.')
     else:
         passed, score, given = verdict == "pass", None, {}
-    classes = [*TARGET_FAILURES, *manifest.taxonomy["added"]]
+    classes = classes_of(manifest)
     if failure is not None and failure not in classes:
         raise BadInput(f'No failure class is called "{failure}". {closest(failure, classes)}')
     if failure and passed:

@@ -1,0 +1,135 @@
+"""Datasets: the list, and one dataset's cases, versions, coverage, settings and downloads."""
+
+from functools import partial
+from tempfile import TemporaryFile
+from typing import Any, Literal
+from urllib.parse import quote
+
+from litestar.background_tasks import BackgroundTask
+from litestar.response import Stream
+
+from steelyard.server.pages.curation import SIZE, lines, parsed, to_job, typed, window
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber
+from steelyard.service.workspace import Workspace
+
+
+def show(request: Web, workspace: Workspace, reference: str, tab: str, /, **values: Any) -> Html:
+    """One of a dataset's tabs."""
+    about = workspace.datasets.get(reference)
+    latest = workspace.datasets.get(about.name).version
+    shared = {"about": about, "latest": latest, "reference": reference, "tab": tab, "size": SIZE}
+    return render(request, f"datasets/{tab}.html", **shared, **values)
+
+
+@page("/datasets")
+def every(request: Web, workspace: Workspace, search: str = "", number: PageNumber = 1) -> Html:
+    found = workspace.datasets.all()
+    fitting = [one for one in found if search.strip().casefold() in one.name.casefold()]
+    shown = {"found": found, "fitting": fitting, "search": search}
+    return render(request, "datasets/list.html", **shown, page=number, size=SIZE)
+
+
+@page("/datasets/{reference:str}")
+def cases(request: Web, workspace: Workspace, reference: str, number: PageNumber = 1) -> Html:
+    return _browse(request, workspace, reference, "cases", number)
+
+
+@page("/datasets/{reference:str}/provenance")
+def provenance(request: Web, workspace: Workspace, reference: str, number: PageNumber = 1) -> Html:
+    return _browse(request, workspace, reference, "provenance", number)
+
+
+@page("/datasets/{reference:str}/versions")
+def versions(request: Web, workspace: Workspace, reference: str, number: PageNumber = 1) -> Html:
+    history = workspace.datasets.history(reference.partition("@")[0])
+    return show(request, workspace, reference, "versions", history=history, page=number)
+
+
+@page("/datasets/{name:str}/diff")
+def diff(
+    request: Web,
+    workspace: Workspace,
+    name: str,
+    old: int,
+    new: int,
+    kind: Literal["changed", "added", "removed"] | None = None,
+    number: PageNumber = 1,
+) -> Html:
+    found = workspace.datasets.diff(f"{name}@{old}", f"{name}@{new}")
+    return show(request, workspace, name, "diff", diff=found, kind=kind, page=number)
+
+
+@page("/datasets/{reference:str}/coverage")
+def coverage(
+    request: Web,
+    workspace: Workspace,
+    reference: str,
+    trials: int = 1,
+    scaled: bool = False,
+    number: PageNumber = 1,
+) -> Html:
+    found = workspace.datasets.coverage(reference, trials=trials, scaled=scaled)
+    return show(
+        request, workspace, reference, "coverage", coverage=found, scaled=scaled, page=number
+    )
+
+
+@page("/datasets/{reference:str}/settings")
+def settings(request: Web, workspace: Workspace, reference: str) -> Html:
+    history = workspace.datasets.history(reference.partition("@")[0])
+    return show(request, workspace, reference, "settings", history=history)
+
+
+@action("/datasets/{name:str}/settings")
+def configure(workspace: Workspace, project: str, name: str, data: Fields) -> Html:
+    given: dict[str, Any] = {key: typed(data, key).strip() for key in ("owner", "purpose", "use")}
+    given["readers"] = lines(data, "readers")
+    given["scenario"] = typed(data, "scenario").strip() or None
+    given["schema"] = parsed(data, "schema", dict[str, Any])
+    changes: Any = {key: value for key, value in given.items() if key in data}
+    was = workspace.datasets.get(name).settings
+    now = workspace.datasets.configure(name, **changes).settings
+    notes = workspace.holdouts.warnings(name) if now.use != was.use else []
+    return go(link(project, "datasets", name, "settings"), "\n".join(["Saved.", *notes]))
+
+
+@action("/datasets/{name:str}/sync")
+def sync(workspace: Workspace, name: str) -> Html:
+    return to_job(workspace, "datasets.sync", {"name": name})
+
+
+@page("/datasets/{reference:str}/download")
+def download(
+    workspace: Workspace, reference: str, format: Literal["jsonl", "csv", "xlsx"] = "jsonl"
+) -> Stream:
+    version = workspace.datasets.get(reference).version
+    filename, file = f"{str(version).replace('@', '-v')}.{format}", TemporaryFile()  # noqa: SIM115
+    try:
+        workspace.datasets.download(str(version or reference), filename, file)
+    except BaseException:
+        file.close()
+        raise
+    file.seek(0)
+    return Stream(
+        iter(partial(file.read, 1 << 20), b""),
+        media_type="application/octet-stream",
+        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(filename)}"},
+        background=BackgroundTask(file.close),
+    )
+
+
+def _browse(request: Web, workspace: Workspace, reference: str, tab: str, number: int) -> Html:
+    about, query, found = workspace.datasets.get(reference), request.query_params, None
+    if about.version and not about.closed:
+        found = workspace.datasets.browse(
+            str(about.version),
+            search=query.get("search", ""),
+            slice=query.get("slice") or None,
+            critical=bool(query.get("critical")),
+            **window(number),
+        )
+    return show(request, workspace, reference, tab, found=found, page=number)
+
+
+ROUTES = [every, cases, provenance, versions, diff, coverage, settings, configure, sync, download]

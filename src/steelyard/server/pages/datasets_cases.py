@@ -1,0 +1,58 @@
+"""One case of a dataset: reading, editing, adding and removing it. Each change is a version."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from steelyard.core.values import Case
+from steelyard.server.pages.curation import lines, parsed, said, to_version, typed
+from steelyard.server.pages.datasets import show
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page
+from steelyard.service.workspace import Workspace
+
+_ROOMY = {"most_bytes": 64 << 20}
+
+
+@page("/datasets/{reference:str}/case")
+def case(request: Web, workspace: Workspace, reference: str, id: str, edit: bool = False) -> Html:
+    if edit:
+        workspace.actor.require("editor", "edit a dataset")
+    found = workspace.datasets.browse(reference, id=id)
+    tab = "editing" if edit else "case"
+    return show(request, workspace, reference, tab, case=found.cases[0], came=found.provenance[0])
+
+
+@page("/datasets/{reference:str}/add")
+def blank(request: Web, workspace: Workspace, reference: str) -> Html:
+    workspace.actor.require("editor", "edit a dataset")
+    return show(request, workspace, reference, "editing", case=None)
+
+
+@action("/datasets/{reference:str}/add", opt=_ROOMY)
+def add(workspace: Workspace, project: str, reference: str, data: Fields) -> Html:
+    new = [_case(typed(data, "case").strip(), data)]
+    stored = workspace.datasets.edit(reference, put=new, replace=False, note=typed(data, "note"))
+    return to_version(project, stored)
+
+
+@action("/datasets/{reference:str}/case", opt=_ROOMY)
+def save(workspace: Workspace, project: str, reference: str, id: str, data: Fields) -> Html:
+    stored = workspace.datasets.edit(reference, put=[_case(id, data)], note=typed(data, "note"))
+    return go(link(project, "datasets", stored.version.name, "case", id=id), said(stored))
+
+
+@action("/datasets/{reference:str}/remove")
+def remove(workspace: Workspace, project: str, reference: str, id: str) -> Html:
+    return to_version(project, workspace.datasets.edit(reference, remove=[id]))
+
+
+def _case(id: str, data: Mapping[str, Any]) -> Case:
+    input, context, expected = (
+        parsed(data, name) if f"{name}_json" in data else typed(data, name) or None
+        for name in ("input", "context", "expected")
+    )
+    slices = parsed(data, "slices") if "slices_json" in data else lines(data, "slices")
+    metadata = parsed(data, "metadata", dict[str, Any]) or {}
+    return Case(id, input, context, expected, slices or None, "critical" in data, metadata)
+
+
+ROUTES = [case, blank, add, save, remove]

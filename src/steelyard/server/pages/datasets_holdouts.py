@@ -1,0 +1,42 @@
+"""Release sets: their exposure, their overlap with development, and rotation."""
+
+from steelyard.server.pages.curation import lines, parsed, said, typed
+from steelyard.server.pages.datasets import show
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber
+from steelyard.service.workspace import Workspace
+
+
+@page("/datasets/-/holdouts")
+def every(request: Web, workspace: Workspace) -> Html:
+    held = [one for one in workspace.datasets.all() if one.settings.use == "release"]
+    found = [(one, workspace.holdouts.usage(one.name)) for one in held if one.version]
+    return render(request, "datasets/holdouts.html", found=found)
+
+
+@page("/datasets/{name:str}/exposure")
+def exposure(request: Web, workspace: Workspace, name: str, number: PageNumber = 1) -> Html:
+    usage, others = workspace.holdouts.usage(name), workspace.datasets.all()
+    return show(request, workspace, name, "exposure", usage=usage, others=others, page=number)
+
+
+@page("/datasets/{name:str}/overlap")
+def overlap(request: Web, workspace: Workspace, name: str, number: PageNumber = 1) -> Html:
+    found = workspace.holdouts.overlap(name)
+    return show(request, workspace, name, "overlap", overlaps=found, page=number)
+
+
+@action("/datasets/{name:str}/rotate")
+def rotate(workspace: Workspace, project: str, name: str, data: Fields) -> Html:
+    rotation = workspace.holdouts.rotate(
+        name,
+        typed(data, "into").strip(),
+        cases=lines(data, "cases"),
+        viewed=parsed(data, "viewed", int),
+        overlapping="overlapping" in data,
+    )
+    notice = f"{said(rotation.release)}\n{said(rotation.development)}"
+    return go(link(project, "datasets", name, "exposure"), notice)
+
+
+ROUTES = [every, exposure, overlap, rotate]

@@ -1,0 +1,100 @@
+"""Issues: the list with its filters and bulk decisions, one issue's story, and rules."""
+
+from typing import Any
+
+from steelyard.analysis.wording import counted
+from steelyard.core.errors import BadInput
+from steelyard.server.pages.curation import (
+    SIZE,
+    said,
+    several,
+    to_job,
+    typed,
+    window,
+)
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber
+from steelyard.service.issues.catalog import Filters
+from steelyard.service.workspace import Workspace
+
+_DONE = {"accept": "Accepted", "reject": "Rejected", "reset": "Reset"}
+_MINERS = {"miners": ["rules"]}
+
+
+@page("/issues")
+def every(
+    request: Web,
+    workspace: Workspace,
+    run: str = "",
+    experiment: str = "",
+    search: str = "",
+    number: PageNumber = 1,
+) -> Html:
+    filters: dict[str, Any] = {
+        name: list(filter(None, request.query_params.getall(name, [])))
+        for name in Filters.__annotations__
+    }
+    found = workspace.issues.browse(
+        run or None, experiment=experiment or None, search=search, **window(number), **filters
+    )
+    return render(request, "issues/list.html", found=found, run=run, page=number, size=SIZE)
+
+
+@action("/issues")
+def decide_many(request: Web, workspace: Workspace, project: str, data: Fields) -> Html:
+    if not (ids := several(data, "ids")):
+        raise BadInput("No issue is chosen. Tick those to decide on.")
+    notice = _decide(workspace, ids, data)
+    return go(link(project, "issues", **request.query_params.dict()), notice)
+
+
+@page("/issues/{id:str}")
+def story(request: Web, workspace: Workspace, id: str) -> Html:
+    found = workspace.issues.get(id)
+    return render(request, "issues/issue.html", story=found, datasets=workspace.datasets.all())
+
+
+@action("/issues/{id:str}")
+def decide(workspace: Workspace, project: str, id: str, data: Fields) -> Html:
+    return go(link(project, "issues", id), _decide(workspace, [id], data))
+
+
+@action("/issues/{id:str}/promote")
+def promote(workspace: Workspace, project: str, id: str, data: Fields) -> Html:
+    stored = workspace.issues.promote(
+        [id],
+        typed(data, "dataset").strip(),
+        input=typed(data, "input") or None,
+        expected=typed(data, "expected") or None,
+    )
+    return go(link(project, "issues", id), said(stored))
+
+
+@page("/issues/rules")
+def rules(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+    found, runs = workspace.issues.rules.find(), workspace.runs()
+    return render(request, "issues/rules.html", rules=found, runs=runs, page=number, size=20)
+
+
+@action("/issues/rules")
+def start(workspace: Workspace, data: Fields) -> Html:
+    use_case = "issues.mine" if typed(data, "do") == "mine" else "issues.rules.propose"
+    return to_job(workspace, use_case, {"experiment": _MINERS, "run": typed(data, "run")})
+
+
+@action("/issues/rules/{id:str}")
+def decide_rule(workspace: Workspace, project: str, id: str, data: Fields) -> Html:
+    rules = workspace.issues.rules
+    decide = rules.approve if typed(data, "do") == "approve" else rules.reject
+    rule = decide(id, typed(data, "reason"))
+    return go(link(project, "issues", "rules"), f"The rule {rule.id} is {rule.status}.")
+
+
+def _decide(workspace: Workspace, ids: list[str], data: dict[str, Any]) -> str:
+    if (verb := typed(data, "do")) not in _DONE:
+        raise BadInput("Choose to accept, reject or reset.")
+    moved = getattr(workspace.issues, verb)(ids, typed(data, "reason"))
+    return f"{_DONE[verb]} {counted(len(moved), 'issue')}."
+
+
+ROUTES = [every, decide_many, story, decide, promote, rules, start, decide_rule]

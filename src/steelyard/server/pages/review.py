@@ -1,0 +1,132 @@
+"""The review queue, and the screen on which one item is judged."""
+
+from typing import Any
+
+from steelyard.analysis.subjects import WHOLE
+from steelyard.analysis.wording import counted
+from steelyard.server.pages.curation import SIZE, parsed, typed, window
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber
+from steelyard.service.reviews import SAMPLE
+from steelyard.service.workspace import Workspace
+
+_SCORE = "score:"
+_MOST_SKIPPED, _MOST_DECIDED = 200, 10
+
+
+@page("/review")
+def queue(
+    request: Web,
+    workspace: Workspace,
+    run: str = "",
+    random: bool = False,
+    settled: bool = False,
+    number: PageNumber = 1,
+) -> Html:
+    reviews, one_more = workspace.reviews, window(number) | {"limit": SIZE + 1}
+    backlog = reviews.backlog(run or None)
+    return render(
+        request,
+        "review/queue.html",
+        items=reviews.find(run or None, random=random, settled=settled, **one_more),
+        backlog=backlog,
+        run=backlog[0].run if run else None,
+        runs=[] if run else workspace.runs(),
+        evaluators=[one.name for one in workspace.get(run).manifest.evaluators] if run else [],
+        random=random,
+        settled=settled,
+        sample=SAMPLE,
+        page=number,
+        size=SIZE,
+    )
+
+
+@action("/review/next")
+def next_(request: Web, workspace: Workspace) -> Html:
+    return _onward(workspace, _round(request))
+
+
+@page("/review/items/{item:str}")
+def work(request: Web, workspace: Workspace, item: str) -> Html:
+    sheet, round = workspace.reviews.get(item), _round(request)
+    decided = request.query_params.getall("decided", [])[:_MOST_DECIDED]
+    return render(
+        request,
+        "review/item.html",
+        sheet=sheet,
+        round=round,
+        whole=WHOLE,
+        backlog=workspace.reviews.backlog(round["run"]),
+        decided=[workspace.get(run) for run in decided],
+    )
+
+
+@action("/review/items/{item:str}")
+def submit(request: Web, workspace: Workspace, project: str, item: str, data: Fields) -> Html:
+    given = (name for name in data if name.startswith(_SCORE))
+    scores = {name.removeprefix(_SCORE): _number(typed(data, name)) for name in given}
+    changes: Any = typed(data, "changes") or "label"
+    receipt = workspace.reviews.submit(
+        item,
+        typed(data, "verdict") or None,
+        reason=typed(data, "reason"),
+        scores=scores or None,
+        failure=typed(data, "failure") or None,
+        changes=changes,
+    )
+    decided = list(receipt.decisions)[:_MOST_DECIDED]
+    return go(link(project, "review", "items", item, **_round(request), decided=decided))
+
+
+@action("/review/items/{item:str}/skip")
+def skip(request: Web, workspace: Workspace, item: str) -> Html:
+    workspace.reviews.release(item)
+    round = _round(request)
+    return _onward(workspace, round | {"skip": [*round["skip"], item][-_MOST_SKIPPED:]})
+
+
+@action("/review/items/{item:str}/release")
+def release(request: Web, workspace: Workspace, project: str, item: str) -> Html:
+    workspace.reviews.release(item)
+    return go(link(project, "review", **_round(request) | {"skip": None}))
+
+
+@action("/review/sample")
+def sample(workspace: Workspace, project: str, data: Fields) -> Html:
+    run, size = typed(data, "run"), parsed(data, "size", int)
+    evaluator = typed(data, "evaluator") or None
+    drawn = workspace.reviews.sample(run, SAMPLE if size is None else size, evaluator=evaluator)
+    notice = f"Drew {counted(len(drawn), 'item')} at random."
+    return go(link(project, "review", run=run, random="true"), notice)
+
+
+@action("/review/decide")
+def decide(workspace: Workspace, project: str, data: Fields) -> Html:
+    run = workspace.reviews.decide(typed(data, "run"))
+    return go(link(project, "review", run=run.id), f"The run {run.id} is now {run.decision}.")
+
+
+def _round(request: Web) -> dict[str, Any]:
+    """What a reviewer is working through. Each address carries it on to the next."""
+    query = request.query_params
+    random = "true" if query.get("random") == "true" else None
+    return {"run": query.get("run") or None, "random": random, "skip": query.getall("skip", [])}
+
+
+def _onward(workspace: Workspace, round: dict[str, Any]) -> Html:
+    project, skipped = workspace.location.project, round["skip"]
+    if sheet := workspace.reviews.next(round["run"], random=bool(round["random"]), skip=skipped):
+        return go(link(project, "review", "items", sheet.id, **round))
+    notice = "Nothing more needs you here" + ", but for what you skipped" * bool(skipped)
+    return go(link(project, "review", **round | {"skip": None}), f"{notice}.")
+
+
+def _number(text: str) -> Any:
+    """What is no number is left for the use case to refuse, with the scale."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+ROUTES = [queue, next_, work, submit, skip, release, sample, decide]

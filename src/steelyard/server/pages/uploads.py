@@ -1,0 +1,86 @@
+"""Uploading a file: keep it, show how it would be read, and only then store its cases."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from litestar.datastructures import UploadFile
+
+from steelyard.core.errors import BadInput
+from steelyard.server.pages.curation import parsed, to_version, typed
+from steelyard.server.pages.golden import to_candidates
+from steelyard.server.rendering import Fields, Files, Html, Web, action, go, link, page, render
+from steelyard.service.datasets.uploads import FIELDS, HOURS, MOST_BYTES, options_of
+from steelyard.service.workspace import Workspace
+
+_COLUMN = "as:"
+
+
+@page("/datasets/-/upload")
+def choose(request: Web, workspace: Workspace, into: str = "") -> Html:
+    workspace.actor.require("editor", "upload a file")
+    about = workspace.datasets.get(into) if into else None
+    return render(request, "datasets/upload.html", about=about, most=MOST_BYTES >> 20, hours=HOURS)
+
+
+@action("/datasets/-/upload", opt={"most_bytes": MOST_BYTES + (1 << 20)})
+def keep(
+    workspace: Workspace, project: str, data: Annotated[dict[str, Any], Files], into: str = ""
+) -> Html:
+    if not isinstance(file := data.get("file"), UploadFile):
+        raise BadInput("Choose one file to upload.")
+    id = workspace.datasets.uploads.keep(file.filename, file.file)
+    return go(link(project, "datasets", "-", "upload", id, into=into))
+
+
+@page("/datasets/-/upload/{id:str}")
+def inspect(request: Web, workspace: Workspace, id: str, into: str = "") -> Html:
+    about = workspace.datasets.get(into) if into else None
+    layout, fields = _choices(request.query_params)
+    found = workspace.datasets.uploads.inspect(id, layout, fields)
+    return render(
+        request,
+        "datasets/mapping.html",
+        id=id,
+        about=about,
+        found=found,
+        fields=FIELDS,
+        adjusted=bool(layout.keys() - {"sheet"}),
+        suggested="-".join(re.findall(r"\w+", found.filename.partition(".")[0].lower())),
+    )
+
+
+@action("/datasets/-/upload/{id:str}")
+def store(workspace: Workspace, project: str, id: str, data: Fields, into: str = "") -> Html:
+    uploads, options = workspace.datasets.uploads, options_of(*_choices(data))
+    note, how = typed(data, "note"), typed(data, "how")
+    if not into:
+        settings: Any = {key: typed(data, key) for key in ("use", "purpose") if key in data}
+        stored = uploads.create(id, typed(data, "name").strip(), options, note=note, **settings)
+    elif how == "recommend":
+        return to_candidates(project, uploads.recommend(id, into, options))
+    else:
+        stored = (uploads.replace if how == "replace" else uploads.add)(
+            id, into, options, note=note
+        )
+    return to_version(project, stored)
+
+
+@action("/datasets/-/upload/{id:str}/discard")
+def discard(workspace: Workspace, project: str, id: str) -> Html:
+    workspace.datasets.uploads.discard(id)
+    return go(link(project, "datasets"), "The upload was discarded. Nothing was stored.")
+
+
+def _choices(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    layout = {name: typed(given, name) for name in ("sheet", "format", "encoding", "delimiter")}
+    layout["header"] = parsed(given, "header", int)
+    columns = (name for name in given if name.startswith(_COLUMN))
+    return (
+        {name: value for name, value in layout.items() if value not in (None, "")}
+        | ({"quotes": False} if "bare" in given else {}),
+        {name.removeprefix(_COLUMN): typed(given, name) for name in columns},
+    )
+
+
+ROUTES = [choose, keep, inspect, store, discard]
