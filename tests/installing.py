@@ -1,5 +1,6 @@
 """An environment outside the checkout, with the built wheel installed in it."""
 
+import re
 import subprocess
 import sys
 import sysconfig
@@ -7,6 +8,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+_LEFT_OUT = r".*steelyard|__pycache__|(hypothesis|anyio|[Ff]aker)-"  # the last three, as slow plugins
 
 
 def wheel_environment(tmp_path_factory):
@@ -20,8 +22,8 @@ def wheel_environment(tmp_path_factory):
     venv.create(home := folder / "venv", symlinks=True)
     own = Path(sysconfig.get_path("purelib", vars={"base": home}))
     for library in Path(sysconfig.get_path("purelib")).iterdir():
-        if "steelyard" not in library.name and library.name != "__pycache__":
+        if not re.match(_LEFT_OUT, library.name):
             (own / library.name).symlink_to(library)
-    install = ["--python", home / "bin/python", "install", *offline, "--no-compile"]
+    install = ["--python", home / "bin/python", "install", *offline]
     subprocess.run([*pip, *install, *folder.glob("*.whl")], check=True)
     return home

@@ -37,12 +37,8 @@ def session(project, python):
                 "evaluators": [{"type": "python", "function": "app.py:grade"}],
             }
             project.write("bot.eval.yaml", spec | keys)
-        plugins = ["-p", "xdist.plugin", "-p", "pytest_steelyard"] if "-n" in options else []
-        only = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"} if plugins else {}
-        command = [python, "-m", "pytest", *plugins, "--junitxml=out.xml", *options]
-        done = subprocess.run(
-            command, env=os.environ | only | (env or {}), capture_output=True, text=True
-        )
+        command = [python, "-m", "pytest", "--junitxml=out.xml", *options]
+        done = subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True)
         tests = ElementTree.parse(project.folder / "out.xml").iter("testcase")
         marks = {
             test.get("name"): next((m.tag for m in test if m.tag != "properties"), "passed")

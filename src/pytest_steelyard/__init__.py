@@ -56,7 +56,8 @@ def pytest_configure_node(node: Any) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix == ".py" or not any(map(file_path.match, _patterns(parent.config))):
+    patterns = parent.config.getini("steelyard_files")
+    if file_path.suffix == ".py" or not any(map(file_path.match, patterns)):
         return None
     from pytest_steelyard.nodes import ExperimentFile
 
@@ -71,11 +72,6 @@ def pytest_pycollect_makeitem(
     from pytest_steelyard.nodes import ExperimentTests
 
     return ExperimentTests.from_parent(collector, name=name, experiment=obj)
-
-
-def _patterns(config: pytest.Config) -> list[str]:
-    patterns: list[str] = config.getini("steelyard_files")
-    return patterns
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -36,7 +36,7 @@ class ExperimentTests(pytest.Collector):
             raise self.CollectError(str(error)) from None
         for id in ids:
             shown = id.encode("unicode_escape").decode() if not id.isprintable() else id
-            yield CaseTest.from_parent(self, name=f"case[{shown}]", id=id)
+            yield CaseTest.from_parent(self, name=f"case[{shown}]", case=id)
         yield self.gate
 
 
@@ -61,13 +61,13 @@ class _Test(pytest.Item):
 class CaseTest(_Test):
     """Only the gate decides the session: where that passes, a failed case is an expected one."""
 
-    def __init__(self, *, id: str, **node: Any) -> None:
+    def __init__(self, *, case: str, **node: Any) -> None:
         super().__init__(**node)
-        self.id = id
+        self.case = case
 
     def setup(self) -> None:
         result = self.result()
-        outcome, why = result.cases.get(self.id, ("absent", "the gate was settled without it"))
+        outcome, why = result.cases.get(self.case, ("absent", "the gate was settled without it"))
         if outcome == "error" and result.decision != "PASS":
             pytest.fail(f"It could not be judged. {why}", pytrace=False)
         if outcome not in ("pass", "fail"):
@@ -75,7 +75,7 @@ class CaseTest(_Test):
 
     def runtest(self) -> None:
         result = self.result()
-        outcome, why = result.cases[self.id]
+        outcome, why = result.cases[self.case]
         if outcome == "fail" and result.decision == "PASS":
             pytest.xfail(f"the policy allows it: {why}")
         if outcome == "fail":
@@ -104,7 +104,7 @@ class _Session:
         chosen: dict[ExperimentTests, list[str]] = {}
         for item in items:
             if isinstance(item, CaseTest):
-                chosen.setdefault(item.parent, []).append(item.id)
+                chosen.setdefault(item.parent, []).append(item.case)
         present = set(items)
         for tests, ids in chosen.items():
             tests.sitting.choose(ids)
