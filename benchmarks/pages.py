@@ -60,6 +60,19 @@ def addresses(project, size):
     }
 
 
+def home(site):
+    """A project of 1,000 runs against one of 10. It is not held to the ratio."""
+    clients = []
+    for count in (10, 1000):
+        project, given = site.project(), experiment(2, range(0))
+        for n in range(count):
+            project.workspace.evaluate(given, name=f"experiment-{n % 10}")
+        clients.append((project.client("editor"), project.url))
+    for step in ("", "/waiting", "/runs"):
+        few, many = (median(timed(one, url + step) for _ in range(ROUNDS)) for one, url in clients)
+        print(f"{step or '/':10} {1000 * few:.1f} ms with 10 runs, {1000 * many:.1f} ms with 1,000")
+
+
 def timed(client, address):
     began = time.perf_counter()
     client.get(address).raise_for_status()
@@ -79,7 +92,8 @@ def main(large=100_000, small=1_000):
             quick, slow = map(median, zip(*pairs, strict=True))
             worst = max(worst, slow / quick)
             print(f"{name:28}{1000 * quick:>7.1f} ms{1000 * slow:>7.1f} ms{slow / quick:>8.2f}")
-    print(f"\nThe worst ratio is {worst:.2f}, and the most allowed is {MOST:g}.")
+        print(f"\nThe worst ratio is {worst:.2f}, and the most allowed is {MOST:g}.\n")
+        home(site)
     return worst > MOST
 
 

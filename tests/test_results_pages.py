@@ -13,6 +13,7 @@ from serving import assert_accessible, until, visiting
 
 from steelyard import Score
 from steelyard.core.values import Output, ToolCall
+from steelyard.store import pruning, runs
 
 EVIL = (
     '<img src=x onerror=alert(1) hx-get="/x">"\'</pre>[a](javascript:alert(1)){{7*7}}' + "w" * 150
@@ -170,7 +171,7 @@ def test_what_a_role_may_not_do_is_neither_offered_nor_done(gated):
     viewer, sent = project.client("viewer"), {"baseline": base, "golden": "g", "model": "openai:m"}
     for step in steps.split():
         answer = post(viewer, f"{own}/{step}?id=c0", **sent)
-        assert answer.status_code in ((400, 403) if step == "explain" else (403,)), step
+        assert answer.status_code == 403, step
 
 
 def test_deciding_releasing_approving_promoting_and_downloading(gated):
@@ -214,6 +215,21 @@ def test_a_closed_release_set_says_why_and_a_blind_case_waits(site):
     assert "Calibration 2" in text(client.get(f"{project.url}/waiting"))
 
 
+def test_a_pruned_run_keeps_its_figures_and_says_where_its_cases_went(gated):
+    project, base, run, own = gated
+    client = project.client("viewer")
+    assert "90 days" in text(client.get(f"{own}/clusters"))
+    with project.workspace.location.connect() as db, db.transaction():
+        pruning.prune(db, runs.get(db, run))
+    tabs = [own + tab for tab in ("", "/compare", "/cases", "/clusters", "/case?id=c0")]
+    for address in [*tabs, f"{project.url}/compare?run={base}&run={run}"]:
+        said = text(client.get(address))
+        assert "no longer kept" in said
+        assert "question 0" not in said
+    assert run not in text(client.get(f"{project.url}/runs/{base}/case?id=c0"))
+    assert client.get(f"/api/runs/{run}/clusters").is_client_error
+
+
 def test_an_empty_project_says_what_to_do(site):
     project = site.project()
     for step in ("", "/runs", "/trends"):
@@ -247,6 +263,5 @@ def test_a_job_is_cancelled_resumed_and_leads_on_to_its_result(site, chromium, g
         return text(client.get(job, follow_redirects=True))
 
     assert "decision 2 of 2" in result(f"{project.url}/runs/{base}/compare", baseline=run)
-    assert "Every case passed" in result(
-        f"{own}/regrade", evaluators="[{type: regex, pattern: in}]"
-    )
+    regraded = result(f"{own}/regrade", evaluators="[{type: regex, pattern: in}]")
+    assert "12 passed, 0 failed" in regraded

@@ -52,17 +52,17 @@ def add_clusters(db: Database, decision: int, body: bytes, places: Sequence[int]
         db.query("UPDATE listings SET clusters = ? WHERE decision = ?", [body, decision])
 
 
-def at_places(db: Database, decision: int, places: Sequence[int]) -> list[Place]:
-    return _among(db, decision, "place", places)
+def at_places(db: Database, decision: int, numbers: Sequence[int]) -> list[Place]:
+    return _among(db, decision, "place", numbers)
 
 
 def at_positions(db: Database, decision: int, positions: Sequence[int]) -> list[Place]:
     return _among(db, decision, "position", positions)
 
 
-def at_turns(db: Database, decision: int, turns: Sequence[int]) -> list[Place]:
-    sql = f"SELECT place FROM clustered_cases WHERE decision = ? AND turn IN ({marks(turns)})"
-    rows = db.query(sql, [decision, *turns]) if turns else []
+def at_turns(db: Database, decision: int, numbers: Sequence[int]) -> list[Place]:
+    sql = f"SELECT place FROM clustered_cases WHERE decision = ? AND turn IN ({marks(numbers)})"
+    rows = db.query(sql, [decision, *numbers]) if numbers else []
     return at_places(db, decision, [place for (place,) in rows])
 
 

@@ -23,7 +23,7 @@ def compare(
     results, chosen = workspace.results, filters(request)
     summary = results.summary(run, decision=decision)
     report, found, critical = summary.report, None, None
-    asked = chosen | {"decision": decision, "offset": (number - 1) * SIZE, "limit": SIZE}
+    asked = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
     if report.comparison and summary.has_cases:
         found = results.cases(run, **asked)
         if report.comparison.critical_regressions:

@@ -1,5 +1,6 @@
 """What can be done with a run: approving and releasing it, deciding it again, and downloads."""
 
+from collections.abc import Callable
 from io import TextIOWrapper
 from tempfile import TemporaryFile
 from typing import Any
@@ -30,7 +31,7 @@ def form(
         raise NotFound(f"Choose one of {', '.join(_FORMS)}.")
     workspace.actor.require("editor", "do this with a run")
     summary = workspace.results.summary(run)
-    specs = {
+    specs: dict[str, Callable[[], Any]] = {
         "decide": lambda: msgspec.to_builtins(summary.report.policy),
         "regrade": lambda: _evaluators(workspace, run),
         "again": lambda: workspace.results.recipe(run),
@@ -91,6 +92,7 @@ def again(workspace: NamedDependency[Workspace], project: FromPath[str], data: F
 
 @action("/runs/{run:str}/explain")
 def explain(workspace: NamedDependency[Workspace], run: FromPath[str], data: Fields) -> Html:
+    workspace.actor.require("editor", "make paid calls")  # the job would, but only once it runs
     return to_job(workspace, "insights.analyze", {"run": run, "model": typed(data, "model")})
 
 

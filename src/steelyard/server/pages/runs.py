@@ -80,7 +80,7 @@ def cases(
     number: PageNumber = 1,
 ) -> Html:
     summary, chosen = workspace.results.summary(run, decision=decision), filters(request)
-    asked = chosen | {"decision": decision, "offset": (number - 1) * SIZE, "limit": SIZE}
+    asked = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
     found = None if not summary.has_cases else workspace.results.cases(run, **asked)
     paging = {"found": found, "asked": asked, "chosen": chosen, "number": number}
     return run_page(request, workspace, summary, "cases", **paging)

@@ -166,7 +166,7 @@ class Results:
     def clusters(
         self, run: str, *, decision: int | None = None, offset: int = 0, limit: int = PAGE
     ) -> list[ClusterBrief]:
-        """The ways in which outputs fell short, worst first. `cases` gives a cluster's cases."""
+        """The ways in which outputs fell short, largest first. `cases` gives a cluster's cases."""
         _check_page(offset, limit)
 
         def read(opened: Opened) -> list[ClusterBrief]:

@@ -1,6 +1,7 @@
 """A decision's clusters without their lists of cases, which are stored to be paged."""
 
 from collections import Counter
+from typing import Any
 
 import msgspec
 from msgspec import Struct, structs
@@ -69,7 +70,7 @@ def _make(listing: Listing) -> bytes:
     subjects = [digest(briefing) for _, briefing in briefings(found)]
     for number, (one, subject) in enumerate(zip(found.clusters, subjects, strict=True), 1):
         own = sorted(placed[id] for id in one.cases)
-        fields = structs.asdict(one) | {"number": number}
+        fields: dict[str, Any] = {**structs.asdict(one), "number": number}
         brief = ClusterBrief(**{name: fields[name] for name in ClusterBrief.__struct_fields__})
         sizes = Counter(kind for _, kind in own)
         stored.append(Stored(brief, subject, len(places), list(sizes.items())))

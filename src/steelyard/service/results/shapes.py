@@ -66,9 +66,10 @@ class Row(Highlight, frozen=True, kw_only=True):
     @classmethod
     def of(cls, view: CaseView) -> "Row":
         fields = {name: getattr(view, name) for name in Highlight.__struct_fields__}
-        short = {"reason": _short(view).reason, "baseline": view.baseline and _short(view.baseline)}
+        fields["reason"] = _short(view).reason
+        fields["baseline"] = view.baseline and _short(view.baseline)
         return cls(
-            **fields | short,
+            **fields,
             input=cut(as_text(view.input), GLANCE),
             output=_output(telling(view.trials)),
             baseline_output=_output(contrasting(view)),
@@ -88,7 +89,8 @@ class CasePage(Struct, frozen=True, kw_only=True):
 
 def _short(side: Side) -> Side:
     fields = {name: getattr(side, name) for name in Side.__struct_fields__}
-    return Side(**fields | {"reason": side.reason and cut(side.reason, GLANCE)})
+    fields["reason"] = side.reason and cut(side.reason, GLANCE)
+    return Side(**fields)
 
 
 def _output(trial: TrialView | None) -> str | None:
