@@ -3,22 +3,22 @@
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from servers import SILENCE, error_reply, openai_reply, serve
+from dbos import DBOS
+from servers import SILENCE, Response, error_reply, openai_reply, serve
 from serving import until
 
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.jobs import Task
+from steelyard.jobs.queues import AT_ONCE
 from steelyard.jobs.task import tasks
-from steelyard.jobs.worker import working
+from steelyard.jobs.worker import tidy, working
 from steelyard.service.access import Forbidden
 from steelyard.service.jobs import counts, enqueue, workers
-from steelyard.service.jobs.running import slices
 from steelyard.service.team import Team
+from steelyard.service.team.links import remember_url
 from steelyard.service.workspace import Workspace
 from steelyard.store.database import Location
 
@@ -244,8 +244,10 @@ def test_regrade_and_compare_are_jobs(workspace):
     second = workspace.evaluate(RECORDED).id
     job = ended(workspace, workspace.jobs.call("compare", {"baseline": first, "candidate": second}))
     assert (job.run, job.result["decision"]) == (second, "PASS")
+    assert job.result["baseline"] == first
     job = ended(workspace, workspace.jobs.call("compare", {"baseline": first, "candidate": first}))
     assert (job.state, "nothing could differ" in job.error) == ("failed", True)
+    assert job.result == {"refusal": "BadInput"}
 
 
 def test_attempts_and_what_a_failure_tells(workspace):
@@ -301,8 +303,25 @@ def test_workers_are_listed_and_their_settings_checked(served, monkeypatch):
         pass
 
 
-@given(st.integers(1, 5000), st.integers(1, 9), st.integers(1, 300), st.integers(0, 20))
-def test_shards_hold_every_case_once(cases, trials, concurrency, workers):
-    shards = slices(cases, trials, concurrency, workers)
-    assert all(a + size == b for (a, size), (b, _) in pairwise([(0, 0), *shards, (cases, 0)]))
-    assert all(size > 0 for _, size in shards)
+def test_runs_that_wait_for_callbacks_leave_room_for_others(workspace):
+    with serve(lambda _: Response("", 202)) as server:
+        remember_url(workspace.location, server.url)
+        keys = RECORDED | {"evaluators": [{"type": "callback", "url": server.url}], "limit": 1}
+        waiting = [workspace.jobs.submit(RECORDED, **keys) for _ in range(AT_ONCE["evaluation"])]
+        until(lambda: len(server.requests) == len(waiting))
+        assert ended(workspace, workspace.jobs.submit(RECORDED)).state == "done"
+        for job in waiting:
+            assert workspace.jobs.cancel(job.id).started
+        assert {ended(workspace, job).state for job in waiting} == {"cancelled"}
+
+
+def test_old_routine_jobs_and_workflows_are_forgotten(workspace):
+    asked = ended(workspace, enqueue(workspace, "after", {}))
+    routine = ended(workspace, enqueue(workspace, "after", {}, routine=True))
+    until(lambda: DBOS.list_workflows(workflow_id_prefix=routine.id, status="SUCCESS"))
+    with workspace.location.team.connect() as team:
+        tidy(team, datetime.now(UTC))
+        assert len(workspace.jobs.find(kind="after")) == 2
+        tidy(team, datetime.now(UTC) + timedelta(days=2))
+    assert workspace.jobs.find(kind="after") == [asked]
+    assert DBOS.list_workflows(workflow_id_prefix=routine.id) == []

@@ -8,10 +8,13 @@ import sys
 import threading
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import pairwise
 
 import msgspec
 import postgresql
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from needs import lacking
 from servers import error_reply, openai_reply, serve
 from serving import until
@@ -20,6 +23,7 @@ from steelyard.core.errors import StoreError
 from steelyard.engine.host import Handover, RunHost
 from steelyard.service.jobs import workers
 from steelyard.service.jobs.holding import Hold, Revoked
+from steelyard.service.jobs.running import slices
 from steelyard.service.workspace import Workspace
 from steelyard.spec.experiment import load
 from steelyard.store import evidence, runs
@@ -362,3 +366,10 @@ def test_a_connection_is_used_again_without_its_project_or_locks(tmp_path, postg
         assert db.query("SELECT pg_backend_pid()") != [(first,)]
     with pytest.raises(StoreError, match="closed"):
         left.close()
+
+
+@given(st.integers(1, 5000), st.integers(1, 9), st.integers(1, 300), st.integers(0, 20))
+def test_shards_hold_every_case_once(cases, trials, concurrency, workers):
+    shards = slices(cases, trials, concurrency, workers)
+    assert all(a + size == b for (a, size), (b, _) in pairwise([(0, 0), *shards, (cases, 0)]))
+    assert all(size > 0 for _, size in shards)

@@ -72,7 +72,7 @@ def _attempt(location: Location, job: StoredJob, hold: Hold) -> None:
         raise BadInput(f'This worker knows no task "{job.kind}". Upgrade it.')
     result, run = task.perform(Workspace.at(place, _actor(location, job)), payload, hold), None
     if isinstance(result, Run):
-        run, against = result.id, result.report.comparison
+        run, against = result.id, result._report.comparison  # `report` would count as a viewing
         baseline = against and against.baseline
         result = {"run": run, "decision": result.decision, "baseline": baseline}
     body = None if result is None else encode(msgspec.to_builtins(result, str_keys=True))

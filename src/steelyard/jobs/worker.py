@@ -59,6 +59,12 @@ def working(location: Location, queues: Sequence[str] | None = None) -> Iterator
                 _current = None
 
 
+def tidy(team: Database, now: datetime) -> None:
+    jobs.prune(team, (now - ROUTINE_KEPT).isoformat(), (now - KEPT).isoformat())
+    workers.prune(team)
+    dbos_queues.forget(now - ROUTINE_KEPT)
+
+
 def _served(queues: Sequence[str] | None) -> list[str]:
     for name in queues or ():
         if name not in AT_ONCE:
@@ -212,10 +218,8 @@ class Worker:
             log.warning("Taking over from %s, which fell silent.", ", ".join(sorted(dead)))
             DBOS.recover_workflows(sorted(dead))
         if time.monotonic() > self._tidy_at:
-            self._tidy_at, now = time.monotonic() + TIDY, datetime.now(UTC)
-            jobs.prune(team, (now - ROUTINE_KEPT).isoformat(), (now - KEPT).isoformat())
-            workers.prune(team)
-            dbos_queues.forget(now - ROUTINE_KEPT)
+            self._tidy_at = time.monotonic() + TIDY
+            tidy(team, datetime.now(UTC))
 
     def _leave(self) -> None:
         """Start no more calls, store those in flight, and give the rest of the work back."""

@@ -17,4 +17,4 @@ def perform(workspace: Workspace, payload: dict[str, Any], progress: Progress) -
         enqueue(workspace, kind, {"run": run}, key=f"{kind} after {run} {decisions}", routine=True)
 
 
-TASK = Task(perform, attempts=5)
+TASK = Task(perform, queue="analysis", attempts=5)
