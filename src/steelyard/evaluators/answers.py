@@ -73,7 +73,9 @@ def _ids(value: Any) -> list[str]:
 
 class _StatusCheck(Check, kw_only=True):
     status_field: str = "status"
+    """The output's field that holds its status."""
     abstain_statuses: Statuses = ("abstain", "abstained", "insufficient_evidence")
+    """The statuses that abstain."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)
@@ -91,9 +93,13 @@ class Evidence(_StatusCheck, kw_only=True):
     """
 
     field: str = "evidence_ids"
+    """The output's field that lists the ids that it cites."""
     allowed: Any = UNSET
+    """The ids that it may cite. By default those expected, or else those in the context."""
     must_cite: Any = UNSET
+    """The ids that it must cite. By default those expected."""
     id_field: str = "id"
+    """Where an item of the context has its id."""
 
     default_failure = "invalid_evidence_reference"
 
@@ -181,8 +187,11 @@ class Abstention(_StatusCheck, kw_only=True):
     """
 
     should: Any = UNSET
+    """Whether it should abstain. By default, whether the expected status does."""
     answer_statuses: Statuses = ("answer", "answered", "ok")
+    """The statuses that answer."""
     answer_field: str | None = "answer"
+    """The field that must not be empty unless the output abstains."""
 
     default_failure = "abstention_failure"
 
@@ -231,7 +240,9 @@ class ReviewRouting(Check, kw_only=True):
     """Pass when the answer asks for a person's review exactly when it should."""
 
     field: str = "review_required"
+    """The output's field that says true or false."""
     should: Any = UNSET
+    """Whether it should ask for review. By default, the same field of the expected answer."""
 
     default_failure = "review_routing_failure"
 

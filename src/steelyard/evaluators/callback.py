@@ -10,7 +10,7 @@ from steelyard.formats.templates import evaluator_variables
 
 
 class Callback(Sender, kw_only=True):
-    """Send each output to a URL as a job, and wait for the answer at a signed, single-use URL."""
+    """Send each output to a `url` as a job, in a `body` that says where the answer is to go."""
 
     deadline: Seconds = 900.0
     """Seconds for the answer to arrive. A later one is refused, and the judgment is an error."""

@@ -110,6 +110,7 @@ class PartCheck(Check, kw_only=True):
     """A check of the whole output, or of the part of a JSON output that `path` names."""
 
     path: str | None = None
+    """Check only this part of a structured output, as in $.answer."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)

@@ -21,9 +21,11 @@ class Golden(Check, kw_only=True):
     """Compares with the case's `golden` column or, where it has none, with `expected`."""
 
     match: Literal["exact", "similar"] = "exact"
+    """Whether the two must be the same, or are scored by their likeness."""
     ignore: list[str] = []
     """Keys of a JSON output, at any depth, that change each time: an id, a time."""
     ignore_case: bool = False
+    """Take upper and lower case as the same."""
 
     def check(self, case: Case) -> None:
         if _golden(case) is None:

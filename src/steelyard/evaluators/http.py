@@ -16,11 +16,17 @@ class Sender(Evaluator, kw_only=True):
     """The request that carries an output to a grading service."""
 
     url: str
+    """Where your evaluator answers."""
     method: Method | None = None
+    """By default POST, or GET if there is no body and the case goes in the URL."""
     headers: dict[str, str | int] = {}
+    """More headers. ${env:NAME} stands for a secret."""
     query: dict[str, Any] = {}
+    """Parameters to add to the URL."""
     body: Any = None
+    """JSON to send, as in {"answer": "{{ output }}", "expected": "{{ expected }}"}."""
     api_key_env: str | None = None
+    """The environment variable on the server that holds the key. Never the key itself."""
 
     steady: ClassVar[bool] = False
     paid: ClassVar[bool] = True

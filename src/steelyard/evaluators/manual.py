@@ -12,10 +12,13 @@ _WAITING = Abstain("it waits for a person's review")
 
 
 class Manual(Evaluator, kw_only=True):
-    """Pending until people give a verdict, or score each of its `dimensions` on its `scale`."""
+    """People judge by a `rubric`, in the review queue: pass or fail, or a score for each dimension.
+    """
 
     rubric: str
+    """The question that the reviewer is asked."""
     dimensions: list[Dimension] = []
+    """Things to score apart on the scale, each with a name."""
     version: str | None = None
     """A name for this edition of the rubric. Any edit makes a new version, named or not."""
     show: list[str] = []

@@ -67,12 +67,19 @@ class Number(PartCheck, kw_only=True):
     """
 
     value: Any = UNSET
+    """The right number. By default the case's expected answer."""
     tolerance: Margin = 0
+    """The largest difference that passes."""
     relative_tolerance: Margin = 0
+    """The same, as a share of the value."""
     min: Bound | None = None
+    """The least number that passes."""
     max: Bound | None = None
+    """The greatest number that passes."""
     after: Annotated[str, Meta(min_length=1)] | None = None
+    """Read only what follows the last place where this text stands."""
     pick: Literal["first", "last"] | None = None
+    """Which number counts when there are several."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)

@@ -19,6 +19,7 @@ class Python(Evaluator, kw_only=True):
     """Calls `function(case, output)` for a bool, a number, a `Score` or an `Abstain`."""
 
     function: Any
+    """A file or module and a name in it, as in checks.py:grade."""
 
     steady = False
 

@@ -27,17 +27,27 @@ class Sandboxed(Evaluator, kw_only=True):
     """What the evaluators that run programs share."""
 
     files: dict[str, str] = {}
+    """Files to write first, each with its name and its text."""
     env: dict[str, str | int] = {}
+    """Variables of the program's environment."""
     timeout: Seconds | None = None
+    """Seconds for one program."""
     limits: Limits = Limits()
+    """What a program may use."""
     mounts: dict[str, str] = {}
+    """Folders of the machine that it may read."""
     tools: list[str] = []
+    """Folders where more programs are installed, such as /opt/go."""
     python: str | None = None
+    """The Python that programs get, if not Steelyard's own."""
     isolation: Isolation = "bubblewrap"
+    """How programs are kept from the machine."""
 
     names: ClassVar[tuple[str, ...]] = EVALUATOR_NAMES
     """What its templates see."""
     script: ClassVar[Path | None] = None
+
+    queue = "sandbox"
 
     def prepare(self, host: Host) -> None:
         if self.isolation == "none" and self.mounts:
@@ -89,10 +99,12 @@ class Sandboxed(Evaluator, kw_only=True):
 
 
 class Run(Sandboxed, kw_only=True):
-    """Passes when the command exits with status 0."""
+    """Passes when the `command`, run on some `files` in a sandbox, exits with status 0."""
 
     command: Command
+    """The program and its arguments."""
     stdin: str = ""
+    """What goes to standard input."""
 
     default_failure = "invalid_output"
 

@@ -53,22 +53,35 @@ class Skill(Evaluator, kw_only=True):
     """Runs `skill` on each output, for a score, issues and report files."""
 
     skill: str | Repository
+    """Its name, its folder or its repository."""
     skills: str | Repository = "skills"
+    """Where skills are found by name."""
     script: str | Literal[False] | None = None
+    """The skill's script to run, or false to have a model follow the skill."""
     model: str | Model | None = None
+    """The model that follows the skill. As in openai:MODEL or anthropic:MODEL."""
     repositories: dict[str, str | Repository] = {}
+    """Repositories that the skill may read, by name."""
     metadata: list[str] = []
     """The case's columns that the skill is given."""
     fail_on: Severity | None = "critical"
     """An issue this severe fails the output, whatever its score."""
     timeout: Seconds | None = None
+    """Seconds for one attempt."""
     bounds: Bounds = Bounds()
+    """The most that one attempt may ask of the model."""
     isolation: Isolation = "bubblewrap"
+    """How programs are kept from the machine."""
     limits: Limits = Limits()
+    """What a program may use."""
     python: str | None = None
+    """The Python that programs get, if not Steelyard's own."""
     tools: list[str] = []
+    """Folders where more programs are installed, such as /opt/go."""
 
     steady = False
+
+    queue = "sandbox"
 
     def prepare(self, host: Host) -> None:
         self._bench = Bench(self, host)

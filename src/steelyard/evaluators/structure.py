@@ -41,6 +41,7 @@ class Json(Check, kw_only=True):
     """Pass when the output is strict JSON: one value, with no NaN and nothing around it."""
 
     allow_fence: bool = False
+    """Accept JSON inside a Markdown code fence."""
 
     default_failure = "schema_failure"
 
@@ -56,7 +57,9 @@ class JsonSchema(Check, kw_only=True):
     """Pass when the output fits `schema`: a JSON Schema, or the path of a file that holds one."""
 
     schema: dict[str, Any] | str
+    """A JSON Schema, or the path of a file that holds one."""
     allow_fence: bool = False
+    """Accept JSON inside a Markdown code fence."""
 
     default_failure = "schema_failure"
 
@@ -141,6 +144,7 @@ class JsonPath(Equals, kw_only=True):
     """Pass when the value at `path` is `value` or one of `any`; or, with `exists`, is there."""
 
     exists: bool | None = None
+    """Only ask whether the path leads to something."""
 
     def prepare(self, host: Host) -> None:
         if self.path is None:

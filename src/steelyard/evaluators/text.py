@@ -39,8 +39,11 @@ class Equals(PartCheck, kw_only=True):
     """Pass when the output is `value`, or one of `any`. White space around a text is ignored."""
 
     value: Any = UNSET
+    """The right answer. By default the case's expected answer."""
     any: Any = UNSET
+    """A list of acceptable answers, in place of one value, as in [Paris, Lyon]."""
     ignore_case: bool = False
+    """Take upper and lower case as the same."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)
@@ -62,12 +65,16 @@ class Equals(PartCheck, kw_only=True):
 
 
 class Contains(PartCheck, kw_only=True):
-    """Pass when the output holds `value`, one of `any`, or each of `all`. A list means all."""
+    """Pass when the output holds `value`, or any or all of several texts. A list means all."""
 
     value: Any = UNSET
+    """The text to look for. By default the case's expected answer."""
     any: Any = UNSET
+    """A list of texts, of which one must be there, as in [refund, credit]."""
     all: Any = UNSET
+    """A list of texts that must all be there."""
     ignore_case: bool = False
+    """Take upper and lower case as the same."""
 
     default_failure = "missing_required_fact"
 
@@ -132,7 +139,9 @@ class Regex(PartCheck, kw_only=True):
     """Pass when `pattern` matches anywhere in the output."""
 
     pattern: str
+    """A regular expression."""
     ignore_case: bool = False
+    """Take upper and lower case as the same."""
     timeout: Seconds = 1.0
     """A search holds up the whole run, so it gets far less time than a call."""
 
@@ -177,8 +186,11 @@ class Length(PartCheck, kw_only=True):
     """Pass when the output's length is from `min` to `max`. White space around it is ignored."""
 
     min: Count | None = None
+    """The least length that passes."""
     max: Count | None = None
+    """The greatest length that passes."""
     unit: Literal["characters", "words"] = "characters"
+    """What is counted."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)

@@ -23,13 +23,21 @@ class ToolCalls(ShareCheck, kw_only=True):
     """Scores the share of calls that pair up with the expected ones. A broken guard scores 0."""
 
     value: Any = UNSET
+    """The calls to expect. By default those of the case's expected answer."""
     ordered: bool = False
+    """The calls must come in the expected order."""
     arguments: Literal["exact", "subset", "ignore"] = "exact"
+    """How far the arguments must agree."""
     extra: bool = False
+    """Allow calls beyond the expected ones."""
     ignore: list[str] = []
+    """Tools whose calls do not count."""
     error_prefix: Annotated[str, Meta(min_length=1)] | None = None
+    """How a tool's result starts when the call failed."""
     forbidden: Any = None
+    """Tools that must not be called."""
     max_steps: Annotated[int, Meta(ge=0)] | None = None
+    """The most calls that may be made."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)

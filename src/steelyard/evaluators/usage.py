@@ -11,6 +11,7 @@ from steelyard.core.values import Case, Output, Score
 
 class _Budget(Evaluator, kw_only=True):
     max: Annotated[float, Meta(ge=0, le=1e9)]
+    """The most that passes."""
 
     field: ClassVar[str]
     amount: ClassVar[str]

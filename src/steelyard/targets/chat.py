@@ -18,16 +18,22 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 class Chat(Target, kw_only=True):
-    """Ask a model once. It is sent `system`, then `messages`, then `prompt`.
+    """Ask a `model` once, with a `system` message and a `prompt`.
 
-    With no `prompt`, the case's input and context take its place, unless a template has used them.
+    It is sent `system`, then `messages`, then `prompt`. With no `prompt`, the case's input and
+    context take its place, unless a template has used them.
     """
 
     model: str | Model
+    """As in openai:MODEL or anthropic:MODEL."""
     prompt: str | None = None
+    """The last user message, as in Answer briefly: {{ input }}. By default the case's input."""
     system: str | None = None
+    """The system message."""
     messages: list[Message] = []
+    """Turns between the system message and the prompt, each with a role and content."""
     tools: list[dict[str, Any]] = []
+    """Functions that the model may call, each with a name, description and parameters."""
 
     def prepare(self, host: Host) -> None:
         self._chat = models.Chat(self.model, host)

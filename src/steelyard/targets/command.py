@@ -34,10 +34,15 @@ class Command(Target, kw_only=True):
     """Starts `command` once for each trial, in the experiment's folder, with no shell."""
 
     command: str | list[str | int]
+    """The program and its arguments."""
     stdin: Any = UNSET
+    """What goes to standard input. By default the case's input."""
     json: bool = False
+    """Parse what the program prints."""
     env: dict[str, str | int] = {}
+    """Variables to add to its environment."""
     max_output: Annotated[int, Meta(ge=1, le=1_000_000_000)] = process.MAX_OUTPUT
+    """The most bytes that it may print."""
 
     def prepare(self, host: Host) -> None:
         self._host = host

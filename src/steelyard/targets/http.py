@@ -25,23 +25,36 @@ _OPENAI_USAGE = {
 
 
 class Http(Target, kw_only=True):
-    """Send each case to a URL. The options from `output` on are JSON paths into the reply."""
+    """Send each case to a `url` in a request's `body`, and read the `output` from the reply."""
 
     url: str
+    """Where the application answers."""
     method: Method | None = None
+    """By default POST, or GET if there is no body and the case goes in the URL."""
     headers: dict[str, str | int] = {}
+    """More headers. ${env:NAME} stands for a secret."""
     query: dict[str, Any] = {}
+    """Parameters to add to the URL."""
     body: Any = None
+    """JSON to send, as in {"question": "{{ input }}"}."""
     api_key_env: str | None = None
+    """The environment variable on the server that holds the key. Never the key itself."""
     stream: Stream | bool | None = None
+    """Whether the reply is a stream of events, and how to read them."""
     sparse_trace: bool = False
     """A reply in which the trace's path finds nothing made no calls."""
     output: str | None = None
+    """A path to the answer in the reply, as in $.answer. By default the whole reply."""
     tool_calls: str | None = None
+    """A path to the tool calls in the reply."""
     messages: str | None = None
+    """A path to the conversation in the reply."""
     input_tokens: str | None = None
+    """A path to the count of tokens read."""
     output_tokens: str | None = None
+    """A path to the count of tokens written."""
     cost: str | None = None
+    """A path to the cost, in US dollars."""
 
     names: ClassVar[tuple[str, ...]] = TARGET_NAMES
 

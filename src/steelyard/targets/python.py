@@ -16,6 +16,7 @@ class Python(Target, kw_only=True):
     """Calls `function(input)`, with `context` too if it has a parameter of that name."""
 
     function: Any
+    """A file or module and a name in it, as in app.py:answer."""
 
     def prepare(self, host: Host) -> None:
         self._function = Function(self.function, host, ("input",), optional="context")

@@ -18,18 +18,28 @@ _CANNOT_FAIL = "A check that compares a column with itself cannot fail."
 
 
 class Recorded(Recording):
-    """The outputs are a column of the dataset or, with `path`, the rows of another file."""
+    """Outputs that were made earlier: a `field` of the dataset, or the rows of another file."""
 
     field: str = "output"
+    """The dataset's column that holds each case's output."""
     path: str | None = None
+    """A file of outputs, in place of a column."""
     where: dict[str, Any] = {}
+    """Keep only the file's rows that have these values."""
     columns: dict[str, str | None] = {}
+    """Which of the file's columns holds the id, the output and the rest."""
     format: Format | None = None
+    """The file's format, if its name does not tell."""
     encoding: str | None = None
+    """The file's text encoding, if the guess is wrong."""
     delimiter: Delimiter | None = None
+    """What separates cells, if the guess is wrong."""
     quotes: bool = True
+    """Whether cells may be quoted."""
     header: RowNumber | None = None
+    """The row that holds the columns' names."""
     sheet: str | int | None = None
+    """A workbook's sheet, by name or number."""
 
     def prepare(self, host: Host) -> None:
         self._host = host

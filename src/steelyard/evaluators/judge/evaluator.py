@@ -23,27 +23,45 @@ _KINDS = ("labels", "dimensions", "claims", "against")
 
 class Dimension(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     rubric: str
+    """What this dimension asks of an output."""
     weight: Annotated[float, Meta(gt=0, le=1e9)] = 1.0
+    """Its share of the score."""
 
 
 class Judge(Evaluator, kw_only=True):
-    """A model judges the output: pass or fail, or by a scale, labels, claims or a comparison."""
+    """A `model` judges the output by a `rubric`.
+
+    It says pass or fail, or goes by a scale, labels, claims or a comparison.
+    """
 
     model: str | Model | None = None
+    """As in openai:MODEL or anthropic:MODEL."""
     panel: Annotated[list[str | Model], Meta(min_length=1)] | None = field(
         default=None, name="models"
     )
+    """A panel, in place of one model. Opposite verdicts go to a person."""
     rubric: str | None = None
+    """What a good output does. Or one of correctness, groundedness, relevance and
+    instruction_following.
+    """
     prompt: str | Annotated[list[Message], Meta(min_length=1)] | None = None
+    """Your own prompt, in place of the built-in one."""
     labels: dict[str, Literal["pass", "fail"] | float] | None = None
+    """Each label that the judge may give, with pass, fail or a number."""
     dimensions: Annotated[dict[str, str | Dimension], Meta(min_length=1)] | None = None
+    """Things to score apart, each with its name and its rubric."""
     claims: str | list[str] | None = None
+    """Claims that the output must make. The score is the share that it does."""
     against: str | None = None
+    """A rival answer to compare with, as in {{ expected }}."""
     positions: Annotated[list[str], Meta(min_length=2, max_length=3)] | None = None
+    """What your own prompt calls the two answers, and a tie."""
     abstain: bool = True
+    """The judge may decline for lack of evidence. A person then decides."""
     structured: bool | None = None
     """Whether to send the reply's JSON Schema. By default, only with the built-in prompt."""
     reasks: Annotated[int, Meta(ge=0, le=5)] = 1
+    """More requests after a reply that cannot be read."""
 
     steady = False
     is_model = True

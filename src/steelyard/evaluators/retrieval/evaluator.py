@@ -25,11 +25,17 @@ class Retrieval(ShareCheck, kw_only=True):
     """Measures what was retrieved: the output, a part of it, or the results of some tools."""
 
     metric: str
+    """As in ndcg@10, map, mrr, recall@5 or precision@5."""
     value: Any = UNSET
+    """What is relevant. By default the case's expected answer."""
     relevance: Annotated[float, Meta(gt=0, le=pieces.MAX_GRADE)] = 1.0
+    """The least grade that counts as relevant."""
     tools: str | list[str] = []
+    """Measure the results of these tools, in place of the output."""
     match: Literal["id", "text"] = "id"
+    """Whether pieces are matched by their ids or by their texts."""
     acceptable: Any = None
+    """Pieces that are neither needed nor wrong."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)

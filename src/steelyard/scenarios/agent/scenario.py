@@ -43,8 +43,12 @@ class AgentScenario(Scenario):
     """Adds a question-answering judge and a check of tool calls, for any target."""
 
     judge: str | Judge | None = None
+    """A model that judges the answers, or a judge's options. As in openai:MODEL or anthropic:MODEL.
+    """
     weights: Weights | None = None
+    """The shares of accuracy, completeness and resolution in its score."""
     tools: ToolCalls | bool = False
+    """Check the tool calls too: true, or that check's options."""
 
     def prepare(self, host: Host) -> None:
         self._specs: list[dict[str, Any]] = []

@@ -16,13 +16,18 @@ from steelyard.targets.http import Http
 
 
 class Agent(Http, kw_only=True):
-    """Asks `url`, or a Python `function` of the messages so far, once for each turn."""
+    """Holds a conversation with a `url` or a Python function, sending a `body` for each turn's
+    `output`.
+    """
 
     url: str = ""
+    """Where the agent answers."""
     function: Any = None
+    """In place of a URL: a Python function of the messages so far, as in agent.py:reply."""
     session: str | None = None
     """A path to the id that the agent gave the conversation, in place of one made here."""
     replies: Literal["all", "last"] = "all"
+    """Whether the output is every reply, or only the last."""
 
     names = (*TARGET_NAMES, "messages", "session")
 

@@ -23,22 +23,36 @@ _Result = tuple[Finding | None, Finished | None]
 
 
 class CodeTests(Sandboxed, kw_only=True):
-    """Passes when the tests run to their end and none fails."""
+    """Passes when the `tests` of code in some `language` run to their end and none fails."""
 
     language: str = "python"
+    """The language of the code."""
     tests: str | None = None
+    """The tests' code. By default the case's expected answer."""
     prefix: str = ""
+    """Code that comes before the output, such as a function's signature."""
     entry_point: str = ""
+    """The name of the function under test."""
     extract: bool = True
+    """Take the code out of the reply's prose and fences."""
     golden: str | None = None
+    """A reply that is known to be right, to check the tests with."""
     file: str | None = None
+    """The file that the code is written to."""
     build: Command | None = None
+    """The command that builds it."""
     build_timeout: Seconds | None = None
+    """Seconds for the build."""
     test: Command | None = None
+    """The command that runs the tests."""
     finished: str | None = None
+    """What the tests print once they have run to their end."""
     repository: str | None = None
+    """A folder or a git URL that the output changes."""
     ref: str = ""
+    """Its branch, tag or commit."""
     protect: list[str] | None = None
+    """Files that the output may not change."""
 
     default_failure = "invalid_output"
     names = ("input", "context", "expected", "metadata", "receipt")

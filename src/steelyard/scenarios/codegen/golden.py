@@ -22,11 +22,17 @@ class GoldenCode(Check, kw_only=True):
     """From 0 to 1: the F1 of the runs of one to four tokens that the two share."""
 
     golden: str = "{{ expected }}"
+    """The code to compare with."""
     language: str = "python"
+    """The language of the code."""
     prefix: str = ""
+    """Code that comes before the output, such as a function's signature."""
     entry_point: str = ""
+    """The name of the function under test."""
     extract: bool = True
+    """Take the code out of the reply's prose and fences."""
     patch: bool = False
+    """Both are patches."""
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)

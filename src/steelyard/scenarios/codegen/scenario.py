@@ -35,9 +35,15 @@ _TestOptions: Any = msgspec.defstruct(
 
 
 class Codegen(_TestOptions):  # type: ignore[misc]
-    """Takes the options of `code_tests`, and `review`: a model, or a judge's options."""
+    """Runs the `tests` of generated code in some `language`, with a model's `review` if you like.
+
+    It takes the options of `code_tests`.
+    """
 
     review: str | dict[str, Any] | None = None
+    """A model that reviews the code too, or a judge's options."""
+
+    fields_from = CodeTests
 
     def experiment(self) -> dict[str, Any]:
         options = msgspec.to_builtins(self)

@@ -94,7 +94,9 @@ class Prose(Stage, kw_only=True):
     """The node's prose agrees with the source of what it documents, and with the conventions."""
 
     model: str | Model
+    """As in openai:MODEL or anthropic:MODEL."""
     conventions: str = ""
+    """Rules that the prose must keep."""
 
     default_failure = "unsupported_claim"
     steady = False

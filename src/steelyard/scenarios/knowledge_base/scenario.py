@@ -57,12 +57,19 @@ class KnowledgeBase(Scenario, kw_only=True):
     """Markdown docs, checked for their structure, their format and their agreement with code."""
 
     docs: str | Repository
+    """The pages: a folder or a git URL."""
     source: str | Repository | list[str | Repository]
+    """The code that they document: a folder or a git URL, or several."""
     workspace: str | Repository | None = None
+    """A folder that holds manifest.yaml and conventions.md."""
     manifest: str | Manifest | None = None
+    """Which pages there must be, and what each must hold."""
     judge: str | Model | None = None
+    """A model that checks the prose. As in openai:MODEL or anthropic:MODEL."""
     weights: Weights = Weights()
+    """Each stage's share of the score."""
     verdicts: Verdicts = Verdicts()
+    """The severities and scores at which a layer fails, or passes on conditions."""
 
     def prepare(self, host: Host) -> None:
         if self.judge is not None:

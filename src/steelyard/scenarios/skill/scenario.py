@@ -23,24 +23,37 @@ class Skill(Scenario, kw_only=True):
     """Gives `skill` each instruction, and does the same task without it."""
 
     skill: str | Repository
+    """Its name, its folder or its repository."""
     skills: str | Repository = "skills"
+    """Where skills are found by name."""
     script: str | Literal[False] | None = None
+    """The skill's script to run, or false to have a model follow the skill."""
     model: str | Model | None = None
+    """The model that follows the skill. As in openai:MODEL or anthropic:MODEL."""
     repositories: dict[str, str | Repository] = {}
+    """Repositories that the skill may read, by name."""
     evaluators: list[Any] = []
     """These judge both sides; the experiment's own judge only the skill's."""
     judge: str | Model | Literal[False] | None = None
+    """A model that judges the skill's assertions, or false for none. By default `model`."""
     without: bool | str | None = None
     """Whether the agent alone does each task too; or a script that does."""
     output: str | None = None
     """A file in outputs/ that is the answer."""
     json: bool = False
+    """Parse the answer."""
     timeout: Seconds | None = None
+    """Seconds for one attempt."""
     bounds: Bounds = Bounds()
+    """The most that one attempt may ask of the model."""
     isolation: Isolation = "bubblewrap"
+    """How programs are kept from the machine."""
     limits: Limits = Limits()
+    """What a program may use."""
     python: str | None = None
+    """The Python that programs get, if not Steelyard's own."""
     tools: list[str] = []
+    """Folders where more programs are installed, such as /opt/go."""
 
     def prepare(self, host: Host) -> None:
         self._bench = Bench(self, host)
