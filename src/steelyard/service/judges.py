@@ -6,17 +6,26 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from steelyard.analysis.report import Probe
 from steelyard.analysis.subjects import Subject
+from steelyard.core.errors import BadInput
 from steelyard.engine import labels as label_files
 from steelyard.engine.host import RunHost
+from steelyard.engine.intake import Selection
 from steelyard.engine.job import Progress
-from steelyard.service import calibrating, consistency, probing, sampling
+from steelyard.service import calibrating, consistency, loading, probing, sampling, trying, usage
 from steelyard.service.calibrating import Assessment
 from steelyard.service.consistency import REPEATS, Steadiness
+from steelyard.service.datasets.reading import scratch
+from steelyard.service.pending import Pending
 from steelyard.service.references import Reference
 from steelyard.service.run import Run
 from steelyard.service.sampling import Sample
+from steelyard.service.starting import Options
+from steelyard.service.trying import Example, Tried
+from steelyard.service.usage import InUse
 from steelyard.spec import experiment as specs
 from steelyard.spec.experiment import Experiment, Given, Spec
 from steelyard.spec.origin import Origin
@@ -50,6 +59,23 @@ class Judges:
 
         return Taxonomy(self._workspace)
 
+    def try_evaluator(self, evaluator: str | dict[str, Any], example: Example) -> Tried:
+        """Have an evaluator, or `{use: NAME}`, judge one typed example. Nothing is stored."""
+        self._actor.require("editor", "try an evaluator")
+        return trying.evaluator(self._workspace.location, self._actor, evaluator, example)
+
+    def try_experiment(self, experiment: Given, *, cases: int = trying.CASES) -> Tried:
+        """The outputs and verdicts of the first few cases, one trial each. It makes no run."""
+        self._actor.require("editor", "try an experiment")
+        self._actor.require_for_path(experiment)
+        return trying.experiment(self._workspace.location, self._actor, experiment, cases)
+
+    def in_use(self, run: Reference | Run | None = None) -> list[InUse]:
+        """A run's evaluators with what is on record for each; by default, each experiment's."""
+        self._actor.require("viewer", "see calibrations")
+        named = None if run is None else self._workspace.get(run).id
+        return usage.find(self._workspace.location, self._actor, named)
+
     def calibrate(
         self,
         run: Reference | Run,
@@ -64,13 +90,25 @@ class Judges:
         """
         self._actor.require("reviewer", "calibrate an evaluator")
         self._actor.require_for_path(labels)
-        with self._open(run) as (db, found):
-            subject = Subject(found.report.manifest.evaluators, evaluator)
-            name, given = (
-                label_files.name_of(labels),
-                label_files.read(labels, bare_host(self._workspace.location)),
-            )
-            return calibrating.calibrate(db, found, name, given, subject, scale, self._actor.name)
+        return self._calibrate(run, labels, evaluator, scale)
+
+    def calibrate_file(
+        self,
+        run: Reference | Run,
+        filename: str,
+        content: bytes,
+        *,
+        evaluator: str | None = None,
+        scale: tuple[float, float] | None = None,
+    ) -> Assessment:
+        """`calibrate`, for someone who has no access to the workspace's machine."""
+        self._actor.require("reviewer", "calibrate an evaluator")
+        with scratch(filename) as path:
+            path.write_bytes(content)
+            try:
+                return self._calibrate(run, path, evaluator, scale)
+            except BadInput as error:
+                raise type(error)(str(error).replace(str(path), path.name)) from None
 
     def sample(
         self, run: Reference | Run, out: str | PathLike[str] | None = None, size: int = SAMPLE
@@ -89,6 +127,13 @@ class Judges:
                 None if out is None else Path(out),
                 bare_host(self._workspace.location),
             )
+
+    def sample_file(self, run: Reference | Run, filename: str, size: int = SAMPLE) -> bytes:
+        """`sample`, as the content of a file whose name gives its format."""
+        self._actor.require("reviewer", "draw a sample to label")
+        with self._open(run) as (db, found), scratch(filename) as path:
+            sampling.draw(db, found, size, path, bare_host(self._workspace.location))
+            return path.read_bytes()
 
     def probe_position(self, run: Reference | Run, *, evaluator: str | None = None) -> Probe:
         """Whether a pairwise judge favours a position. Nothing is called."""
@@ -126,15 +171,30 @@ class Judges:
         """Measure confidence and consistency afresh. A live target gets 3 trials by default."""
         self._actor.require("editor", "make paid calls")
         self._actor.require_for_path(experiment)
-        spec = specs.load(experiment, {})
-        keys = consistency.overrides(spec, trials, repeats)
+        location, actor = self._workspace.location, self._actor
+        spec = loading.load(location, actor, experiment, {})
         if dataset is not None:
-            local = self._actor.trusted
-            keys["dataset"] = consistency.in_place_of(spec, dataset) if local else dataset
-        run = self._workspace.evaluate(
-            experiment, sample=sample, resume=resume, progress=progress, **keys
-        )
+            other = consistency.in_place_of(spec, dataset) if actor.trusted else dataset
+            spec = loading.load(location, actor, experiment, {"dataset": other})
+        # Each part stays its own author's, as it would not if it were given again.
+        measured = specs.load(spec.given, consistency.overrides(spec, trials, repeats), spec.origin)
+        spec = structs.replace(spec, experiment=measured.experiment, given=measured.given)
+        options = Options(actor=actor, resume=resume, selection=Selection(sample=sample))
+        run = Pending.start(location, spec, options, progress).wait()
         return consistency.summarize(run, repeats)
+
+    def _calibrate(
+        self,
+        run: Reference | Run,
+        labels: label_files.Given,
+        evaluator: str | None,
+        scale: tuple[float, float] | None,
+    ) -> Assessment:
+        with self._open(run) as (db, found):
+            subject = Subject(found.report.manifest.evaluators, evaluator)
+            name = label_files.name_of(labels)
+            given = label_files.read(labels, bare_host(self._workspace.location))
+            return calibrating.calibrate(db, found, name, given, subject, scale, self._actor.name)
 
     @contextmanager
     def _open(self, run: Reference | Run) -> Iterator[tuple[Database, Run]]:

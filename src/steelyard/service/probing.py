@@ -18,12 +18,12 @@ from steelyard.core.views import CaseView
 from steelyard.engine import probing
 from steelyard.engine.job import Progress, Silent
 from steelyard.engine.kit import Kit
+from steelyard.service import loading
 from steelyard.service.access import Actor
 from steelyard.service.revisiting import stored_spec
 from steelyard.service.run import Run
 from steelyard.service.starting import lend
 from steelyard.service.waiting import wait_for
-from steelyard.spec import experiment
 from steelyard.spec.experiment import Given
 from steelyard.store import calibrations, runs
 from steelyard.store.calibrations import Record
@@ -123,7 +123,7 @@ def kit_of(db: Database, run: Run, given: Given | None, actor: Actor) -> Kit:
     stored = runs.load(db, runs.get(db, run.id))
     if given is None and stored.info.folder is None:
         raise BadInput("A run from a file brings no code with it. Name one with --experiment.")
-    spec = stored_spec(stored) if given is None else experiment.load(given, {})
+    spec = stored_spec(stored) if given is None else loading.load(db.location, actor, given, {})
     with lend(spec, db.location, None if given is None else actor) as host:
         return Kit.build(spec, host, targets=False)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from steelyard.core.briefing import Briefing, Explanation
-from steelyard.core.errors import BadInput, CallError, Stop
+from steelyard.core.errors import BadInput, CallError, NotFound, Stop
 from steelyard.core.values import excerpt
 from steelyard.service.insights.explaining import Hired
 from steelyard.service.issues.seeing import Seeing
@@ -47,14 +47,16 @@ class Desk(Generic[P]):
             return [one for one, _ in shown]
 
     def get(self, id: str) -> P:
+        """One proposal, by its id or the start of it."""
         found = [one for one in self.find() if len(id) >= SHORTEST_PREFIX and one.id.startswith(id)]
         if len(found) > 1:
             raise BadInput(f'"{id}" begins the ids of several proposals. Give more of it.')
         if not found:
-            raise BadInput(f"There is no proposed {self._type.kind} {excerpt(id)}. List them.")
+            raise NotFound(f"There is no proposed {self._type.kind} {excerpt(id)}. List them.")
         return found[0]
 
     def reject(self, id: str, reason: str) -> P:
+        """Refuse a proposal, with the reason."""
         self._actor.require("reviewer", "reject a proposal")
         if not reason.strip():
             raise BadInput("A rejection needs a reason.")

@@ -21,9 +21,10 @@ from steelyard.service.files import replacing
 from steelyard.service.insights.explaining import Hired, hire
 from steelyard.service.judges import bare_host
 from steelyard.service.references import Reference
-from steelyard.service.rubrics import amending, flagging, labelled
+from steelyard.service.rubrics import amending, flagging, labelled, storing
 from steelyard.service.rubrics.desk import Desk
 from steelyard.service.rubrics.flagging import Flags
+from steelyard.service.rubrics.storing import Home
 from steelyard.service.run import Run
 from steelyard.service.waiting import wait_for
 from steelyard.spec import registry
@@ -52,6 +53,8 @@ class Amendment(Improvement, frozen=True, kw_only=True):
     seed: int
     shown: list[str]
     held_out: list[str]
+    home: Home | None = None
+    """Where the library holds the judge."""
 
 
 class Rubrics(Desk[Amendment]):
@@ -126,6 +129,7 @@ class Rubrics(Desk[Amendment]):
                 old_rubric=old,
                 new_rubric=new,
                 file=_file(kit, grader),
+                home=storing.home_of(db, manifest, subject),
                 failure=_lost_class(retried, rule.failure),
                 seed=seed,
                 shown=list(dict.fromkeys(one.view.id for one in shown)),
@@ -136,9 +140,10 @@ class Rubrics(Desk[Amendment]):
         return made
 
     def approve(self, id: str, reason: str = "") -> Amendment:
-        """Write the rubric's file if it is as it was; or else the ruling has the text to put in.
+        """Write the rubric's file, or store the judge's next version, if it is as it was tested.
 
-        One that adds false passes, or shows no gain, takes a reason.
+        Or else the ruling has the text to put in. One that adds false passes, or shows no gain,
+        takes a reason.
         """
         self._actor.require("editor", "approve an amendment")
 
@@ -153,6 +158,9 @@ class Rubrics(Desk[Amendment]):
         then = f'From then on "{one.evaluator}" has a new version, which must be calibrated again.'
         if one.file is None:
             keys = {"rubric": one.new_rubric} | ({"failure": one.failure} if one.failure else {})
+            note = f"The amendment {one.id}, approved."
+            if one.home and (item := storing.amend(self._workspace, one.home, keys, note)):
+                return f"The {item.kind} {item.reference} was stored. {then}", None
             lines = "\n".join(f"{key}: {encode(value).decode()}" for key, value in keys.items())
             return f"Put this in the experiment, in place of the judge's `rubric`. {then}", lines
         path = Path(one.file)

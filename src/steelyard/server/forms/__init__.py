@@ -1,0 +1,1 @@
+"""Forms that are made from schemas, so that a plugin needs no page of its own."""

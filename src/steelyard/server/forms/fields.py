@@ -1,0 +1,171 @@
+"""A schema's options as a form's fields."""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from steelyard.core.values import as_text
+from steelyard.spec.schema import Schema
+
+Kind = Literal["text", "number", "numbers", "check", "choice", "lines", "pairs", "group", "data"]
+
+DEEPEST = 2
+"""Of groups within groups. Below that, an option is typed as YAML."""
+_WORDS = {"url": "URL", "api": "API", "json": "JSON", "mb": "MB", "id": "ID", "env": "variable"}
+_LABELS = {
+    "env": "Environment",
+    "field": "Field or column",
+    "health": "Health tests",
+    "max": "At most",
+    "min": "At least",
+    "reasks": "Further requests",
+    "ref": "Branch, tag or commit",
+    "stdin": "Standard input",
+}
+_LONG = {"rubric", "prompt", "system", "conventions", "tests", "prefix", "stdin", "golden"}
+_STRUCTURED = re.compile(r"(A )?(JSON|list)\b")
+
+
+class Field(Struct, frozen=True, kw_only=True):
+    key: str
+    """In the spec."""
+    name: str
+    """In the form."""
+    label: str
+    hint: str
+    kind: Kind
+    required: bool
+    common: bool
+    """It is shown at once, and not folded away."""
+    default: Any
+    example: str
+    long: bool
+    either: bool
+    """It takes text and other values alike, so the user says which is meant."""
+    structured: bool
+    """It is read as YAML until the user says otherwise."""
+    choices: list[Any]
+    inner: "list[Field]"
+    """The options of a mapping. Beside a text, they are its long form."""
+
+
+def fields(schema: Schema, prefix: str, *, besides: frozenset[str] = frozenset()) -> list[Field]:
+    """An option is common if it is required, or if the summary names it in backticks.
+
+    If that makes none, up to three are. `besides` are the options that every such plugin has.
+    """
+    return _fields(schema, schema["$defs"], prefix, besides, 0)
+
+
+def label_of(key: str) -> str:
+    words = " ".join(_WORDS.get(word, word) for word in key.split("_") if word) or key
+    return _LABELS.get(key) or words[0].upper() + words[1:]
+
+
+def plainly(text: str) -> str:
+    return text.replace("`url`", "URL").replace("`", "")
+
+
+def _fields(
+    schema: Schema, definitions: Schema, prefix: str, besides: frozenset[str], depth: int
+) -> list[Field]:
+    options, required = schema["properties"], schema["required"]
+    own = [key for key in options if key not in besides]
+    named = [key for key in re.findall(r"`(\w+)`", schema["description"]) if key in options]
+    common = list(dict.fromkeys([*required, *named])) or own * (len(own) <= 3)
+    return [
+        _field(key, options[key], definitions, prefix, key in required, key in common, depth)
+        for key in dict.fromkeys([*common, *own, *options])
+    ]
+
+
+def _field(
+    key: str,
+    option: Schema,
+    definitions: Schema,
+    prefix: str,
+    required: bool,
+    common: bool,
+    depth: int,
+) -> Field:
+    shapes, name = _shapes(option, definitions), f"{prefix}.{key}"
+    kind, either = _kind(shapes, definitions, depth)
+    struct = next((shape for shape in shapes if shape.get("properties")), None)
+    nested = struct is not None and kind in ("text", "group") and not either
+    hint = plainly(option.get("description") or (struct or {}).get("description", ""))
+    default = option.get("default")
+    if kind == "check" and not isinstance(default, bool):
+        kind = "choice"
+    structured = kind == "data" or (either and bool(_STRUCTURED.match(hint)))
+    return Field(
+        key=key,
+        name=name,
+        label=f"{label_of(prefix.rpartition('.')[2])} name"
+        if depth and key == "name"
+        else label_of(key),
+        hint=hint,
+        kind=kind,
+        required=required,
+        common=common,
+        default=default,
+        example=_example(kind, default, shapes, definitions),
+        long=key in _LONG,
+        either=either,
+        structured=structured,
+        choices=[one for shape in shapes for one in _choices(shape)],
+        inner=_fields(struct, definitions, name, frozenset(), depth + 1)
+        if struct and nested
+        else [],
+    )
+
+
+def _shapes(option: Schema, definitions: Schema) -> list[Schema]:
+    """What the option may be, null aside."""
+    if "$ref" in option:
+        return _shapes(definitions[option["$ref"].rpartition("/")[2]], definitions)
+    if "anyOf" in option:
+        return [shape for one in option["anyOf"] for shape in _shapes(one, definitions)]
+    return [] if option.get("type") == "null" else [option]
+
+
+def _kind(shapes: list[Schema], definitions: Schema, depth: int) -> tuple[Kind, bool]:
+    """How it is typed, and whether YAML is offered too."""
+    types = {shape.get("type", "enum" if "enum" in shape else "any") for shape in shapes}
+    grouped = depth < DEEPEST and sum(bool(shape.get("properties")) for shape in shapes) == 1
+    if types <= {"enum", "boolean"}:
+        return "check" if types == {"boolean"} else "choice", False
+    if types <= {"integer", "number"}:
+        return "number", False
+    if types == {"string"} or (grouped and len(shapes) == 2 and "string" in types):
+        return "text", False
+    if types & {"string", "any"}:
+        return "text", True
+    if len(shapes) > 1:
+        return "data", False
+    if grouped:
+        return "group", False
+    (shape,) = shapes
+    if (items := shape.get("prefixItems")) and all(one.get("type") == "number" for one in items):
+        return "numbers", False
+    inside = shape.get("items") or shape.get("additionalProperties") or {}
+    if any(one.get("type") == "string" for one in _shapes(inside, definitions)):
+        return "lines" if types == {"array"} else "pairs", True
+    return "data", False
+
+
+def _choices(shape: Schema) -> list[Any]:
+    return [True, False] if shape.get("type") == "boolean" else list(shape.get("enum", ()))
+
+
+def _example(kind: Kind, default: Any, shapes: list[Schema], definitions: Schema) -> str:
+    """What the empty field shows: its default, or else how to write it."""
+    if kind == "lines":
+        return ", ".join(map(as_text, default or ())) or "One on each line"
+    if kind == "pairs":
+        return "name: value"
+    if default not in (None, [], {}):
+        return f"{default:g}" if isinstance(default, float) else as_text(default)
+    items = [one for shape in shapes for one in _shapes(shape.get("items") or {}, definitions)]
+    keys: list[str] = next((one["required"] for one in items if one.get("required")), [])
+    return f"- {{{', '.join(f'{key}: …' for key in keys)}}}" if keys and kind == "data" else ""

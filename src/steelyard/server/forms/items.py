@@ -1,0 +1,56 @@
+"""What the list of a kind of stored item, and the page of one, are filled with."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from litestar.params import QueryParameter
+
+from steelyard.server.forms import shelves
+from steelyard.service import building
+from steelyard.service.library import Item, Kind
+from steelyard.service.workspace import Workspace
+
+SIZE = 50
+Version = Annotated[int | None, QueryParameter(ge=1, le=1_000_000_000)]
+
+
+def listed(
+    workspace: Workspace, kind: Kind, search: str, archived: bool, page: int
+) -> dict[str, Any]:
+    """One item more than a page holds tells whether there is another page."""
+    items = workspace.library.find(
+        kind, search=search.strip(), archived=archived, offset=(page - 1) * SIZE, limit=SIZE + 1
+    )
+    return {"items": items, **_shared(workspace, kind, page)}
+
+
+def shown(
+    workspace: Workspace, item: Item, version: int | None, against: int | None, page: int
+) -> dict[str, Any]:
+    """By default a version is held against the one before it."""
+    library, kind, name = workspace.library, item.kind, item.name
+    item = library.get(kind, f"{name}@{version}") if version else item
+    against = against or item.version - 1
+    earlier = library.get(kind, f"{name}@{against}") if against else None
+    if earlier and earlier.version > item.version:
+        earlier, item = item, earlier
+    return {
+        "item": item,
+        "latest": library.get(kind, name),
+        "earlier": earlier,
+        "lines": building.changes(earlier or item, item),
+        "history": library.history(kind, name, offset=(page - 1) * SIZE, limit=SIZE + 1),
+        **_shared(workspace, kind, page),
+    }
+
+
+def _shared(workspace: Workspace, kind: Kind, page: int) -> dict[str, Any]:
+    project = workspace.location.project
+    return {
+        "kind": kind,
+        "page": page,
+        "size": SIZE,
+        "shelf": shelves.shelf(project, kind),
+        "address": partial(shelves.address, project),
+        "editor": partial(shelves.editor, project),
+    }

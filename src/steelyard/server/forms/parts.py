@@ -1,0 +1,96 @@
+"""One target, evaluator, scenario or policy in a form: a stored one, or a type and its options."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import structs
+
+from steelyard.core.errors import BadInput, closest
+from steelyard.core.plugins import Application, Evaluator
+from steelyard.core.policy import Policy
+from steelyard.core.values import excerpt
+from steelyard.formats.yaml import Document
+from steelyard.formats.yaml_writing import as_yaml
+from steelyard.server.forms import values
+from steelyard.server.forms.fields import Field, fields, plainly
+from steelyard.server.forms.values import Typed
+from steelyard.spec import schema
+
+PartKind = Literal["target", "evaluator", "scenario", "policy"]
+
+_SHARED = {"target": Application.__struct_fields__, "evaluator": Evaluator.__struct_fields__}
+
+
+class Part:
+    """Its choice is the control `name`: `use:NAME`, `type:NAME`, or nothing.
+
+    Each type has controls of its own, so a look at another type loses nothing.
+    """
+
+    def __init__(self, kind: PartKind, name: str, typed: Typed) -> None:
+        self.kind, self.name, self._typed = kind, name, typed
+        self.choice = typed.get(name, "")
+        how, _, named = self.choice.partition(":")
+        self.stored, self.type = (named if how == one else "" for one in ("use", "type"))
+        self.prefix = f"{name}.{self.type}" if self.type else name
+        self.about = ""
+        self.fields: list[Field] = []
+        if self.stored:
+            self.fields = _beside_use(name) if kind == "evaluator" else []
+        elif struct := self._struct():
+            described, shared = schema.of(struct), frozenset(_SHARED.get(kind, ()))
+            self.about = plainly(described["description"])
+            self.fields = fields(described, self.prefix, besides=shared)
+
+    def read(self) -> dict[str, Any] | None:
+        options = values.read(self.fields, self._typed)
+        if self.stored:
+            return {"use": self.stored, **options}
+        if self.kind == "policy":
+            return options or None
+        if not self.choice:
+            return None
+        if self._struct() is None:
+            near = closest(self.type, schema.plugins(self.kind))
+            raise BadInput(f"No {self.kind} is called {excerpt(self.type)}. {near}", self.name)
+        return {"type": self.type, **options, **unlisted(self._typed, self.prefix)}
+
+    @classmethod
+    def write(cls, kind: PartKind, name: str, spec: Any) -> Typed:
+        if spec is None:
+            return {}
+        options = dict(spec) if isinstance(spec, Mapping) else {"type": spec}
+        how = next((key for key in ("use", "type") if key in options), None)
+        typed = {name: f"{how}:{options.pop(how)}" if how else ""}
+        part = cls(kind, name, typed)
+        return typed | values.write(part.fields, options) | kept(part.fields, options, part.prefix)
+
+    def _struct(self) -> type | None:
+        return Policy if self.kind == "policy" else schema.plugins(self.kind).get(self.type)
+
+
+def kept(listed: list[Field], spec: Mapping[str, Any], prefix: str) -> Typed:
+    """Keys that have no control ride along unseen, so that editing drops none."""
+    known = {field.key for field in listed}
+    rest = {key: value for key, value in spec.items() if key not in known}
+    return {f"{prefix}:rest": as_yaml(rest)} if rest else {}
+
+
+def unlisted(typed: Typed, prefix: str) -> dict[str, Any]:
+    rest = Document(typed.get(f"{prefix}:rest", ""), prefix).value
+    return rest if isinstance(rest, dict) else {}
+
+
+def _beside_use(prefix: str) -> list[Field]:
+    """The defaults are the stored evaluator's own, so none is shown or assumed."""
+    return [
+        structs.replace(
+            field,
+            kind="choice" if field.kind == "check" else field.kind,
+            default=None,
+            example="As stored",
+            common=False,
+        )
+        for field in fields(schema.of(Evaluator), prefix)
+        if field.key in schema.BESIDE_USE
+    ]

@@ -1,0 +1,113 @@
+"""What the pages that build something share: choices, names, and drawing the form again."""
+
+from typing import Any
+from urllib.parse import quote
+
+from steelyard.core.errors import BadInput
+from steelyard.reports.phrases import cut
+from steelyard.server.forms.fields import plainly
+from steelyard.server.forms.values import Typed
+from steelyard.server.rendering import Html, Web, link
+from steelyard.service import building
+from steelyard.service.access import Forbidden
+from steelyard.service.library import MOST, Item, Kind
+from steelyard.service.workspace import Workspace
+from steelyard.spec import registry
+
+Choices = list[tuple[str, list[tuple[str, str, bool]]]]
+"""Headings, each with its options: the value, the text, and whether it may be chosen."""
+
+_FIRST = ("judge", "http", "chat", "recorded", "manual", "equals", "contains")
+_SHELVES = {"experiment": "Experiments", "template": "Templates", "target": "Targets"}
+
+
+def stored(workspace: Workspace, kind: Kind) -> Choices:
+    items = workspace.library.find(kind, limit=MOST)
+    return [("Stored", [(f"use:{item.name}", item.name, True) for item in items])]
+
+
+def types(workspace: Workspace, kind: registry.Kind) -> Choices:
+    rank = {name: place for place, name in enumerate(_FIRST)}
+    offers = sorted(building.offers(workspace.actor, kind), key=lambda one: rank.get(one.name, 99))
+    every = [
+        (
+            f"type:{one.name}",
+            cut(f"{one.name}: {plainly(one.about)}".rstrip(": "), 110),
+            one.allowed,
+        )
+        for one in offers
+    ]
+    return [
+        (heading, [option for option in every if option[2] is allowed])
+        for heading, allowed in (("New", True), ("For an administrator of the server", False))
+    ]
+
+
+def taken(workspace: Workspace, kind: Kind, name: str, editing: str) -> str:
+    """The name, if saving would change an item that the user did not set out to change."""
+    try:
+        return name if name and name != editing and workspace.library.get(kind, name) else ""
+    except BadInput:
+        return ""
+
+
+def save(
+    workspace: Workspace, kind: Kind, typed: Typed, spec: dict[str, Any], editing: str
+) -> Item:
+    control, box = ("template", "replace.template") if kind == "template" else ("name", "replace")
+    if not (name := typed.get(control, "").strip()):
+        raise BadInput(f"Give the {kind} a name.", control)
+    if taken(workspace, kind, name, editing) and typed.get(box) != name:
+        message = f'The {kind} "{name}" exists. Choose another name, or save as its next version.'
+        raise BadInput(message, control)
+    try:
+        return workspace.library.save(kind, name, spec, typed.get("note", ""))
+    except BadInput as error:
+        if f"cannot name a {kind}" in str(error):
+            error.option = (control,)
+        raise
+
+
+def run_arguments(typed: Typed) -> dict[str, Any]:
+    label, baseline = (typed.get(key, "").strip() or None for key in ("label", "baseline"))
+    return {"label": label, "baseline": baseline}
+
+
+def edited(request: Web, key: str = "edit") -> str:
+    """The name of the item that the form was opened to change."""
+    return str(request.query_params.get(key, "")).partition("@")[0]
+
+
+def attachment(filename: str) -> str:
+    return f"attachment; filename*=UTF-8''{quote(filename)}"
+
+
+def again(response: Html, *, show: str = "none", push: str = "", error: BadInput | None) -> Html:
+    """The same form once more. Only a new step is a new entry in the browser's history."""
+    response.headers.update({"HX-Reswap": f"innerHTML show:{show}", "HX-Push-Url": push or "false"})
+    if error:
+        response.status_code = 403 if isinstance(error, Forbidden) else 400
+    return response
+
+
+def shelf(project: str, kind: Kind) -> tuple[str, str]:
+    """The title and the address of the list of this kind."""
+    if kind == "evaluator":
+        return "Evaluators", link(project, "evaluators")
+    shown = None if kind == "experiment" else kind
+    return _SHELVES.get(kind, "Policies"), link(project, "experiments", kind=shown)
+
+
+def address(project: str, item: Item) -> str:
+    name = "new@latest" if item.name == "new" else item.name  # which is a page of its own
+    if item.kind == "evaluator":
+        return link(project, "evaluators", name)
+    return link(project, "experiments", name, kind=None if item.kind == "experiment" else item.kind)
+
+
+def editor(project: str, item: Item) -> str:
+    if item.kind in ("experiment", "template"):
+        key = "edit" if item.kind == "experiment" else "edit_template"
+        return link(project, "experiments", "new", **{key: item.reference})
+    steps = ("evaluators",) if item.kind == "evaluator" else ("library", item.kind)
+    return link(project, *steps, "new", edit=item.reference)

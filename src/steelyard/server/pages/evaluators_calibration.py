@@ -1,0 +1,175 @@
+"""How far each evaluator can be trusted: people's labels, bias probes and consistency."""
+
+from typing import Annotated, Any, Literal
+
+from litestar import Response
+from litestar.datastructures import UploadFile
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
+from steelyard.core.errors import BadInput, NotFound, closest
+from steelyard.core.values import excerpt
+from steelyard.reports import judges as words
+from steelyard.reports.blocks import Room
+from steelyard.server.forms import shelves, values
+from steelyard.server.forms.items import SIZE
+from steelyard.server.forms.values import typed_in
+from steelyard.server.rendering import Fields, Files, Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber
+from steelyard.service.calibrating import Assessment
+from steelyard.service.references import MEASURING
+from steelyard.service.usage import InUse
+from steelyard.service.workspace import Workspace
+
+Measure = Literal["queue", "reviews", "position", "verbosity", "consistency", "amend", "classes"]
+
+
+@page("/calibration")
+def find(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    every: FromQuery[bool] = False,
+    number: PageNumber = 1,
+) -> Html:
+    uses = [one for one in workspace.judges.in_use() if every or not one.steady or one.calibration]
+    return render(
+        request,
+        "evaluators/calibrations.html",
+        path=link(project, "evaluators"),
+        uses=uses[(number - 1) * SIZE :][:SIZE],
+        total=len(uses),
+        page=number,
+        size=SIZE,
+        every=every,
+    )
+
+
+@page("/calibration/{run:str}")
+def show(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    evaluator: FromQuery[str] = "",
+) -> Html:
+    return _draw(request, workspace, _use(workspace, run, evaluator), None)
+
+
+@action("/calibration/{run:str}", opt={"most_bytes": 64 << 20})
+def upload(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    run: FromPath[str],
+    data: Annotated[dict[str, Any], Files],
+    evaluator: FromQuery[str] = "",
+) -> Html:
+    workspace.actor.require("reviewer", "calibrate an evaluator")
+    if not isinstance(file := data.get("labels"), UploadFile) or not file.filename:
+        raise BadInput("Choose the file of labels.")
+    scale = values.numbers(text) if (text := str(data.get("scale") or "").strip()) else None
+    if scale is not None and len(scale) != 2:
+        raise BadInput("A scale is the lowest and the highest score, as in 1, 5.")
+    made = workspace.judges.calibrate_file(
+        run,
+        file.filename,
+        file.file.read(),
+        evaluator=_use(workspace, run, evaluator).evaluator,
+        scale=(scale[0], scale[1]) if scale else None,
+    )
+    return _draw(request, workspace, _use(workspace, run, evaluator), made)
+
+
+@action("/calibration/{run:str}/sample")
+def sample(workspace: NamedDependency[Workspace], run: FromPath[str], data: Fields) -> Html:
+    return Response(
+        workspace.judges.sample_file(run, "labels.xlsx", _size(data)),
+        media_type="application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        headers={"Content-Disposition": shelves.attachment("labels.xlsx")},
+    )
+
+
+@action("/calibration/{run:str}/measure")
+def measure(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    run: FromPath[str],
+    what: FromQuery[Measure],
+    data: Fields,
+    evaluator: FromQuery[str] = "",
+) -> Html:
+    use = _use(workspace, run, evaluator)
+    own = link(project, "calibration", use.run, evaluator=use.evaluator)
+    if what == "queue":
+        queued = workspace.reviews.sample(use.run, _size(data), evaluator=use.evaluator)
+        return go(own, f"Outputs in the review queue for this draw: {len(queued):,}.")
+    if what == "reviews":
+        only_random = "random" in data
+        made = workspace.reviews.calibrate(use.run, evaluator=use.evaluator, random=only_random)
+        response = _draw(request, workspace, _use(workspace, run, evaluator), made)
+        return shelves.again(response, show="window:top", error=None)
+    if what == "position":
+        return go(
+            own, workspace.judges.probe_position(use.run, evaluator=use.evaluator).explanation
+        )
+    workspace.actor.require("editor", "make paid calls")
+    subject = {"run": use.run, "evaluator": use.evaluator}
+    if what == "verbosity":
+        job = workspace.jobs.call("judges.probe_verbosity", subject)
+    elif what == "amend":
+        job = workspace.jobs.call("judges.rubrics.propose", subject)
+    elif what == "classes":
+        job = workspace.jobs.call("judges.taxonomy.propose", {"run": use.run})
+    elif use.stored_experiment:
+        stored = {"experiment": {"use": use.stored_experiment}, "sample": _size(data)}
+        job = workspace.jobs.call("judges.consistency", stored)
+    else:
+        raise BadInput("Measuring consistency runs the experiment again, so it must be stored.")
+    return go(link(project, "jobs", job.id))
+
+
+def place_of(project: str, result: Any) -> str | None:
+    """The page that shows what one of these jobs has made."""
+    made = result if isinstance(result, dict) else {}
+    if made.get("kind") == "verbosity":
+        return link(project, "calibration", made["run"], evaluator=made["evaluator"])
+    if "new_rubric" in made:
+        return link(project, "proposals", "amendment", made["id"])
+    return link(project, "proposals") if made.get("classes") else None
+
+
+def _size(data: dict[str, Any]) -> int:
+    text = typed_in(data).get("size", "").strip()
+    if not (text.isascii() and text.isdigit() and len(text) < 8):
+        raise BadInput(f"{excerpt(text)} is no number of cases. Write it like 100.")
+    return int(text)
+
+
+def _use(workspace: Workspace, run: str, evaluator: str) -> InUse:
+    """With no name, the run's first evaluator that is not a plain check."""
+    uses = sorted(workspace.judges.in_use(run), key=lambda one: one.steady)
+    named = {one.evaluator: one for one in uses}
+    if evaluator and evaluator not in named:
+        raise NotFound(
+            f"The run has no evaluator {excerpt(evaluator)}. {closest(evaluator, named)}"
+        )
+    return named[evaluator] if evaluator else uses[0]
+
+
+def _draw(request: Web, workspace: Workspace, use: InUse, made: Assessment | None) -> Html:
+    found, room = made or use.calibration, Room(rows=50)
+    return render(
+        request,
+        "evaluators/calibration.html",
+        path=link(workspace.location.project, "evaluators"),
+        use=use,
+        found=found,
+        made=made,
+        said=words.verdict(found, room) if found else [],
+        corrected=words.corrected(made.corrected) if made and made.corrected else None,
+        probes={one.kind: (one, words.probe(one, room)) for one in use.probes},
+        measured=workspace.runs(experiment=use.experiment[:180] + MEASURING, limit=3),
+    )
+
+
+ROUTES = [find, show, upload, sample, measure]

@@ -1,0 +1,76 @@
+"""Rubrics that look wrong, and the amendments and failure classes that wait for a ruling."""
+
+from typing import Literal
+
+from litestar.di import NamedDependency
+from litestar.params import FromPath
+
+from steelyard.server.forms.items import SIZE
+from steelyard.server.forms.values import typed_in
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber
+from steelyard.service.rubrics.rubrics import Amendment, Rubrics
+from steelyard.service.rubrics.taxonomy import NewClass, Taxonomy
+from steelyard.service.workspace import Workspace
+
+Proposal = Literal["amendment", "class"]
+
+
+@page("/proposals")
+def find(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    number: PageNumber = 1,
+) -> Html:
+    judges = workspace.judges
+    every: list[Amendment | NewClass] = [*judges.rubrics.find(), *judges.taxonomy.find()]
+    every.sort(key=lambda one: (one.status == "proposed", one.created), reverse=True)
+    return render(
+        request,
+        "evaluators/proposals.html",
+        path=link(project, "evaluators"),
+        proposals=every[(number - 1) * SIZE :][:SIZE],
+        total=len(every),
+        page=number,
+        size=SIZE,
+    )
+
+
+@page("/flags")
+def flags(request: Web, workspace: NamedDependency[Workspace], project: FromPath[str]) -> Html:
+    found = workspace.judges.rubrics.flags() if workspace.runs(limit=1) else None
+    return render(request, "evaluators/flags.html", path=link(project, "evaluators"), found=found)
+
+
+@page("/proposals/{kind:str}/{id:str}")
+def show(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    kind: FromPath[Proposal],
+    id: FromPath[str],
+) -> Html:
+    one = _desk(workspace, kind).get(id)
+    return render(request, "evaluators/proposal.html", path=link(project, "evaluators"), one=one)
+
+
+@action("/proposals/{kind:str}/{id:str}")
+def rule(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    kind: FromPath[Proposal],
+    id: FromPath[str],
+    data: Fields,
+) -> Html:
+    desk, typed = _desk(workspace, kind), typed_in(data)
+    ruling = desk.approve if typed.get("do") == "approve" else desk.reject
+    one = ruling(id, typed.get("reason", ""))
+    return go(link(project, "proposals", kind, one.id), f"The {kind} is {one.status}.")
+
+
+def _desk(workspace: Workspace, kind: Proposal) -> Rubrics | Taxonomy:
+    return workspace.judges.rubrics if kind == "amendment" else workspace.judges.taxonomy
+
+
+ROUTES = [find, flags, show, rule]

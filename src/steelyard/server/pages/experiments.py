@@ -1,0 +1,130 @@
+"""Stored experiments, templates, targets and policies: their lists, versions and forms."""
+
+from typing import Literal
+
+from litestar import Response
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
+from steelyard.core.errors import BadInput
+from steelyard.server.forms import editing, items, shelves
+from steelyard.server.forms.items import Version
+from steelyard.server.forms.values import typed_in
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
+from steelyard.server.showing import PageNumber
+from steelyard.service import building
+from steelyard.service.library import Item, Kind
+from steelyard.service.run import Listed
+from steelyard.service.workspace import Workspace
+
+Shelf = Literal["experiment", "template", "target", "policy"]
+RUNS = 8
+
+
+@page("/experiments")
+def find(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    kind: FromQuery[Shelf] = "experiment",
+    search: FromQuery[str] = "",
+    archived: FromQuery[bool] = False,
+    number: PageNumber = 1,
+) -> Html:
+    listed = items.listed(workspace, kind, search, archived, number)
+    latest = {item.name: next(iter(_runs(workspace, item, 1)), None) for item in listed["items"]}
+    return render(request, "wizard/list.html", latest=latest, **listed)
+
+
+@page("/experiments/{name:path}")
+def show(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    name: FromPath[str],
+    kind: FromQuery[Shelf] = "experiment",
+    version: Version = None,
+    against: Version = None,
+    number: PageNumber = 1,
+) -> Html:
+    name = name.removeprefix("/")
+    try:
+        item = workspace.library.get(kind, name)
+    except BadInput:
+        if kind != "experiment" or not (runs := workspace.runs(experiment=name, limit=RUNS)):
+            raise
+        return render(request, "wizard/unstored.html", name=name, runs=runs)
+    shown = items.shown(workspace, item, version, against, number)
+    schedule = building.schedule_of(workspace, item.name) if kind == "experiment" else None
+    runs = _runs(workspace, item, RUNS)
+    return render(request, "wizard/item.html", runs=runs, schedule=schedule, **shown)
+
+
+@page("/library/{kind:str}/new")
+def new(
+    request: Web, workspace: NamedDependency[Workspace], kind: FromPath[Literal["target", "policy"]]
+) -> Html:
+    return editing.start(request, workspace, kind)
+
+
+@action("/library/{kind:str}/new")
+def save(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    kind: FromPath[Literal["target", "policy"]],
+    data: Fields,
+) -> Html:
+    return editing.act(request, workspace, kind, typed_in(data))
+
+
+@page("/library/{kind:str}/{name:str}/export")
+def export(
+    workspace: NamedDependency[Workspace], kind: FromPath[Kind], name: FromPath[str]
+) -> Html:
+    item = workspace.library.get(kind, name)
+    return Response(
+        workspace.library.export(kind, item.reference).encode(),
+        media_type="application/yaml",
+        headers={"Content-Disposition": shelves.attachment(f"{item.name}.yaml")},
+    )
+
+
+@action("/library/{kind:str}/{name:str}/run")
+def run(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    kind: FromPath[Kind],
+    name: FromPath[str],
+    data: Fields,
+) -> Html:
+    job = workspace.library.run(kind, name, **shelves.run_arguments(typed_in(data)))
+    return go(link(project, "jobs", job.id))
+
+
+@action("/library/{kind:str}/{name:str}/archive")
+def archive(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    kind: FromPath[Kind],
+    name: FromPath[str],
+) -> Html:
+    item = workspace.library.archive(kind, name)
+    return go(shelves.shelf(project, kind)[1], f"Archived {item.name}.")
+
+
+@action("/library/{kind:str}/{name:str}/restore")
+def restore(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    kind: FromPath[Kind],
+    name: FromPath[str],
+) -> Html:
+    item = workspace.library.restore(kind, name)
+    return go(shelves.address(project, item), f"Restored {item.name}.")
+
+
+def _runs(workspace: Workspace, item: Item, most: int) -> list[Listed]:
+    if item.kind != "experiment":
+        return []
+    return workspace.runs(experiment=item.spec.get("name", item.name), limit=most)
+
+
+ROUTES = [find, show, new, save, export, run, archive, restore]

@@ -1,0 +1,206 @@
+"""A new experiment in three steps, which is also how a stored one is edited."""
+
+from typing import Any
+
+from litestar.di import NamedDependency
+
+from steelyard.core.errors import BadInput
+from steelyard.server.forms import shelves
+from steelyard.server.forms.draft import OTHER, Draft
+from steelyard.server.forms.shelves import Choices
+from steelyard.server.forms.values import Sheet, Typed, typed_in
+from steelyard.server.rendering import Fields, Html, Web, action, go, here, link, page, render
+from steelyard.service import building
+from steelyard.service.datasets.binding import GROUP
+from steelyard.service.library import MOST, Kind
+from steelyard.service.triggers import TriggerOptions, clock
+from steelyard.service.workspace import Workspace
+
+_STARTS: dict[str, Kind] = {
+    "edit": "experiment",
+    "copy": "experiment",
+    "template": "template",
+    "edit_template": "template",
+}
+_SCHEDULES = {
+    "0 * * * *": "Every hour",
+    "0 2 * * *": "Every night at 02:00",
+    "0 7 * * 1-5": "Weekdays at 07:00",
+    "0 7 * * 1": "Mondays at 07:00",
+    OTHER: "By a cron line…",
+}
+
+
+@page("/experiments/new")
+def begin(request: Web, workspace: NamedDependency[Workspace]) -> Html:
+    workspace.actor.require("editor", "build an experiment")
+    query, spec = request.query_params, dict[str, Any]()
+    for key, kind in _STARTS.items():
+        if key in query:
+            spec = dict(workspace.library.get(kind, query[key]).spec)
+            if key != "edit":
+                spec.pop("name", None)
+    if "dataset" in query:
+        spec["dataset"] = query["dataset"]
+    if "evaluator" in query:
+        spec["evaluators"] = [{"use": query["evaluator"]}]
+    stored = {value for _, options in _datasets(workspace) for value, *_ in options}
+    typed = Draft.of(spec, stored).typed | {
+        "name": shelves.edited(request),
+        "template": shelves.edited(request, "edit_template"),
+        "step": query.get("step", "1"),
+    }
+    return _draw(request, workspace, Draft(typed))
+
+
+@action("/experiments/new", opt={"most_bytes": 4 << 20})
+def proceed(request: Web, workspace: NamedDependency[Workspace], data: Fields) -> Html:
+    workspace.actor.require("editor", "build an experiment")
+    draft = Draft(typed_in(data))
+    do, _, subject = draft.typed.pop("do", "").partition(":")
+    was, results, error = _step(draft), dict[str, Any](), None
+    try:
+        if do in ("save", "run"):
+            return _finish(request, workspace, draft, run=do == "run")
+        if do == "template":
+            results = _save_template(request, workspace, draft)
+        elif do in ("try", "count", "export"):
+            results = _look(workspace, draft, do)
+        else:
+            draft = _changed(draft, do, subject)
+    except BadInput as refusal:
+        step, faulty, fault = draft.locate(error := refusal)
+        draft.typed["step"] = str(was if faulty == "template" else step)
+        results = {"sheet": Sheet(draft.typed, faulty), "fault": fault}
+    moved = _step(draft) != was
+    outcome = results.keys() & {"fault", "tried", "forecast", "exported"}
+    return shelves.again(
+        _draw(request, workspace, draft, **results),
+        show="#outcome:top" if outcome else "window:top" if moved else "none",
+        push=here(request, step=_step(draft)) if moved else "",
+        error=error,
+    )
+
+
+def _changed(draft: Draft, do: str, subject: str) -> Draft:
+    if do == "add":
+        return draft.add(draft.typed.get("adding", ""))
+    if do == "remove":
+        return draft.remove(subject)
+    if do == "column":
+        draft.typed[f"{draft.target.prefix}.field"] = subject
+    elif do == "step":
+        draft.typed["step"] = subject
+    elif do == "next":
+        draft.check(step := _step(draft))
+        draft.typed["step"] = str(min(step + 1, 3))
+    return draft
+
+
+def _look(workspace: Workspace, draft: Draft, do: str) -> dict[str, Any]:
+    spec = {"name": draft.typed.get("name", "").strip() or "experiment", **draft.read()}
+    if do == "try":
+        return {"tried": workspace.judges.try_experiment(spec)}
+    if do == "count":
+        return {"forecast": workspace.dry_run(spec, **shelves.run_arguments(draft.typed))}
+    return {"exported": building.exported(workspace, spec)}
+
+
+def _save_template(request: Web, workspace: Workspace, draft: Draft) -> dict[str, Any]:
+    editing = shelves.edited(request, "edit_template")
+    item = shelves.save(workspace, "template", draft.typed, draft.read(whole=False), editing)
+    draft.typed["replace.template"] = item.name
+    return {"notice": f"Saved the template {item.reference}."}
+
+
+def _finish(request: Web, workspace: Workspace, draft: Draft, *, run: bool) -> Html:
+    typed, project = draft.typed, workspace.location.project
+    item = shelves.save(workspace, "experiment", typed, draft.read(), shelves.edited(request))
+    typed["replace"] = item.name  # what follows may be refused, and then be sent again
+    said = f"Saved {item.reference}"
+    if typed.get("cron"):
+        _schedule(workspace, item.name, typed)
+        said += ", with its schedule"
+    if not run:
+        return go(shelves.address(project, item), f"{said}.")
+    job = workspace.library.run("experiment", item.reference, **shelves.run_arguments(draft.typed))
+    return go(link(project, "jobs", job.id), f"{said}.")
+
+
+def _schedule(workspace: Workspace, name: str, typed: Typed) -> None:
+    line = typed.get("cron.line", "") if typed["cron"] == OTHER else typed["cron"]
+    old = building.schedule_of(workspace, name)
+    options: TriggerOptions = {"replace": old is not None}
+    if label := typed.get("label", "").strip() or (old and old.label):
+        options["label"] = label
+    if baseline := typed.get("baseline", "").strip() or (old and old.baseline):
+        options["baseline"] = baseline
+    zone = typed.get("timezone", "").strip() or "UTC"
+    try:
+        workspace.triggers.schedule(name, name, line.strip(), zone, **options)
+    except BadInput as error:
+        raise type(error)(
+            f"The experiment is saved, but not its schedule. {error}", "cron"
+        ) from None
+
+
+def _step(draft: Draft) -> int:
+    return {"2": 2, "3": 3}.get(draft.typed.get("step", ""), 1)
+
+
+def _datasets(workspace: Workspace) -> Choices:
+    filled = [one for one in workspace.datasets.all() if one.version]
+    groups = workspace.groups.all()
+    return [
+        ("Datasets", [(one.name, one.name, True) for one in filled]),
+        ("Groups", [(GROUP + one.name, f"{one.name} (now {one.current})", True) for one in groups]),
+        ("Other", [(OTHER, "Several datasets, or cases written out…", True)]),
+    ]
+
+
+def _draw(request: Web, workspace: Workspace, draft: Draft, **results: Any) -> Html:
+    typed, editing = draft.typed, shelves.edited(request)
+    glimpse = building.glimpse(workspace, draft.dataset) if draft.dataset else None
+    versions = [
+        (str(one.number), f"{one.number}, of {one.created[:10]}", True)
+        for one in (glimpse.versions if glimpse else ())
+    ]
+    prefix = draft.target.prefix
+    in_column = draft.target.type == "recorded" and not typed.get(f"{prefix}.path")
+    template = typed.get("template", "").strip()
+    blank = {"sheet": Sheet(typed), **dict.fromkeys(("fault", "tried", "forecast", "exported"))}
+    return render(
+        request,
+        "wizard/new.html",
+        address=here(request, step=None),
+        fresh=request.method == "GET",
+        draft=draft,
+        step=_step(draft),
+        editing=editing,
+        taken=shelves.taken(workspace, "experiment", typed.get("name", "").strip(), editing),
+        template_taken=shelves.taken(
+            workspace, "template", template, shelves.edited(request, "edit_template")
+        ),
+        choices={
+            "target": shelves.stored(workspace, "target") + shelves.types(workspace, "target"),
+            "evaluator": shelves.stored(workspace, "evaluator")
+            + shelves.types(workspace, "evaluator"),
+            "scenario": shelves.types(workspace, "scenario"),
+            "policy": shelves.stored(workspace, "policy"),
+            "dataset": _datasets(workspace),
+            "version": [("", versions)],
+            "cron": [("", [(line, words, True) for line, words in _SCHEDULES.items()])],
+        },
+        other=OTHER,
+        zones=clock.timezones,
+        schedule=building.schedule_of(workspace, editing),
+        glimpse=glimpse,
+        column=(typed.get(f"{prefix}.field") or "output") if in_column else None,
+        templates=workspace.library.find("template", limit=MOST),
+        labels=sorted({run.label for run in workspace.runs() if run.label}),
+        trusted=workspace.actor.trusted,
+        **blank | results,
+    )
+
+
+ROUTES = [begin, proceed]
