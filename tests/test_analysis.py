@@ -8,6 +8,7 @@ from servers import error_reply, openai_reply, serve
 
 from steelyard import BadInput, Workspace
 from steelyard.service.access import Actor, Forbidden
+from steelyard.service.team import Team
 
 GRADE = """
 from steelyard import Abstain, Score
@@ -263,6 +264,7 @@ def test_roles(project):
     viewer, editor = (Workspace(actor=Actor("v", role)).insights for role in ("viewer", "editor"))
     assert len(viewer.analyze("latest", buckets=[{"name": "All"}]).cases["All"]) == 90
     with serve(lambda request: openai_reply(json.dumps(ANSWER))) as server:
+        Team(Workspace().location).addresses.allow(server.url)
         model = {"name": "m", "base_url": server.url}
         for insights, arguments in [
             (viewer, {"model": model}),
