@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from steelyard.analysis.repeats import Grade
 from steelyard.analysis.results import Trial
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import NotFound, closest
 from steelyard.core.records import Rule
 from steelyard.core.values import digest
 
@@ -18,7 +18,7 @@ class Subject:
         self.name = name = default_name(rules) if name is None else name
         names = [rule.name for rule in rules]
         if name not in names and name != WHOLE:
-            raise BadInput(f'The run has no evaluator called "{name}". {closest(name, names)}')
+            raise NotFound(f'The run has no evaluator called "{name}". {closest(name, names)}')
         self.index = names.index(name) if name in names else None
         self.rule = None if self.index is None else rules[self.index]
         self.parts = [self.rule] if self.rule else [rule for rule in rules if rule.required]

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -39,6 +40,7 @@ class _Importer:
     """One for the process, as `sys.modules` is. It serves the run that last loaded something."""
 
     def __init__(self) -> None:
+        self._lock = threading.RLock()
         self._run: object = None
         self._folders: list[str] = []
         self._found: dict[str, str] = {}
@@ -62,14 +64,15 @@ class _Importer:
         self, run: object, folder: Path, where: Path | str
     ) -> tuple[ModuleType, dict[str, str]]:
         """The module in a file, or of a dotted name, and a hash of each source file it uses."""
-        if run is not self._run:
-            self._begin(run)
-        name, roots = _place(where) if isinstance(where, Path) else (where, [])
-        self._search_first([*roots, folder])
-        file = str(where) if isinstance(where, Path) else _file_of(name) or name
-        if file not in self._entries:
-            self._entries[file] = self._execute(name, file)
-        return self._entries[file]
+        with self._lock:  # a worker prepares several runs at once
+            if run is not self._run:
+                self._begin(run)
+            name, roots = _place(where) if isinstance(where, Path) else (where, [])
+            self._search_first([*roots, folder])
+            file = str(where) if isinstance(where, Path) else _file_of(name) or name
+            if file not in self._entries:
+                self._entries[file] = self._execute(name, file)
+            return self._entries[file]
 
     def _begin(self, run: object) -> None:
         if self._run is None:

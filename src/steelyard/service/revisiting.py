@@ -29,6 +29,8 @@ from steelyard.store.cases import all_heads
 from steelyard.store.database import Database
 from steelyard.store.runs import RunInfo, StoredRun
 
+_UNVETTED: dict[str, Any] = {"scenario": None, "secrets": [], "dataset": [], "target": "recorded"}
+
 
 def stored_spec(run: StoredRun) -> Spec:
     folder = Path(run.info.folder or ".")
@@ -54,7 +56,9 @@ def to_regrade(
     if source.folder is None and "evaluators" not in overrides:
         raise BadInput("A run from a file brings no code with it. Name an experiment.")
     stored = runnable_spec(runs.load(db, source))
-    spec = loading.load(db.location, options.actor, stored.given, overrides, stored.origin)
+    # A scenario would bring evaluators of its own, and nobody has vetted that of a file or upload.
+    keys = stored.given if source.folder else stored.given | _UNVETTED
+    spec = loading.load(db.location, options.actor, keys, overrides, stored.origin)
     return spec, msgspec.structs.replace(options, vetted=not overrides)
 
 

@@ -3,6 +3,7 @@
 from litestar.di import NamedDependency
 from litestar.params import FromPath
 
+from steelyard.server.pages.evaluators_calibration import place_of
 from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.showing import PageNumber, api
 from steelyard.service.jobs import Job
@@ -22,6 +23,8 @@ def jobs(request: Web, workspace: NamedDependency[Workspace], number: PageNumber
 @page("/jobs/{id:str}")
 def job(request: Web, workspace: NamedDependency[Workspace], id: FromPath[str]) -> Html:
     found = workspace.jobs.get(id)
+    if place := place_of(workspace.location.project, found.result):
+        return go(place)
     if found.state == "done" and found.run:
         return go(_result(workspace, found, found.run))
     return render(request, "results/job.html", job=found, json=api(workspace, "jobs", id))

@@ -22,7 +22,7 @@ EXCEPTION = "release_exception"
 
 def require_valid(info: RunInfo, purpose: str) -> runs.Brief:
     brief = references.require_valid(info, purpose)
-    if info.folder is None:
+    if info.foreign:
         raise BadInput(f"The run {info.id} came from a file, so it cannot {purpose} here.")
     return brief
 

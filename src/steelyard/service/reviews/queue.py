@@ -139,7 +139,7 @@ class Queue:
             return
         for info in list(islice(runs.find(self.db), RECENT)):
             counted = info.brief.reviews if info.brief and not info.pruned else None
-            if not counted or info.folder is None or counted.reviewers > settled.reviewers:
+            if not counted or info.foreign or counted.reviewers > settled.reviewers:
                 continue
             run = runs.load(self.db, info).counting(counted)
             heads = enumerate(all_heads(self.db, run.members))
