@@ -17,6 +17,8 @@ from steelyard.core.errors import BadInput, StoreError, closest
 
 BAD_INPUT, INVALID = 2, 4
 COMMANDS = "steelyard.cli.commands"
+ON_ITS_MACHINE = ("address", "backup", "move", "project", "restore", "token", "user")
+"""These open the workspace's own files or database, and no server does them."""
 COMPLETING = "_STEELYARD_COMPLETE"
 
 
@@ -38,6 +40,12 @@ def steelyard() -> None:
 
     Exit codes: 0 PASS, 1 BLOCK, 2 bad usage or input, 3 REVIEW, 4 INVALID.
     """
+    name = click.get_current_context().invoked_subcommand
+    if name in ON_ITS_MACHINE and os.environ.get("STEELYARD_URL"):
+        raise BadInput(
+            f"`steelyard {name}` works on a server's own machine, and STEELYARD_URL names a server."
+            " Unset it there, or use the server's pages."
+        )
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:

@@ -40,7 +40,7 @@ class Local:
             if options.pop("type") == "file" and Path(options.get("path", "")).is_file():
                 path = Path(options.pop("path"))
                 return Upload(path.name, self._held.enter_context(path.open("rb")), options)
-        file = self._held.enter_context(TemporaryFile())
+        file = self._held.enter_context(TemporaryFile())  # noqa: SIM115
         file.writelines(case_body(case) + b"\n" for case in self.cases(source))
         return Upload("cases.jsonl", file)
 

@@ -39,7 +39,7 @@ GET    /runs/{run}/export/{id}              run.case
 GET    /runs/{run}/cases                    results.cases
 GET    /runs/{run}/cases/{id}               results.case
 GET    /runs/{run}/cases/{id}/history       results.history
-GET    /runs/{run}/experiment               results.recipe
+GET    /runs/{run}/recipe                   results.recipe
 GET    /runs/{run}/clusters                 results.clusters
 GET    /runs/{run}/files                    results.files
 GET    /runs/{run}/files/{name}             results.file file
@@ -52,9 +52,9 @@ POST   /runs/{run}/decisions                decide
 POST   /runs/{run}/regrades                 regrade slow
 POST   /runs/{run}/resume                   jobs.resume
 GET    /matrix                              results.matrix
-GET    /experiments                         results.experiments
-GET    /experiment-names                    results.names
-GET    /waiting                             results.waiting
+GET    /overview                            results.experiments
+GET    /overview/names                      results.names
+GET    /overview/waiting                    results.waiting
 POST   /comparisons                         compare slow
 GET    /runs/{run}/archive                  transfers.saved
 GET    /runs/{run}/evidence                 transfers.fetch
@@ -181,6 +181,20 @@ POST   /runs/{run}/exceptions               reviews.make_exception
 
 GET    /remote-evaluators                   exchange.evaluators
 DELETE /remote-evaluators/{name}            exchange.forget
+
+GET    /triggers                            triggers.find
+GET    /triggers/{name}                     triggers.get
+DELETE /triggers/{name}                     triggers.remove
+POST   /triggers/{name}/manual              triggers.add
+POST   /triggers/{name}/schedule            triggers.schedule
+POST   /triggers/{name}/watch               triggers.watch
+POST   /triggers/{name}/webhook             triggers.webhook
+POST   /triggers/{name}/sync                triggers.sync
+POST   /triggers/{name}/catch-up            triggers.catch_up
+POST   /triggers/{name}/pause               triggers.pause
+POST   /triggers/{name}/resume              triggers.resume
+GET    /triggers/{name}/firings             triggers.history
+POST   /triggers/{name}/firings             triggers.fire
 
 GET    /channels                            pushes.find
 POST   /channels                            pushes.add

@@ -1,13 +1,15 @@
 """A use case's result as a response: JSON, a page of a list, a stream of lines, or a file."""
 
 import re
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import chain, islice
 from typing import IO, Any
 from urllib.parse import quote, urlencode
 
 import msgspec
 from litestar import Response
+from litestar.background_tasks import BackgroundTask
 from litestar.response import Stream
 
 from steelyard.core.errors import BadInput
@@ -66,26 +68,37 @@ def as_page(request: Web, items: Iterable[Any], window: Window) -> Response[Any]
 def as_lines(items: Iterator[Any]) -> Response[Any]:
     chunks = _chunks(items)
     first = next(chunks)  # so that a refusal is still an error's status
-    return Stream(chain([first], chunks), media_type=LINES, headers=_INERT)
+    return _streamed(chain([first], chunks), chunks.close, LINES, {})
 
 
 def as_file(file: IO[bytes], name: str) -> Response[Any]:
     """Closes `file` once it is sent."""
-
-    def chunks() -> Iterator[bytes]:
-        with file:
-            yield b""
-            yield from iter(lambda: file.read(_CHUNK), b"")
-
     size = file.seek(0, 2)
     file.seek(0)
-    next(body := chunks())  # from here on, dropping it closes the file too
     safe = re.sub(r"[^A-Za-z0-9.@_-]", "_", name.rpartition("/")[2])[-100:] or "file"
     headers = {"Content-Disposition": f'attachment; filename="{safe}"', "Content-Length": str(size)}
-    return Stream(body, media_type=BYTES, headers=_INERT | headers)
+    return _streamed(iter(lambda: file.read(_CHUNK), b""), file.close, BYTES, headers)
 
 
-def _chunks(items: Iterator[Any]) -> Iterator[bytes]:
+def _streamed(
+    chunks: Iterator[bytes], close: Callable[[], None], kind: str, headers: dict[str, str]
+) -> Response[Any]:
+    """It is closed even if the caller leaves, which may be while a thread reads a chunk."""
+    turn = threading.Lock()
+
+    def read() -> bytes | None:
+        with turn:
+            return next(chunks, None)
+
+    def end() -> None:
+        with turn:
+            close()
+
+    body = iter(read, None)
+    return Stream(body, media_type=kind, headers=_INERT | headers, background=BackgroundTask(end))
+
+
+def _chunks(items: Iterator[Any]) -> Generator[bytes, None, None]:
     waiting = bytearray()
     for item in items:
         waiting += encode(item) + b"\n"

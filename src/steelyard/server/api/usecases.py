@@ -68,7 +68,7 @@ def _answer(
     form, use_case = shape(line), line.use_case
     given, lent = _arguments(line, request, body), {}
     key = request.headers.get("Idempotency-Key")
-    if key and form.submits and "key" in use_case.parameters:
+    if key and "key" in use_case.parameters:
         given.setdefault("key", key)
     if file and form.source:
         lent[form.source] = _upload(file, given) if form.takes_cases else file

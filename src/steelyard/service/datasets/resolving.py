@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.plugins import Source
 from steelyard.core.values import Case
 from steelyard.service.datasets import names
@@ -45,7 +45,7 @@ def named(db: Database | None, text: str, is_file: bool) -> list[Stored]:
     if is_file or (Path(text).suffix[1:2].isalpha() and not match[2]):
         return []
     known = [one.name for one in datasets.every(db)] if db else []
-    raise BadInput(f"there is no file {text}, and {names.unknown(match[1], known)}")
+    raise NotFound(f"there is no file {text}, and {names.unknown(match[1], known)}")
 
 
 def grouped(db: Database | None, text: str) -> list[Stored]:

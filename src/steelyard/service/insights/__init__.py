@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.service import references
 from steelyard.service.references import Reference
 from steelyard.service.run import Run
@@ -90,7 +90,7 @@ class Insights:
         if limit < 1:
             raise BadInput(f"The limit is {limit}. Ask for one run or more.")
         if not self._workspace.location.exists():
-            raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
+            raise NotFound("There are no runs yet. Make one with `steelyard run FILE`.")
         return self._workspace.location.connect()
 
 
@@ -103,6 +103,6 @@ def _runs(db: Database, experiment: str | None, label: str | None) -> list[RunIn
         return sorted(found, key=lambda info: (info.created, info.key))
     if label is not None and (every := list(runs.find(db, experiment=experiment))):
         labels = {info.label for info in every if info.label}
-        raise BadInput(f'No run of "{experiment}" is labelled "{label}". {closest(label, labels)}')
+        raise NotFound(f'No run of "{experiment}" is labelled "{label}". {closest(label, labels)}')
     names = {info.experiment for info in runs.find(db)}
-    raise BadInput(f'No experiment is called "{experiment}". {closest(experiment, names)}')
+    raise NotFound(f'No experiment is called "{experiment}". {closest(experiment, names)}')

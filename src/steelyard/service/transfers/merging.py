@@ -20,7 +20,7 @@ _AT_ONCE = 64
 
 
 def added_rules(run: StoredRun, baseline: StoredRun) -> dict[str, Rule]:
-    """By key, those under which a run judges its baseline. The baseline's own are not among them."""
+    """By key, those under which a run judges its baseline, less the baseline's own."""
     own = {rule.key for rule in baseline.manifest.evaluators}
     rules = [*run.manifest.evaluators, *sides.recheck_rules(run, baseline)]
     return {rule.key: rule for rule in rules if rule.key not in own}
