@@ -155,6 +155,8 @@ def test_the_review_queue_calibrates(team, model):
 def test_probes_and_consistency_run_as_jobs(team, model):
     address = judged(team, model)
     assert measured(team, address, "verbosity")["biased"] is False
+    (job,) = team.workspace.jobs.find(kind="call")
+    assert "/calibration/" in team.client().get(f"{team.url}/jobs/{job.id}").headers["location"]
     assert measured(team, address, "consistency")["confidence"] == 10
     shown = Screen.at(team.client("viewer"), address)
     assert all(words in shown.text for words in ("none found", "Measured"))

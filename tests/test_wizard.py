@@ -187,11 +187,11 @@ def test_a_template_may_leave_parts_open(team):
 
 
 def test_saving_never_overwrites_unasked_and_versions_show_their_changes(team):
-    team.workspace.library.save("experiment", "bot", SPEC | {"trials": 1})
+    team.workspace.library.save("experiment", "bot", {"trials": 1, **dict(reversed(SPEC.items()))})
     refused = built(team).press("Save without running")
     assert 'The experiment "bot" exists' in refused.text
     shown = refused.press("How to judge").press("Save without running", replace="bot")
-    assert "− trials: 1" in shown.text
+    assert ("− trials: 1" in shown.text, shown.text.count("−")) == (True, 1)
     edited = wizard(team, edit="bot", step=3).fill(Score="7").press("Save without running")
     assert all(words in edited.text for words in ("Version 3", "+ score: 7"))
     export = team.client("viewer").get(edited.links["Export as YAML"])

@@ -90,7 +90,7 @@ def exported(workspace: Workspace, keys: Mapping[str, Any]) -> str:
 
 def changes(old: Item, new: Item) -> list[Line]:
     """The later one's YAML, with what it removed and added."""
-    was, now = (as_yaml(item.spec).splitlines() for item in (old, new))
+    was, now = (as_yaml(spec).splitlines() for spec in (_ordered(old.spec, new.spec), new.spec))
     blocks: list[tuple[str, int, int, int, int]] = [("replace", 0, len(was), 0, len(now))]
     if max(len(was), len(now)) <= LONGEST_COMPARED:
         blocks = list(SequenceMatcher(None, was, now, autojunk=False).get_opcodes())
@@ -100,3 +100,12 @@ def changes(old: Item, new: Item) -> list[Line]:
             lines += [Line("removed", text) for text in was[start:end]]
         lines += [Line("kept" if tag == "equal" else "added", text) for text in now[first:last]]
     return lines
+
+
+def _ordered(value: Any, like: Any) -> Any:
+    """With its keys in the other's order, since a form may move keys that nobody changed."""
+    if isinstance(value, dict) and isinstance(like, dict):
+        return {key: _ordered(value[key], like.get(key)) for key in like | value if key in value}
+    if isinstance(value, list) and isinstance(like, list):
+        return [*map(_ordered, value, like), *value[len(like) :]]
+    return value

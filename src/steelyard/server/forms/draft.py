@@ -115,7 +115,7 @@ class Draft:
             message = f"Evaluator {int(found[1]) + 1}{option and ', '}{option}: {rest}"
         elif not control:
             head, _, option = place.partition(".")
-            part = {kind: getattr(self, kind) for kind in _PARTS}.get(head)
+            part = getattr(self, head) if head in _PARTS else None
             control = f"{part.prefix}.{option}" if part else f"top.{place}"
         return next((n for n, own in _STEPS.items() if own.match(control)), 3), control, message
 
