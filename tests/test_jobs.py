@@ -325,3 +325,16 @@ def test_old_routine_jobs_and_workflows_are_forgotten(workspace):
         tidy(team, datetime.now(UTC) + timedelta(days=2))
     assert workspace.jobs.find(kind="after") == [asked]
     assert DBOS.list_workflows(workflow_id_prefix=routine.id) == []
+
+
+def test_runs_with_code_from_different_folders_start_together(workspace, project):
+    def submit(n):
+        project.write(f"{n}/word.py", f"import time\ntime.sleep(0.02)\nWORD = 'w{n}'")
+        project.write(f"{n}/app.py", "from word import WORD\ndef answer(input): return WORD")
+        keys = {"dataset": [{"input": "q", "expected": f"w{n}"}], "evaluators": ["equals"]}
+        target = {"type": "python", "function": "app.py:answer"}
+        return workspace.jobs.submit(project.write(f"{n}/e.yaml", keys | {"target": target}))
+
+    with ThreadPoolExecutor(6) as pool:
+        jobs = list(pool.map(submit, range(6)))
+    assert [ended(workspace, job).result["decision"] for job in jobs] == ["PASS"] * 6

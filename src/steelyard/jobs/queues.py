@@ -50,7 +50,7 @@ def launched(
         _schedule(routine)
         yield
     finally:
-        DBOS.destroy()
+        DBOS.destroy(workflow_completion_timeout_sec=1)  # to record those that have just ended
 
 
 def _database(location: Location, worker: str) -> DBOSConfig:

@@ -60,10 +60,12 @@ class Hold:
             raise Revoked
 
     async def confirm(self) -> None:
-        while not (self._is_current() or self.revoked or self.leaving):  # noqa: ASYNC110
+        while True:
+            if self.revoked or (self.leaving and self.resumable):
+                raise Handover
+            if self._is_current():
+                break
             await asyncio.sleep(0.05)
-        if self.revoked or (self.leaving and self.resumable):
-            raise Handover
         if self.stop is not None:
             raise Stop(self.stop)
 
