@@ -30,8 +30,7 @@ class Visitor:
         self._base, self.client = project.url, project.client(role)
         self.client.headers["Accept"] = "text/html"
 
-    def get(self, path, status=200, **query):
-        self.address = path
+    def get(self, path, status=200, /, **query):
         reply = self.client.get(self._base + path, params=query or None)
         assert reply.status_code == status, reply.text[-1500:]
         assert "<img src=x" not in reply.text and "<b hx-get" not in reply.text

@@ -169,6 +169,7 @@ def test_each_edit_is_a_version(shop):
         "/datasets/qa@2/add", 400, input="x", metadata="["
     )
     assert "already" in editor.post("/datasets/qa@2/add", 400, case="b", input="x")
+    assert "A new case" in editor.get("/datasets/qa/add") and "qa%402/add" in editor.html
     editor.post("/datasets/qa@2/add", case="d", input="Fresh", critical="true")
     editor.post("/datasets/qa@3/remove?id=b")
     assert [one.id for one in cases(shop)] == ["a", "c", "d"]
@@ -228,6 +229,7 @@ def test_recommendations_are_scored_and_decided_in_bulk(site, shop):
     reviewer, editor = Visitor(shop, "reviewer"), Visitor(shop, "editor")
     reviewer.post("/datasets/-/golden", name="gold", scenario="support")
     assert "No cases yet" in reviewer.get(reviewer.address)
+    editor.get("/datasets/gold/add", 400)
     file = b"input,output\nalpha,yes\nbravo,yes\ncharlie,no\nALPHA,yes\n"
     said = editor.post(editor.upload("m.csv", file, into="gold"), how="recommend")
     assert said.startswith("3 candidates to decide on. Set aside: 1 duplicate")
@@ -310,6 +312,7 @@ def test_the_use_cases_on_postgresql(tmp_path, postgres):
     workspace = Workspace(tmp_path, url=postgres, actor=Actor("ada", "admin"))
     workspace.datasets.import_(ROWS, "qa")
     assert workspace.datasets.browse("qa", search="late").total == 1
+    assert workspace.datasets.browse("qa", slice="orders").total == 2
     assert workspace.datasets.browse("qa", id="b").provenance[0].line == 2
     with pytest.raises(NotFound):
         workspace.datasets.browse("qa", id="\0")

@@ -58,7 +58,8 @@ def test_a_calibration_item_hides_the_judge_until_it_is_submitted(shop):
     assert reviewer.post("/review/sample", run=made.id, size="1") == "Drew 1 item at random."
     assert "Calibration 1" in reviewer.get(reviewer.address)
     reviewer.post(f"/review/next?run={made.id}&random=true")
-    assert "hidden until you submit" in reviewer.get(address := reviewer.address)
+    address = reviewer.address
+    assert "hidden until you submit" in reviewer.get(address)
     assert not any(sign in reviewer.html for sign in ("dodges", "badge bad", "BLOCK", "/case?"))
     reviewer.post(address, verdict="pass", reason="Fine")
     text = reviewer.get(reviewer.address)

@@ -139,6 +139,18 @@ def keys_called(db: Database, id: str) -> set[int]:
     return {key for (key,) in rows}
 
 
+def keys_within(db: Database, slice: str | None, critical: bool) -> set[int]:
+    """The stored cases of a slice, or of any; with `critical`, only the critical ones."""
+    sql = "SELECT key, slices FROM cases WHERE critical >= ?"
+    if slice is None:
+        return {key for key, _ in db.query(sql, [int(critical)])}
+    # Both databases have `replace`, and their `LIKE`s differ. It may match inside another name.
+    sql += " AND replace(slices, ?, '') != slices"
+    rows = db.query(sql, [int(critical), encode(slice).decode()])
+    fit = {names for names in {row[1] for row in rows} if slice in msgspec.json.decode(names)}
+    return {key for key, names in rows if names in fit}
+
+
 def amend(db: Database, subject: str, amendment: Amendment) -> None:
     db.insert("amendments (subject, body)", [(subject, encode(amendment))])
 

@@ -1,6 +1,8 @@
 """What the pages of datasets, reviews and issues share: reading forms, and saying what changed."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -51,7 +53,13 @@ def said(stored: Stored) -> str:
         return f"Nothing changed: {stored.version} has these cases already."
     counts = {"added": stored.added, "changed": stored.changed, "removed": stored.removed}
     moved = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return "\n".join([f"Stored {stored.version}: {moved or 'reordered'}.", *stored.notes])
+    return with_notes(f"Stored {stored.version}: {moved or 'reordered'}.", stored.notes)
+
+
+def with_notes(lead: str, notes: Iterable[str]) -> str:
+    """A warning of overlap names a command, where a page's reader has a tab."""
+    tab = partial(re.sub, "`steelyard holdout overlap [^`]*`", "the Overlap tab")
+    return "\n".join([lead, *map(tab, notes)])
 
 
 def to_job(workspace: Workspace, use_case: str, arguments: dict[str, Any]) -> Html:

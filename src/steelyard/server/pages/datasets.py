@@ -8,7 +8,9 @@ from urllib.parse import quote
 from litestar.background_tasks import BackgroundTask
 from litestar.response import Stream
 
-from steelyard.server.pages.curation import SIZE, lines, parsed, to_job, typed, window
+from steelyard.core.values import as_text
+from steelyard.reports import diffs
+from steelyard.server.pages.curation import SIZE, lines, parsed, to_job, typed, window, with_notes
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
 from steelyard.server.showing import PageNumber
 from steelyard.service.workspace import Workspace
@@ -57,7 +59,8 @@ def diff(
     number: PageNumber = 1,
 ) -> Html:
     found = workspace.datasets.diff(f"{name}@{old}", f"{name}@{new}")
-    return show(request, workspace, name, "diff", diff=found, kind=kind, page=number)
+    shown = {"diff": found, "kind": kind, "marked": _marked, "page": number}
+    return show(request, workspace, name, "diff", **shown)
 
 
 @page("/datasets/{reference:str}/coverage")
@@ -91,7 +94,7 @@ def configure(workspace: Workspace, project: str, name: str, data: Fields) -> Ht
     was = workspace.datasets.get(name).settings
     now = workspace.datasets.configure(name, **changes).settings
     notes = workspace.holdouts.warnings(name) if now.use != was.use else []
-    return go(link(project, "datasets", name, "settings"), "\n".join(["Saved.", *notes]))
+    return go(link(project, "datasets", name, "settings"), with_notes("Saved.", notes))
 
 
 @action("/datasets/{name:str}/sync")
@@ -117,6 +120,13 @@ def download(
         headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(filename)}"},
         background=BackgroundTask(file.close),
     )
+
+
+def _marked(was: Any, now: Any) -> tuple[list[diffs.Piece], list[diffs.Piece]]:
+    """The text "7" and the number 7 read alike, so then both are shown as JSON."""
+    if as_text(was) == as_text(now):
+        was, now = as_text([was])[1:-1], as_text([now])[1:-1]
+    return diffs.diff(as_text(was), as_text(now))
 
 
 def _browse(request: Web, workspace: Workspace, reference: str, tab: str, number: int) -> Html:

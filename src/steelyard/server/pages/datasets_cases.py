@@ -24,7 +24,9 @@ def case(request: Web, workspace: Workspace, reference: str, id: str, edit: bool
 @page("/datasets/{reference:str}/add")
 def blank(request: Web, workspace: Workspace, reference: str) -> Html:
     workspace.actor.require("editor", "edit a dataset")
-    return show(request, workspace, reference, "editing", case=None)
+    # Naming a version refuses a golden set that has none to add to.
+    pinned = reference if "@" in reference else f"{reference}@latest"
+    return show(request, workspace, pinned, "editing", case=None)
 
 
 @action("/datasets/{reference:str}/add", opt=_ROOMY)

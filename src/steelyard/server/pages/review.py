@@ -57,7 +57,7 @@ def work(request: Web, workspace: Workspace, item: str) -> Html:
         round=round,
         whole=WHOLE,
         backlog=workspace.reviews.backlog(round["run"]),
-        decided=[workspace.get(run) for run in decided],
+        decided=[workspace.get(run) for run in decided if run.isalnum()],
     )
 
 

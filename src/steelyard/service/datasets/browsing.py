@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from steelyard.core.errors import BadInput
 from steelyard.core.values import Case, as_text
 from steelyard.store import datasets
-from steelyard.store.cases import Batches, all_heads, decode_case, encode, read_bodies
+from steelyard.store.cases import Batches, decode_case, encode, read_bodies
 from steelyard.store.database import Database
 from steelyard.store.datasets import Dataset, Version
 
@@ -56,12 +56,8 @@ def positions(
         called = datasets.keys_called(db, id)
         found = [at for at, key in enumerate(keys) if key in called]
     if slice is not None or critical:
-        heads = zip(found, all_heads(db, [keys[at] for at in found]), strict=True)
-        found = [
-            at
-            for at, head in heads
-            if (head.critical or not critical) and (slice is None or slice in head.slices)
-        ]
+        fitting = datasets.keys_within(db, slice, critical)
+        found = [at for at in found if keys[at] in fitting]
     if len(words := search.casefold().split()) > MOST_WORDS:
         raise BadInput(f"A search takes up to {MOST_WORDS} words, not {len(words):,}.")
     return list(_holding(db, keys, found, words)) if words else found

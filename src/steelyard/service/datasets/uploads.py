@@ -145,7 +145,7 @@ class Uploads(Desk):
             for path in folder.iterdir():
                 return path
         raise NotFound(
-            f"This upload is gone: it was used, or is over {HOURS} hours old. Upload the file again."
+            f"This upload is gone: it was used, or is over {HOURS} hours old. Upload it again."
         )
 
     @contextmanager
