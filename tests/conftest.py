@@ -3,15 +3,14 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import postgresql
 import pytest
 from hypothesis import HealthCheck, settings
 from needs import lacking
@@ -170,28 +169,10 @@ def data():
 @pytest.fixture(scope="session")
 def postgres_server():
     """The URL of a PostgreSQL server of the tests' own, on loopback."""
-    folders = [*map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"))), os.environ["PATH"]]
-    if not (initdb := shutil.which("initdb", path=os.pathsep.join(folders))):
+    if not postgresql.programs():
         lacking("PostgreSQL's server programs are not installed")
-    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
-        if user:
-            shutil.chown(folder, user)
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-
-        def run(program, *args):
-            command = [Path(initdb).with_name(program), "-D", f"{folder}/data", *args]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -F -c full_page_writes=off"
-        run("pg_ctl", "-o", options, "-l", f"{folder}/log", "-w", "start")
-        try:
-            yield f"postgresql://test@127.0.0.1:{port}"
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+    with postgresql.running() as server:
+        yield server.url
 
 
 @contextmanager
@@ -231,7 +212,7 @@ def postgres_workspace(postgres_server, postgres_template):
         yield url
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["postgres"] if ON_POSTGRES else ["sqlite", "postgres"])
 def either_database(request, project, monkeypatch):
     """Runs a test of `project` once on each database."""
     if request.param == "postgres":

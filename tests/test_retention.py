@@ -29,7 +29,7 @@ def test_what_something_rests_on_is_kept(workspace):
     def unsure(case, output):
         return Abstain("unsure")
 
-    names = "spare approved older compared reviewed calibrated golden awaited"
+    names = "spare approved older compared reviewed calibrated golden awaited scheduled"
     made = {name: run(workspace, "+-") for name in names.split()}
     workspace.approve(made["approved"], "Known.")
     between = run(workspace, "+-", baseline=made["older"])
@@ -41,6 +41,10 @@ def test_what_something_rests_on_is_kept(workspace):
     workspace.golden.promote("gold", run=made["golden"], scenario="support")
     experiment = {"dataset": cases("++"), "target": RECORDED, "evaluators": ["equals"]}
     waiting = workspace.jobs.submit(experiment, baseline=made["awaited"].id)
+    workspace.library.save("experiment", "nightly", experiment)
+    workspace.triggers.schedule(
+        "nightly", "nightly", "0 2 * * *", baseline=made["scheduled"].id[:8]
+    )
     spare_pair = run(workspace, "+-", baseline=made["spare"])
 
     assert prune(workspace) == {made["spare"].id, spare_pair.id}

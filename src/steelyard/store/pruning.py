@@ -10,7 +10,6 @@ from steelyard.store import attachments, insights, listings, runs
 from steelyard.store.database import Database, Row
 from steelyard.store.jobs import OPEN
 from steelyard.store.runs import Brief, RunInfo
-from steelyard.store.schema import triggers
 
 _LEANING = (
     *("runs", "decisions", "approvals", "review_items"),
@@ -54,14 +53,14 @@ def promoted(db: Database) -> set[str]:
 
 def awaited(db: Database) -> set[str]:
     """What a trigger or a job that has not ended names, which may be the start of an id."""
-    found: set[str] = set()
-    if re.search(r"CREATE TABLE triggers\b", getattr(triggers, "TABLES", "")):
-        found |= _named(db.stream("SELECT * FROM triggers", []))
-    if db.location.team.exists():
-        with db.location.team.connect() as team:
-            sql = f"SELECT run, payload FROM jobs WHERE project = ? AND {OPEN}"
-            found |= _named(team.stream(sql, [db.location.project]))
-    return found
+    if not db.location.team.exists():
+        return set()
+    sql = f"""
+        SELECT run, payload FROM jobs WHERE project = ? AND {OPEN}
+        UNION ALL SELECT NULL, body FROM triggers WHERE project = ?
+    """
+    with db.location.team.connect() as team:
+        return _named(team.stream(sql, [db.location.project] * 2))
 
 
 def prune(db: Database, run: RunInfo) -> None:
