@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from results_world import ask, erring, rows, spec
+from servers import openai_reply, serve
 
 from steelyard import BadInput, Workspace
 from steelyard.core.errors import NotFound
@@ -219,6 +220,14 @@ def test_a_blind_item_hides_its_verdict_until_that_reviewer_has_given_one(tmp_pa
         ravi.results.case(run, item.case)
     ravi.reviews.submit(item.id, "fail", reason="Wrong.")
     assert [one.results.waiting().adjudications for one in (rita, admin)] == [0, 1]
+
+
+def test_a_cluster_has_what_a_model_said_of_it(world):
+    workspace, run, *_ = world
+    answer = openai_reply('{"cause": "An old policy.", "fix": "Update it."}')
+    with serve(lambda request: answer) as server:
+        workspace.insights.analyze(run, model={"name": "m", "base_url": server.url})
+    assert workspace.results.clusters(run.id)[0].explanation.cause == "An old policy."
 
 
 def test_a_recipe_names_what_is_stored(tmp_path):

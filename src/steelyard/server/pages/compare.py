@@ -1,5 +1,7 @@
 """A run against its baseline, and several runs in one matrix."""
 
+from typing import Any
+
 from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 
@@ -23,7 +25,7 @@ def compare(
     results, chosen = workspace.results, filters(request)
     summary = results.summary(run, decision=decision)
     report, found, critical = summary.report, None, None
-    asked = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
+    asked: dict[str, Any] = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
     if report.comparison and summary.has_cases:
         found = results.cases(run, **asked)
         if report.comparison.critical_regressions:

@@ -23,7 +23,7 @@ def home(request: Web, workspace: NamedDependency[Workspace], number: PageNumber
         number=number,
         size=SIZE,
         spark=charts.spark,
-        json=api(workspace, "experiments"),
+        json=api(workspace, "overview"),
     )
 
 

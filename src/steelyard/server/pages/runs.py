@@ -52,7 +52,7 @@ def overview(
         return render(request, "results/unfinished.html", run=listed)
     summary = results.summary(run, decision=decision)
     report = summary.report
-    further = (outline.scenario, figures.evaluators, judges.trust, figures.trials)
+    further = (figures.evaluators, judges.trust, figures.trials)
     return run_page(
         request,
         workspace,
@@ -62,6 +62,7 @@ def overview(
         results=figures.results(report, ROOM),
         meanings=figures.MEANINGS,
         slices=changes.slices(report, ROOM),
+        findings=outline.scenario(report, ROOM),
         further=[section(report, ROOM) for section in further],
         spending=figures.spending(report, ROOM),
         # Opening a run should not use up the cases of a release set.
@@ -80,7 +81,7 @@ def cases(
     number: PageNumber = 1,
 ) -> Html:
     summary, chosen = workspace.results.summary(run, decision=decision), filters(request)
-    asked = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
+    asked: dict[str, Any] = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
     found = None if not summary.has_cases else workspace.results.cases(run, **asked)
     paging = {"found": found, "asked": asked, "chosen": chosen, "number": number}
     return run_page(request, workspace, summary, "cases", **paging)
