@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from steelyard.core.records import Decision
 from steelyard.core.watching import Sighting
 from steelyard.store.cases import encode
-from steelyard.store.database import Database
+from steelyard.store.database import Database, Row
 from steelyard.store.jobs import OPEN
 
 Scheme = Literal["standard", "github", "gitlab"]
@@ -110,15 +110,15 @@ def timed(db: Database) -> list[Stored]:
     return _where(db, "due IS NOT NULL", [])
 
 
-def unsettled(db: Database) -> list[tuple[str, str, int]]:
-    """The project, the name and the newest such firing of each that has one to start or to end."""
+def unsettled(db: Database) -> list[Row]:
+    """Those with a firing to start or to end: project, name, and figures that each turn moves."""
     sql = f"""
-        SELECT project, name, max(CASE WHEN state = 'started' THEN -1 ELSE 1 END * firings.key)
+        SELECT project, name, min(firings.key), max(firings.key), count(job)
         FROM firings JOIN triggers ON triggers.key = trigger_key
         WHERE state IN ('waiting', 'started') GROUP BY project, name
         HAVING count((SELECT 1 FROM jobs WHERE jobs.id = job AND jobs.{OPEN})) = 0
     """
-    return [(project, name, key) for project, name, key in db.query(sql)]
+    return db.query(sql)
 
 
 def add_firing(db: Database, stored: Stored, occasion: str, firing: Firing) -> Firing:

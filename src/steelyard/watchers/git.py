@@ -30,7 +30,7 @@ class Git(Watcher, kw_only=True):
     repository: Annotated[str, Meta(min_length=1, max_length=2000)]
     ref: Annotated[str, Meta(max_length=300)] | None = None
     paths: Annotated[list[Annotated[str, Meta(max_length=300)]], Meta(max_length=100)] = []
-    """The last that matches a file says whether it is watched: `!` before it means that it is not."""
+    """The last that matches a file decides: it is watched, unless `!` begins the pattern."""
 
     def prepare(self, host: Host) -> None:
         self._host = host
@@ -39,8 +39,8 @@ class Git(Watcher, kw_only=True):
         ):
             raise BadInput("a login is never stored. Write ${env:NAME} for it.", "repository")
         host.admit(self.repository)
-        if self.confined and self.repository != self.repository.partition("?")[0]:
-            raise BadInput("a git URL has no query. Remove it.", "repository")
+        if git.is_url(self.repository) and "?" in self.repository:
+            raise BadInput("a git URL takes no query, which could hold a key.", "repository")
         for number, pattern in enumerate(self.paths):
             if posixpath.normpath(pattern.removeprefix("!") or "/").split("/")[0] in (
                 "",

@@ -84,7 +84,9 @@ class Assembly:
             raise self.origin.error(("template",), "give use or template, and not both.")
         for key in named:
             kind = loading.WHOLES[key]
-            writer, item = self._find((key,), kind, kind, self.keys.pop(key))
+            writer, item = self._find(
+                (key,) if self.origin.name else (), kind, kind, self.keys.pop(key)
+            )
             if item.spec.get("secrets") and "secrets" in self.keys:
                 self._actor.require_trust("change which secrets a stored experiment hides")
             self._writers = {(key,): writer for key in item.spec} | self._writers
@@ -99,7 +101,7 @@ class Assembly:
             message = f'"{key}" cannot stand beside use: a stored {kind} is taken as it is.{cure}'
             raise self.origin.error((*steps, key), message)
         place = f"{steps[0]}[{steps[1]}]" if len(steps) > 1 else str(steps[0])
-        writer, item = self._find((*steps, "use"), place, kind, reference["use"])
+        writer, item = self._find(steps, place, kind, reference["use"])
         # A pin counts for no more than the choice of the experiment that holds it.
         outer = self._writers[steps[:1]]
         follows = writer.follows or (not outer.actor.trusted and (outer.follows or not outer.item))

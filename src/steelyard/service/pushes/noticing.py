@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from steelyard.analysis.report import Report
-from steelyard.analysis.wording import counted, listed
+from steelyard.analysis.wording import counted
 from steelyard.core.errors import StoreError
 from steelyard.core.news import News, Topic
 from steelyard.core.values import digest
@@ -55,7 +55,14 @@ def notice(db: Database) -> None:
         pushes.notice(db, [key for key, *_ in decisions], pushes.new_issues(db))
         return
     for key, run, brief in decisions:
-        stories = _of_run(db, run, brief, any("drift" in one.on for one in channels))
+        stories = []
+        try:
+            for story in _of_run(db, run, brief, any("drift" in one.on for one in channels)):
+                stories.append(story)  # kept, should the next one fail
+        except StoreError:
+            raise
+        except Exception:  # One run must not hold up the news of all that follow.
+            _log.exception("Some news of the run %s could not be worked out.", run)
         with db.transaction():
             tell(db, stories, channels)
             pushes.notice(db, decisions=[key])
@@ -92,25 +99,19 @@ def written(db: Database, story: Story, channel: Channel) -> News:
     )
 
 
-def _of_run(db: Database, id: str, brief: Brief, drift: bool) -> list[Story]:
+def _of_run(db: Database, id: str, brief: Brief, drift: bool) -> Iterator[Story]:
     info = next(runs.find(db, id=id), None)
     if not (info and info.brief and references.gates(info)):
-        return []
+        return
     closed = Sight.of_run(db, OUTSIDER, info, brief.baseline).closed
     # A later decision has its own turn. On a part of a release set, a decision is its cases'.
     if info.brief.decision != brief.decision or (closed and brief.scope != "full"):
-        return []
+        return
     report = msgspec.json.decode(runs.ending(db, info)[0], type=Report)
     told = _decision(info, report)
-    stories = [structs.replace(told, details=()) if closed else told]
+    yield structs.replace(told, details=()) if closed else told
     if drift and brief.scope == "full" and brief.decision != "INVALID":
-        try:
-            stories += _drift(db, info)
-        except StoreError:
-            raise
-        except Exception:  # the decision is told all the same
-            _log.exception("The drift of the run %s could not be worked out.", id)
-    return stories
+        yield from _drift(db, info)
 
 
 def _decision(info: RunInfo, report: Report) -> Story:
@@ -124,7 +125,7 @@ def _decision(info: RunInfo, report: Report) -> Story:
         lines.append(f"Against the baseline: {moved.regressed:,} worse, {moved.improved:,} better.")
     rules = dict.fromkeys(one.rule for one in report.checks if one.decision == report.decision)
     if rules and report.decision != "PASS":
-        lines.append(f"Decided by: {listed(list(rules))}.")
+        lines.append(f"Rules: {', '.join(rules).replace('_', ' ')}.")
     marks = [*filter(None, [info.label]), *["smoke"] * (report.scope != "full")]
     return Story(
         topic=report.decision,

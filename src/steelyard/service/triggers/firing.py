@@ -171,16 +171,18 @@ class Turn:
             return owner.jobs.call(name, {argument: trigger.subject or None}, key=_key(firing))
         keys = {} if trigger.does == "file" else whole(trigger.does, trigger.subject)
         keys |= trigger.arguments | {loading.FIRING: firing.id}
-        baseline = self._baseline()
+        baseline = self._baseline(owner, keys)
         return owner.jobs.submit(keys, key=_key(firing), label=trigger.label, baseline=baseline)
 
-    def _baseline(self) -> str | None:
+    def _baseline(self, owner: Workspace, keys: dict[str, Any]) -> str | None:
         """A patrol's is its last run that passed or was approved. Until then it has none."""
         baseline = self._trigger.baseline
         if baseline is None or baseline != self._trigger.label:
             return baseline
-        with self._location.connect() as db:
-            return next((one.id for one in runs.find(db, label=baseline) if _is_good(one)), None)
+        name = loading.load(self._location, owner.actor, keys, {}).experiment.name
+        with self._location.connect() as db:  # other experiments may share the label
+            own = runs.find(db, experiment=name, label=baseline)
+            return next((one.id for one in own if _is_good(one)), None)
 
     def _fail(self, firing: Firing, error: BaseException) -> None:
         if isinstance(error, BadInput | Stop | CallError):

@@ -47,5 +47,5 @@ def catch_up(team: Database, timed: list[triggers.Stored]) -> None:
     for one in timed:
         if (due := one.trigger.next) and datetime.fromisoformat(due) + MISSED <= now:
             call_for(team, location.of_project(one.project), one.trigger.name, due, now)
-    for project, name, firing in triggers.unsettled(team):
-        call_for(team, location.of_project(project), name, firing, now)
+    for project, name, *standing in triggers.unsettled(team):
+        call_for(team, location.of_project(project), name, standing, now)
