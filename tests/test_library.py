@@ -64,7 +64,7 @@ def test_an_archived_item_is_still_there_by_number(admin):
     admin.library.save("target", "bot", ECHO)
     assert admin.library.archive("target", "bot").archived
     assert admin.library.find() == [] and len(admin.library.find(archived=True)) == 1
-    with pytest.raises(BadInput, match="archived. Restore it, or name bot@1"):
+    with pytest.raises(BadInput, match=r"archived\. Restore it, or name bot@1"):
         admin.evaluate(experiment())
     assert admin.evaluate(experiment(target={"use": "bot@1"})).decision == "PASS"
     admin.library.restore("target", "bot")

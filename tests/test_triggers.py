@@ -352,6 +352,15 @@ def test_an_experiment_in_the_repository_is_that_of_the_commit(workspace, reposi
 
 
 @pytest.mark.needs("git")
+def test_the_workspace_may_lie_in_the_watched_folder(repository):
+    spec = "scenario: {type: knowledge_base, docs: ./docs, source: []}"
+    repository.commit({"kb.yaml": spec, "docs/a.md": "# A\n\nText.\n"})
+    triggers = Workspace(repository.path / ".steelyard").triggers
+    last = triggers.watch("docs", "kb.yaml", "origin", kind="file").last
+    assert (last.state, last.error) == ("started", None)
+
+
+@pytest.mark.needs("git")
 def test_an_outage_is_recorded_once(workspace, repository, poll):
     first = repository.commit({"a": "1"})
     workspace.triggers.watch("docs", "plain", repository.url)

@@ -113,6 +113,8 @@ class Git(Watcher, kw_only=True):
         if git.is_url(text) or git.is_url(self.repository):
             return _plain(text) == _plain(self.repository)
         path = Path(os.path.realpath(folder / text))
+        if path.is_relative_to(self._host.cache.resolve()):
+            return False  # It is a commit's already, though the workspace lies in the repository.
         return os.path.isdir(path) and path.is_relative_to(os.path.realpath(self.repository))  # noqa: PTH112
 
     def _watches(self, path: str) -> bool:

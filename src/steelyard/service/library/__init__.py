@@ -123,7 +123,7 @@ class Library:
         assembly = Assembly(self._location, self._actor, keys, Origin(Path.cwd()))
         return written(item, assembly.keys, assembly.versions)
 
-    def run(
+    def run(  # type: ignore[misc]  # `name` is the item's, and never a key to replace
         self, kind: Kind, name: str, *, key: str | None = None, **arguments: Unpack[RunArguments]
     ) -> "Job":
         """Submit a stored experiment, or a template with the parts that it leaves open.
