@@ -21,6 +21,7 @@ lint: $(VENV)/installed-dev
 docs: $(VENV)/installed-dev
 	$(BIN)/python tests/manual.py
 	$(BIN)/steelyard schema --built-in > docs/experiment.schema.json
+	$(BIN)/python tests/test_rest_manual.py
 
 # What some tests drive, and skip without. It takes npm and micromamba.
 tools: $(VENV)/schemathesis/bin/schemathesis $(VENV)/axe $(VENV)/programs

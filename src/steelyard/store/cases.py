@@ -165,7 +165,11 @@ def unpack(packed: bytes) -> Sequence[int]:
 
 def members(db: Database, snapshot: str) -> Sequence[int]:
     """The key of the case at each position."""
-    return unpack(db.query("SELECT members FROM snapshots WHERE hash = ?", [snapshot])[0][0])
+    return _members(db.query("SELECT members FROM snapshots WHERE hash = ?", [snapshot])[0][0])
+
+
+_members = lru_cache(maxsize=4)(unpack)
+"""So that each page of a large dataset does not unpack all of it."""
 
 
 def is_dataset(db: Database, name: str) -> bool:
