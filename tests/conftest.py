@@ -1,6 +1,7 @@
 """What every test may use: a project folder with its own workspace, and the public data."""
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -21,6 +22,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+# DBOS's own handler would keep the standard error of one test, which is closed in the next.
+logging.getLogger("dbos").addHandler(logging.lastResort)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
@@ -36,6 +39,7 @@ OF_THE_FOLDER = {
     "test_a_slip_on_the_command_line",
     "test_a_small_run_loads_nothing_heavy",
     "test_init_writes_a_project_that_passes_and_then_catches_a_change",
+    "test_it_names_a_bad_experiment_and_a_damaged_database",
     "test_the_workspace_can_be_elsewhere",
 }
 """These look at the workspace's own files, and so stay on SQLite."""
