@@ -25,8 +25,13 @@ LIVE = {"type": "python", "function": "app.py:answer"}
 MARKER = "zebra-held-out"
 
 
+@pytest.fixture(scope="module")
+def working(site):
+    site.start_worker()
+
+
 @pytest.fixture
-def team(site, project, monkeypatch):
+def team(site, working, project, monkeypatch):
     """A project on the server, which the command line uses as an editor."""
     team = site.project()
     monkeypatch.setenv("STEELYARD_URL", site.url)
@@ -93,6 +98,29 @@ def test_the_decision_is_that_of_a_run_on_the_server_itself(team, project):
     assert asyncio.run(Workspace().aevaluate(given)).decision == "PASS"
 
 
+def test_early_stopping_and_a_judges_recheck_are_replayed_on_the_server(team):
+    def judge(case, output):
+        asked.append(case.id)
+        return output.value == "yes"
+
+    asked, policy = [], {"tolerance": 0.1}
+    evaluators = [{"type": "python", "function": judge, "repeats": 2}]
+    given = experiment(rows(300), evaluators=evaluators, policy=policy, early_stop=True)
+    old = evaluate(given, target=lambda input: "yes", label="main")
+    asked.clear()
+    new = evaluate(given, target=lambda input: "no", baseline="main")
+    assert new.decision == "BLOCK" and new.report.not_run > 200 and len(asked) < 300
+    alone = Workspace("alone")
+    alone.evaluate(given, target=lambda input: "yes", label="main")
+    same = alone.evaluate(given, target=lambda input: "no", baseline="main").report
+    assert (new.report.comparison.attribution, new.report.comparison.baseline) == (
+        same.comparison.attribution,
+        old.id,
+    )
+    regraded = Workspace().regrade(old, evaluators=["equals"])
+    assert (regraded.decision, regraded.report.policy.tolerance) == ("PASS", 0.1)
+
+
 def test_an_invalid_run_is_resumed_from_the_server(team, project, monkeypatch):
     monkeypatch.setenv("CUT_OFF", "2")
     stopped = project.run(rows(4), "--label", "main", target=LIVE, concurrency=1)
@@ -110,7 +138,7 @@ def test_a_run_that_could_not_be_uploaded_is_kept_and_held_to_its_code(team, pro
         return "yes"
 
     seen, given = [], experiment(target={"type": "python", "function": demoting}, concurrency=1)
-    with pytest.raises(StoreError, match="was not uploaded.*--resume"):
+    with pytest.raises(StoreError, match=r"was not uploaded.*--resume"):
         evaluate(given)
     team.token("editor")
     with pytest.raises(BadInput, match="the target changed"):
@@ -127,7 +155,6 @@ def test_a_release_set_stays_on_the_server(team, project):
         assert refused.code == 2 and "--on-server" in refused.err
     assert not (project.folder / ".steelyard").exists()
 
-    team.site.start_worker()
     ran = project.run(None, "--on-server", "--html", "r.html", dataset="final")
     assert (ran.code, ran.json["cases"]["failed"]) == (1, 1)
     assert MARKER not in ran.out + ran.err + (project.folder / "r.html").read_text()
@@ -135,7 +162,6 @@ def test_a_release_set_stays_on_the_server(team, project):
 
 
 def test_on_the_server_cases_go_along_and_other_files_are_refused(team, project, monkeypatch):
-    team.site.start_worker()
     monkeypatch.setenv("STEELYARD_TOKEN", team.token("administrator"))
     assert project.run(rows(wrong=[0]), "--on-server").json["cases"]["failed"] == 1
     refused = project.run(None, "--on-server", target=LIVE)
@@ -154,7 +180,6 @@ def test_stored_parts_are_fetched(team, project):
 
 
 def test_named_files_are_this_machines(team, project):
-    team.site.start_worker()
     project.write("up.csv", f"id,Question,expected,output\na/1,{BIG},yes,yes\n..,two,yes,no\n")
     steps = [
         ("dataset", "import", "up.csv", "--name", "d", "--column", "input=Question"),

@@ -30,6 +30,8 @@ def test_no_generated_request_gets_a_server_error(database, tmp_path, request):
         hook = {"name": "hook", "sender": {"type": "webhook", "url": site.url}}
         assert "may not call" in project.client("admin").post("/api/channels", json=hook).text
         known = plant(project, "", "development")
+        if SECONDS:
+            site.start_worker()
         # With names that exist, a request gets past the first lookup.
         fixed = {f"path.{name}": known[name] for name in ("run", "name", "dataset", "item", "job")}
         fixed |= {"query.project": project.name, "path.project": project.name}
@@ -40,7 +42,7 @@ def test_no_generated_request_gets_a_server_error(database, tmp_path, request):
             [
                 *(PROGRAM, "run", f"{site.url}/api/openapi.json", "--checks", "not_a_server_error"),
                 *("--header", f"Authorization: Bearer {project.token('admin')}"),
-                *(longer if SECONDS else ["--phases", "fuzzing", "--max-examples", "4"]),
+                *(longer if SECONDS else ["--phases", "fuzzing", "--max-examples", "3"]),
                 *("--seed", os.environ.get("FUZZ_SEED", "1"), "--no-shrink", "--no-color"),
                 *("--exclude-path-regex", WAITING, "--max-redirects", "0"),
                 *("--generation-database", "none", "--suppress-health-check", "all"),

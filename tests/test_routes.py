@@ -72,25 +72,41 @@ def plant(project, marker, use):
     return {
         **dict.fromkeys(("name", "reference", "dataset", "old", "group", "golden", "into"), name),
         **dict.fromkeys(("run", "candidate"), run.id),
-        **{"baseline": old.id, "runs": [old.id, run.id], "item": item, "job": job},
-        **{"issue": issue, "ids": [issue]},
-        **{"experiment": given, "spec": given, "archive": archive.getvalue()},
+        **dict.fromkeys(("experiment", "spec"), given),
         # A guess at an id that is nearly right must not be answered with the right one.
         **dict.fromkeys(("id", "case"), f"c1{marker[:-1]}"),
+        "baseline": old.id,
+        "runs": [old.id, run.id],
+        "item": item,
+        "job": job,
+        "issue": issue,
+        "ids": [issue],
+        "archive": archive.getvalue(),
     }
 
 
 def values(site, project):
-    return {
-        **dict.fromkeys(("reason", "note", "owner", "scenario", "text", "changes"), "label"),
-        **{"project": project.name, "user": "spare", "kind": "experiment", "what": "decide"},
-        **{"format": "html", "filename": "cases.csv", "file_path": "steelyard.css", "path": "x"},
-        **{"source": rows(), "labels": [{"id": "c0", "label": "pass"}]},
-        **{"content": base64.b64encode(LABELS).decode(), "options": {}, "policy": {}, "days": 30},
-        **{"evaluator": {"type": "equals"}, "example": {"input": 1, "expected": 1, "output": 1}},
-        **{"cron": "0 3 1 1 *", "repository": f"{site.url}/repository.git", "role": "viewer"},
-        **{"sender": {"type": "webhook", "url": f"{site.url}/health"}, "verdict": "pass"},
-        **{"address": site.url.replace("127.0.0.1", "localhost"), "size": 2, "do": "accept"},
+    """Every address is the test's own server."""
+    words = """
+        reason=why note=why owner=spare scenario=support text=some user=spare kind=experiment
+        what=decide format=html filename=cases.csv file_path=steelyard.css path=x role=viewer
+        verdict=pass do=accept
+    """
+    return dict(word.split("=") for word in words.split()) | {
+        "project": project.name,
+        "source": rows(),
+        "labels": [{"id": "c0", "label": "pass"}],
+        "content": base64.b64encode(LABELS).decode(),
+        "options": {},
+        "policy": {},
+        "days": 30,
+        "size": 2,
+        "cron": "0 3 1 1 *",
+        "evaluator": {"type": "equals"},
+        "example": {"input": 1, "expected": 1, "output": 1},
+        "repository": f"{site.url}/repository.git",
+        "sender": {"type": "webhook", "url": f"{site.url}/health"},
+        "address": site.url.replace("127.0.0.1", "localhost"),
     }
 
 
@@ -106,7 +122,9 @@ SPECIAL = {
     "PUT /api/projects/{project}/members/{user}": {"json": {"role": "viewer"}},
     "GET /p/{project}/datasets/{name}/diff": {"query": {"old": 1, "new": 2}},
     "POST /p/{project}/datasets/{name}/settings": {
-        **{"owner": Actor.local().name, "purpose": "regression", "use": "development"},
+        "owner": Actor.local().name,
+        "purpose": "regression",
+        "use": "development",
         "scenario": "",
     },
     "POST /p/{project}/datasets/-/upload": {"file": "file"},
@@ -134,15 +152,14 @@ def request(client, method, path, given):
                 return response.status_code, next(response.iter_text())
         query |= {key: texts[key] for key in ("id", "run", "name", "address")}
         sent = {"params": query | given.get("query", {})}
-        if method in ("GET", "DELETE"):
-            pass
-        elif path.startswith("/api/"):
+        changing = method not in ("GET", "DELETE")
+        if changing and path.startswith("/api/"):
             function = {"name": f"f{id(client)}", "version": "1"}  # a name is its first user's
             bodies = {"/api/functions": function, "/api/questions": {"function": function}}
             sent["json"] = given.get("json") or bodies.get(path) or {"address": given["address"]}
         elif "file" in given:
             sent["files"] = {given["file"]: ("labels.csv", LABELS)}
-        else:
+        elif changing:
             sent["data"] = texts | {"spec": json.dumps(given["spec"])}
     else:
         form = shape(route)

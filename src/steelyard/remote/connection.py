@@ -9,7 +9,7 @@ from http.client import HTTPException, HTTPResponse
 from typing import IO, Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener, getproxies
 
 import msgspec
 
@@ -48,7 +48,9 @@ class Connection:
         if not re.fullmatch(r"[!-~]+", token):
             raise BadInput("STEELYARD_TOKEN holds a character that no token has. Copy it again.")
         self.url, self.project, self._token = url.rstrip("/"), project, token
-        self._opener = build_opener(_Staying)
+        # A proxy only tunnels HTTPS, but would read the token of a plain request.
+        tunnel = {scheme: at for scheme, at in getproxies().items() if scheme == "https"}
+        self._opener = build_opener(_Staying, ProxyHandler(tunnel))
 
     @contextmanager
     def open(

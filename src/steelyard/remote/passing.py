@@ -21,9 +21,10 @@ from steelyard.remote.client import Client
 from steelyard.remote.localizing import opened
 from steelyard.remote.run import RemoteRun
 from steelyard.service import loading
-from steelyard.service.access import Actor, Forbidden
+from steelyard.service.access import Forbidden
 from steelyard.service.datasets.binding import GROUP
 from steelyard.service.datasets.names import REFERENCE
+from steelyard.service.pending import Interrupted, Pending
 from steelyard.service.references import Elsewhere
 from steelyard.service.transfers import Bound, merging
 from steelyard.spec import experiment as specs
@@ -61,13 +62,14 @@ class Passing:
         self._client, self._spec, server = client, spec, client.connection
         self._unfinished = client.call("transfers.resumable", experiment=spec.experiment.name)
         name = digest([server.url, server.project, spec.experiment.name], 16)
-        self._pointer = Location.find().root / "passing" / name / "latest"
+        home = Location.find().root
+        self._pointer = home / "passing" / name / "latest"
+        self._made = list(self._pointer.parents)[: 3 if home.name == ".steelyard" else 2]
         left = self._pointer.read_text() if resume and self._pointer.is_file() else ""
         self._kept = left.isalnum() and Location(self._pointer.with_name(left)).exists()
         self.location = Location(
             self._pointer.with_name(left if self._kept else os.urandom(6).hex())
         )
-        self.actor = Actor.local()
 
     def __enter__(self) -> "Passing":
         return self
@@ -80,7 +82,7 @@ class Passing:
             if self._pointer.read_text() == self.location.root.name:
                 self._pointer.unlink()
         with suppress(OSError):  # each only if it is empty
-            for folder in list(self._pointer.parents)[:3]:
+            for folder in self._made:
                 folder.rmdir()
 
     def fetch_datasets(self) -> None:
@@ -135,6 +137,14 @@ class Passing:
         """From now on it holds work, which stays until the server has it."""
         self._kept = True
         self._pointer.write_text(self.location.root.name)
+
+    def finish(self, pending: Pending) -> RemoteRun:
+        """Even an interrupted run goes to the server, from where any machine can resume it."""
+        try:
+            pending.wait()
+        except Interrupted:
+            raise Interrupted(self.upload(pending.id)) from None
+        return self.upload(pending.id)
 
     def upload(self, id: str) -> RemoteRun:
         with TemporaryFile() as file:

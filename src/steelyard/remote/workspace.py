@@ -29,11 +29,11 @@ from steelyard.service.arguments import calls_to_come, cases_to_come, split
 from steelyard.service.datasets.reading import Upload, write
 from steelyard.service.files import replacing
 from steelyard.service.judges import Judges
-from steelyard.service.pending import Interrupted, Pending
+from steelyard.service.pending import Pending
 from steelyard.service.run import Run
 from steelyard.service.usecases import Parameter, UseCase
 from steelyard.service.workspace import Workspace
-from steelyard.spec.experiment import Given, Spec
+from steelyard.spec.experiment import FENCED, Given, Spec
 from steelyard.spec.origin import Origin
 from steelyard.store import archive
 
@@ -77,10 +77,7 @@ class RemoteWorkspace(Remote):
     def evaluate(self, experiment: Given | None = None, /, **arguments: Any) -> Run:
         with ExitStack() as held:
             here, pending = self._start(experiment, arguments, held)
-            try:
-                return here.upload(pending.wait().id)
-            except Interrupted:
-                raise Interrupted(here.upload(pending.id)) from None
+            return here.finish(pending)
 
     async def aevaluate(self, experiment: Given | None = None, /, **arguments: Any) -> Run:
         with ExitStack() as held:
@@ -111,17 +108,21 @@ class RemoteWorkspace(Remote):
             return done
         options, progress, overrides = split(Actor.local(), self._with_baseline(arguments))
         source = self._client.call("get", run=self._reference(run))
-        # The cases and outputs are the run's, so its dataset and target need not be here.
-        unused = {"name": source.experiment, "dataset": [], "target": "recorded"}
-        spec = passing.load(self._client, experiment or unused, overrides)
+        if experiment is None:
+            stored = source.manifest.experiment
+            if stored.get("scenario"):  # another's spec brings no code to this machine
+                raise BadInput(f"The run {source.run} has a scenario. Name its experiment's file.")
+            experiment = {key: stored[key] for key in stored.keys() - {"secrets", FENCED}}
+        spec = passing.load(self._client, experiment, overrides)
         with Passing(self._client, spec) as here, ExitStack() as held:
             db = held.enter_context(here.location.connect())
             info = here.fetch(db, source.run)
             against = options.baseline or info.baseline
             options = structs.replace(options, baseline=against and here.baseline(str(against)))
             order = starting.regrade(db, spec, info, options, fresh, held)
-            pending = Pending(db, here.actor, order, held.pop_all(), progress)
-            return here.upload(pending.wait().id)
+            pending = Pending(db, options.actor, order, held.pop_all(), progress)
+            here.keep()
+            return here.finish(pending)
 
     def save(self, run: Any, path: str | PathLike[str]) -> Any:
         with replacing(Path(path)) as file, TemporaryFile() as fetched:

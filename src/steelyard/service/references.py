@@ -1,8 +1,9 @@
 """What RUN means: an id, a unique prefix, a label, `latest`, or a saved run's file."""
 
 import os
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -124,12 +125,15 @@ def require_whole(info: RunInfo, purpose: str) -> None:
 
 
 def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunInfo:
+    def gating(**filters: str) -> Iterator[RunInfo]:
+        return filter(gates, runs.find(db, **filters))
+
     if name == LATEST:
-        own = filter(gates, runs.find(db))
-        if latest := _choose(list(own), kin) if kin else next(own, None):
+        if latest := _choose(gating, kin) if kin else next(gating(), None):
             return latest
         raise NotFound("There are no runs yet. Make one with `steelyard run FILE`.")
-    if found := next(runs.find(db, id=name), None) or _choose(list(runs.find(db, label=name)), kin):
+    labelled = partial(runs.find, db, label=name)
+    if found := next(runs.find(db, id=name), None) or _choose(labelled, kin):
         return found
     if files and _is_file(name):
         from steelyard.store import archive
@@ -157,15 +161,17 @@ def gates(info: RunInfo) -> bool:
     return not info.foreign and not name.startswith(SCORING) and not name.endswith(MEASURING)
 
 
-def _choose(every: list[RunInfo], kin: tuple[str, ...]) -> RunInfo | None:
-    """The newest that is fit to be a baseline, or else the newest.
+def _choose(among: Callable[..., Iterator[RunInfo]], kin: tuple[str, ...]) -> RunInfo | None:
+    """The newest that is fit to be a baseline, or else the newest. Older ones are not read.
 
     Experiments may share a label such as main, so runs of one's own come first, and then runs on
     one's own dataset. `kin` is that experiment's name and that dataset's hash.
     """
-    own = [info for info in every if info.experiment in kin]
-    chosen = own or [info for info in every if info.snapshot in kin] or every
-    return next(filter(_names_it, chosen), chosen[0] if chosen else None)
+    nearest = [among(experiment=kin[0]), among(snapshot=kin[1])] if kin else []
+    for found in (*nearest, among()):
+        if newest := next(found, None):
+            return next(filter(_names_it, chain([newest], found)), newest)
+    return None
 
 
 def _names_it(info: RunInfo) -> bool:

@@ -142,6 +142,7 @@ def find(
     prefix: str | None = None,
     label: str | None = None,
     experiment: str | None = None,
+    snapshot: str | None = None,
 ) -> Iterator[RunInfo]:
     """Newest first, a page at a time."""
     filters = {
@@ -149,6 +150,7 @@ def find(
         f"substr(id, 1, {len(prefix or '')}) = ?": prefix,
         "label = ?": label,
         "experiment = ?": experiment,
+        "snapshot = ?": snapshot,
     }
     used = {condition: value for condition, value in filters.items() if value is not None}
     sql = f"""
