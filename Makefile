@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 .PHONY: demo test lint docs tools
 
 demo: $(VENV)/installed
-	@PATH="$(abspath $(BIN)):$$PATH" sh examples/northstar/demo.sh
+	@PATH="$(abspath $(BIN)):$$PATH" sh examples/northstar.sh
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto --dist loadscope -q

@@ -16,8 +16,8 @@ def rows(path):
 
 
 def test_the_demo_blocks_a_better_mean_for_one_critical_case(project):
-    demo = Path(__file__).parents[2] / "examples" / "northstar"
-    shutil.copytree(demo, "demo", ignore=shutil.ignore_patterns(".steelyard"))
+    demo = Path(__file__).parents[2] / "src" / "steelyard" / "northstar"
+    shutil.copytree(demo, "demo")
     a = project.cli("run", "demo/a.yaml", "--label", "A", "--json").json
     result = project.cli("run", "demo/b.yaml", "--baseline", "A", "--json")
     b, moved = result.json, result.json["comparison"]

@@ -1,0 +1,1 @@
+"""The examples of `steelyard demo`. Northstar Components is a fictional company."""
