@@ -94,6 +94,10 @@ def test_the_decision_is_that_of_a_run_on_the_server_itself(team, project):
     for field in ("decision", "reasons", "cases", "comparison", "evaluators", "scope"):
         assert getattr(here.report, field) == getattr(there.report, field)
     assert here.report.comparison.unchanged_fail == 1
+    graded = [run.case("c1").outcome for run in (Workspace().get(old), here.as_judged())]
+    assert graded == ["pass", "fail"]
+    steady = Workspace().judges.consistency(given | {"target": LIVE}, trials=2)
+    assert (steady.consistency, own.get(steady.run).report.cases.total) == (10, 6)
     assert evaluate(given, limit=2).report.scope == "smoke"
     assert asyncio.run(Workspace().aevaluate(given)).decision == "PASS"
 

@@ -90,15 +90,15 @@ def values(site, project):
     words = """
         reason=why note=why owner=spare scenario=support text=some user=spare kind=experiment
         what=decide format=html filename=cases.csv file_path=steelyard.css path=x role=viewer
-        verdict=pass do=accept
+        verdict=pass do=accept expected=yes
     """
     return dict(word.split("=") for word in words.split()) | {
         "project": project.name,
         "source": rows(),
         "labels": [{"id": "c0", "label": "pass"}],
         "content": base64.b64encode(LABELS).decode(),
-        "options": {},
-        "policy": {},
+        **{name: {} for name in ("options", "policy", "changes", "rule")},
+        "good": True,
         "days": 30,
         "size": 2,
         "cron": "0 3 1 1 *",

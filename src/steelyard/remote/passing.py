@@ -43,7 +43,7 @@ def load(client: Client, given: Given | None, overrides: Mapping[str, Any]) -> S
     places = [steps for steps, *_ in loading.references(keys)]
     wholes = keys.keys() & loading.WHOLES.keys()
     if places or wholes:
-        brief = {key: [] if key == "dataset" else value for key, value in keys.items()}
+        brief = (keys | {"dataset": []}) if "dataset" in keys else keys  # it may be all the cases
         stored = client.call("transfers.expand", experiment=plain(brief))
         keys = stored | {key: value for key, value in keys.items() if key not in wholes}
         keys |= {"evaluators": list(keys.get("evaluators") or ()), "library": stored["library"]}
@@ -122,7 +122,7 @@ class Passing:
 
     def baseline(self, name: str) -> Elsewhere:
         def bring(db: Database, experiment: str, snapshot: str) -> runs.RunInfo:
-            asked = {"run": name, "experiment": experiment, "snapshot": snapshot}
+            asked: dict[str, Any] = {"run": name, "experiment": experiment, "snapshot": snapshot}
             return self.fetch(db, self._client.call("transfers.baseline", **asked).run)
 
         return Elsewhere(name, bring)

@@ -44,7 +44,7 @@ def _item(info: inspect.Type) -> inspect.Type | None:
 
 
 def _is_text(info: inspect.Type) -> bool:
-    kinds = inspect.StrType | inspect.LiteralType | inspect.DateType
+    kinds = inspect.StrType | inspect.LiteralType | inspect.DateType | inspect.DateTimeType
     return any(isinstance(one, kinds) for one in _options(info))
 
 

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from steelyard.analysis.report import Report
-from steelyard.core.errors import BadInput
 from steelyard.core.views import CaseView
 from steelyard.remote.client import Client
 from steelyard.service.access import Forbidden
@@ -14,8 +13,8 @@ from steelyard.store.issues import TrackedIssue
 
 
 class RemoteRun(Run):
-    def __init__(self, client: Client, report: Report) -> None:
-        self._client, self._report = client, report
+    def __init__(self, client: Client, report: Report, *, as_judged: bool = False) -> None:
+        self._client, self._report, self._as_judged = client, report, as_judged
 
     @cached_property
     def report(self) -> Report:
@@ -34,12 +33,11 @@ class RemoteRun(Run):
         return list(self._ask("issues"))
 
     def files(self) -> Iterator[tuple[str, str]]:
-        return iter(self._ask("files"))
+        found: Iterator[tuple[str, str]] = self._ask("files")
+        return found
 
     def as_judged(self) -> Run:
-        if self.manifest.reviews:
-            raise BadInput("A server shows a run with people's verdicts. Save it, and read that.")
-        return self
+        return RemoteRun(self._client, self._report, as_judged=True)
 
     def _shown(self, most_of_a_kind: int | None) -> Iterator[CaseView]:
         try:
@@ -48,6 +46,8 @@ class RemoteRun(Run):
             return iter(())
 
     def _ask(self, what: str, **arguments: Any) -> Any:
+        if self._as_judged:
+            arguments["as_judged"] = True
         if comparison := self._report.comparison:
             arguments["against"] = comparison.baseline
         return self._client.call(f"run.{what}", run=self.id, **arguments)

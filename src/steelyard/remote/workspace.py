@@ -8,8 +8,7 @@ from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryFile
-from types import SimpleNamespace
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from msgspec import structs
 
@@ -23,12 +22,11 @@ from steelyard.remote.passing import Passing
 from steelyard.remote.routes import leading_to
 from steelyard.remote.run import RemoteRun
 from steelyard.remote.shapes import shape
-from steelyard.service import references, starting, usecases
+from steelyard.service import consistency, references, starting, usecases
 from steelyard.service.access import Actor
 from steelyard.service.arguments import calls_to_come, cases_to_come, split
 from steelyard.service.datasets.reading import Upload, write
 from steelyard.service.files import replacing
-from steelyard.service.judges import Judges
 from steelyard.service.pending import Pending
 from steelyard.service.run import Run
 from steelyard.service.usecases import Parameter, UseCase
@@ -150,7 +148,9 @@ class RemoteWorkspace(Remote):
                 for name, value in arguments.items()
             }
             result = self._client.call(use_case.name, progress=progress, **sent)
-        return RemoteRun(self._client, result) if use_case.returns is Run else result
+        if use_case.returns is Run:
+            return RemoteRun(self._client, result, as_judged=arguments.get("as_judged", False))
+        return result
 
     def _sent(
         self, use_case: UseCase, parameter: Parameter | None, value: Any, local: Local
@@ -172,7 +172,7 @@ class RemoteWorkspace(Remote):
             "buckets": lambda path: Origin.read(Path(path))[0].get("buckets"),
             "evaluators": lambda path: local.experiment(path, {"dataset": [], "target": {}}),
         }
-        return readers.get(parameter.name, local.spec)(value)
+        return readers[parameter.name](value) if parameter.name in readers else local.spec(value)
 
     def _reference(self, run: Any) -> str:
         """A saved run's file is this machine's, so the server is sent it first."""
@@ -230,15 +230,26 @@ class RemoteWorkspace(Remote):
             write(Local(held).nowhere(), drawn.rows, Path(out), None)
         return structs.replace(drawn, file=os.fspath(out), rows=None)
 
-    def _consistency(self, **arguments: Any) -> Any:
+    def _consistency(
+        self,
+        experiment: Given,
+        dataset: Any = None,
+        trials: int | None = None,
+        repeats: int = consistency.REPEATS,
+        **arguments: Any,
+    ) -> consistency.Steadiness:
         """Its target and judges run here, as those of any run do."""
-        lender = SimpleNamespace(actor=Actor.local(), evaluate=self.evaluate)
-        return Judges(cast(Workspace, lender)).consistency(**arguments)
+        spec = passing.load(self._client, experiment, {})
+        keys = consistency.overrides(spec, trials, repeats)
+        if dataset is not None:
+            keys["dataset"] = consistency.in_place_of(spec, dataset)
+        return consistency.summarize(self.evaluate(experiment, **keys, **arguments), repeats)
 
 
 def _bound(use_case: UseCase, given: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
     """By name, and without those that are as they would be anyway."""
-    signature, arguments = inspect.signature(use_case.function), {}
+    signature = inspect.signature(use_case.function)
+    arguments: dict[str, Any] = {}
     for name, value in list(signature.bind(None, *given, **named).arguments.items())[1:]:
         spread = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
         arguments |= value if spread else {name: value}

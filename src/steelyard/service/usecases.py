@@ -182,8 +182,9 @@ def part(owner: type, name: str) -> type | None:
         return None
     # Each such property imports its class itself, to keep start-up short.
     kind = _hints(found.fget, owner).get("return")
-    own = inspect.isclass(kind) and kind.__module__.startswith("steelyard.service.")
-    return kind if own and not issubclass(kind, Struct) else None
+    if not isinstance(kind, type) or issubclass(kind, Struct):
+        return None
+    return kind if kind.__module__.startswith("steelyard.service.") else None
 
 
 @cache

@@ -297,8 +297,13 @@ class Workspace:
         """Apply another policy to a stored run. Nothing is called; the first decision stands."""
         return self._revisit(run, None, policy, None, None, calls=False)
 
-    def get(self, run: Reference | Run, *, against: str | None = None) -> Run:
-        """A run as it stands, or as it was last decided `against` the run with that id."""
+    def get(
+        self, run: Reference | Run, *, against: str | None = None, as_judged: bool = False
+    ) -> Run:
+        """A run as it stands, or as it was last decided `against` the run with that id.
+
+        With `as_judged`, its cases have the evaluators' grades, and none of people's.
+        """
         with self._open(run) as db:
             info = self._find(db, run)
             references.require_ended(info, "be shown")
@@ -309,7 +314,8 @@ class Workspace:
                 raise NotFound(f'The run {info.id} has not been compared with "{against}".')
             sight.count(db, "totals", f"the run {info.id}")
         report, positions = found
-        return Run(self.location, msgspec.json.decode(report, type=Report), positions, sight)
+        shown = Run(self.location, msgspec.json.decode(report, type=Report), positions, sight)
+        return shown.as_judged() if as_judged else shown
 
     def runs(
         self,

@@ -66,7 +66,8 @@ def _answer(
     line: Route, request: Web, workspace: Workspace, body: bytes, file: IO[bytes] | None
 ) -> Response[Any]:
     form, use_case = shape(line), line.use_case
-    given, lent = _arguments(line, request, body), {}
+    given = _arguments(line, request, body)
+    lent: dict[str, Any] = {}
     key = request.headers.get("Idempotency-Key")
     if key and "key" in use_case.parameters:
         given.setdefault("key", key)

@@ -8,11 +8,13 @@ from typing import IO
 import msgspec
 from msgspec import structs
 
+from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.plugins import Conclusion
 from steelyard.core.records import Manifest
 from steelyard.engine.conclusion import SCENARIO
 from steelyard.engine.job import Job, Order
+from steelyard.engine.manifest import differences
 from steelyard.engine.secrets import Secrets
 from steelyard.service import references
 from steelyard.service.access import Actor, Forbidden
@@ -58,9 +60,7 @@ def _may_go_on(db: Database, actor: Actor, known: RunInfo, header: Header) -> bo
         return False
     uploader = runs.load(db, known).manifest.environment.get(runs.UPLOADER)
     if not known.uploaded or uploader != actor.name:
-        raise Forbidden(
-            f"The run {known.id} is not {actor.name}'s upload, so only its own can add."
-        )
+        raise Forbidden(f"The run {known.id} is not {actor.name}'s upload. Make a new run.")
     return True
 
 
@@ -75,7 +75,7 @@ def _store(
     header, passage = packed.header, packed.header.passage
     datasets = checking.bound(db, actor, claim.manifest)
     against = _baseline(db, header)
-    label, baseline_id = passage and passage.label, against and against.id
+    label, baseline_id = passage.label if passage else None, against.id if against else None
     with ExitStack() as held:
         snapshot = held.enter_context(_cases(packed, secrets))
         manifest = _stored(claim.manifest, snapshot, secrets)
@@ -142,8 +142,6 @@ def _stored(manifest: Manifest, snapshot: Snapshot, secrets: Secrets) -> Manifes
 
 
 def _require_same(packed: Packed, old: StoredRun, new: Manifest) -> None:
-    from steelyard.engine.manifest import differences
-
     if changes := differences(old.manifest, new):
         raise packed.damaged(f"{changes[0]} is not that of its first upload")
 
@@ -152,7 +150,7 @@ def _order(
     run: StoredRun, baseline: StoredRun | None, claim: Claim, header: Header, secrets: Secrets
 ) -> Order:
     """Of its own report it keeps only the words, and what counts against it."""
-    report = msgspec.json.decode(secrets.scrub_json(encode(claim.report)), type=type(claim.report))
+    report = msgspec.json.decode(secrets.scrub_json(encode(claim.report)), type=Report)
     against = [check for check in report.checks if check.decision != "PASS"]
     files = header.passage.files if header.passage else {}
     reading = Conclusion(
