@@ -32,11 +32,11 @@ def answer(request: Web, error: Exception) -> Response[Any]:
     if not _wants_page(request):
         return Response({"error": message}, status_code=status, headers=headers)
     if "HX-Request" in request.headers and request.method != "GET":
-        response = render(request, "notice.html", message=message, tone="bad")
+        response = render(request, "notice.html", message=message, tone="bad", page=1)
         headers |= {"HX-Retarget": "#notice", "HX-Reswap": "innerHTML", "HX-Push-Url": "false"}
     else:
         title = HTTPStatus(status).phrase
-        response = render(request, "failure.html", title=title, message=message)
+        response = render(request, "failure.html", title=title, message=message, page=1)
     response.status_code = status
     response.headers.update(headers)
     return response

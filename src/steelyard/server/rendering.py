@@ -5,27 +5,25 @@ from datetime import datetime
 from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Request, Response, get, post
-from litestar.enums import RequestEncodingType
-from litestar.params import Body
+from litestar.params import MultipartBody, URLEncodedBody
 from litestar.response import Redirect
 
 from steelyard.analysis.wording import counted
 from steelyard.core.values import as_text
 from steelyard.reports import phrases
 from steelyard.reports.blocks import TONES
+from steelyard.server.paging import SIZE, page_of
 
 Web = Request[Any, Any, Any]
 Html = Response[Any]
-Form = Body(media_type=RequestEncodingType.URL_ENCODED)
-"""As in `data: Annotated[SomeStruct, Form]`."""
-Files = Body(media_type=RequestEncodingType.MULTI_PART)
-Fields = Annotated[dict[str, Any], Form]
+Fields = URLEncodedBody[dict[str, Any]]
+Uploads = MultipartBody[dict[str, Any]]
 
 # The service layer blocks, so every handler runs on a thread.
 page = partial(get, sync_to_thread=True, media_type=MediaType.HTML)
@@ -35,7 +33,7 @@ _NOTICE = "steelyard_notice"
 
 
 def render(request: Web, template: str, /, **values: Any) -> Html:
-    """The template also sees `user`, `project`, `may`, `link`, `here`, `csrf` and `notice`."""
+    """The template also sees all that is in `shared`."""
     user, project = request.scope.get("user"), request.scope.get("path_params", {}).get("project")
     team = cache(partial(_team, request))
     projects = team().projects.names() if user else []
@@ -53,6 +51,8 @@ def render(request: Web, template: str, /, **values: Any) -> Html:
         "query": request.query_params,
         "csrf": request.scope.get("state", {}).get("csrf", ""),
         "notice": unquote(notice),
+        "page": values.get("page") or page_of(request),
+        "size": SIZE,
     }
     response = Html(_templates().get_template(template).render(shared | values))
     response.media_type = MediaType.HTML
@@ -118,6 +118,7 @@ def _templates() -> Environment:
         "dollars": phrases.dollars,
         "moment": _moment,
         "number": "{:,}".format,
+        "paged": lambda rows, page, size: rows[(page - 1) * size : page * size],
         "points": phrases.points,
         "pretty": _pretty,
         "rate": phrases.rate,

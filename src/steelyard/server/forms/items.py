@@ -6,26 +6,24 @@ from typing import Annotated, Any
 from litestar.params import QueryParameter
 
 from steelyard.server.forms import shelves
+from steelyard.server.paging import listed
+from steelyard.server.rendering import Web
 from steelyard.service import building
 from steelyard.service.library import Item, Kind
 from steelyard.service.workspace import Workspace
 
-SIZE = 50
 Version = Annotated[int | None, QueryParameter(ge=1, le=1_000_000_000)]
 
 
-def listed(
-    workspace: Workspace, kind: Kind, search: str, archived: bool, page: int
+def shelved(
+    request: Web, workspace: Workspace, kind: Kind, search: str, archived: bool
 ) -> dict[str, Any]:
-    """One item more than a page holds tells whether there is another page."""
-    items = workspace.library.find(
-        kind, search=search.strip(), archived=archived, offset=(page - 1) * SIZE, limit=SIZE + 1
-    )
-    return {"items": items, **_shared(workspace, kind, page)}
+    find = partial(workspace.library.find, kind, search=search.strip(), archived=archived)
+    return {"items": listed(request, find), **_shared(workspace, kind)}
 
 
 def shown(
-    workspace: Workspace, item: Item, version: int | None, against: int | None, page: int
+    request: Web, workspace: Workspace, item: Item, version: int | None, against: int | None
 ) -> dict[str, Any]:
     """By default a version is held against the one before it."""
     library, kind, name = workspace.library, item.kind, item.name
@@ -39,17 +37,15 @@ def shown(
         "latest": library.get(kind, name),
         "earlier": earlier,
         "lines": building.changes(earlier or item, item),
-        "history": library.history(kind, name, offset=(page - 1) * SIZE, limit=SIZE + 1),
-        **_shared(workspace, kind, page),
+        "history": listed(request, partial(library.history, kind, name)),
+        **_shared(workspace, kind),
     }
 
 
-def _shared(workspace: Workspace, kind: Kind, page: int) -> dict[str, Any]:
+def _shared(workspace: Workspace, kind: Kind) -> dict[str, Any]:
     project = workspace.location.project
     return {
         "kind": kind,
-        "page": page,
-        "size": SIZE,
         "shelf": shelves.shelf(project, kind),
         "address": partial(shelves.address, project),
         "editor": partial(shelves.editor, project),

@@ -6,8 +6,9 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 
 from steelyard.reports import changes
+from steelyard.server.paging import window
 from steelyard.server.rendering import Html, Web, page, render
-from steelyard.server.showing import ROOM, PageNumber, api, filters, run_page
+from steelyard.server.showing import ROOM, api, filters, run_page
 from steelyard.service.results.matrix import MOST_RUNS
 from steelyard.service.workspace import Workspace
 
@@ -20,12 +21,11 @@ def compare(
     workspace: NamedDependency[Workspace],
     run: FromPath[str],
     decision: FromQuery[int | None] = None,
-    number: PageNumber = 1,
 ) -> Html:
     results, chosen = workspace.results, filters(request)
     summary = results.summary(run, decision=decision)
     report, found, critical = summary.report, None, None
-    asked: dict[str, Any] = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
+    asked: dict[str, Any] = dict(chosen, decision=decision, **window(request, SIZE))
     if report.comparison and summary.has_cases:
         found = results.cases(run, **asked)
         if report.comparison.critical_regressions:
@@ -44,7 +44,6 @@ def compare(
         found=found,
         asked=asked,
         chosen=chosen,
-        number=number,
         others=workspace.runs(experiment=report.experiment, limit=30),
     )
 
@@ -54,19 +53,16 @@ def matrix(
     request: Web,
     workspace: NamedDependency[Workspace],
     every: FromQuery[bool] = False,
-    number: PageNumber = 1,
 ) -> Html:
     named, found = list(dict.fromkeys(request.query_params.getall("run", []))), None
     if 2 <= len(named) <= MOST_RUNS:
-        offset = (number - 1) * SIZE
-        found = workspace.results.matrix(named, differing=not every, offset=offset, limit=SIZE)
+        found = workspace.results.matrix(named, differing=not every, **window(request, SIZE))
     return render(
         request,
         "results/matrix.html",
         matrix=found,
         most=MOST_RUNS,
         every=every,
-        number=number,
         size=SIZE,
         rows=ROOM.rows,
         json=api(workspace, "matrix", runs=named, differing=not every),

@@ -12,12 +12,6 @@ from steelyard.server.rendering import Html, go, link
 from steelyard.service.datasets.versions import Stored
 from steelyard.service.workspace import Workspace
 
-SIZE = 50
-
-
-def window(number: int) -> dict[str, Any]:
-    return {"offset": (number - 1) * SIZE, "limit": SIZE}
-
 
 def several(data: Mapping[str, Any], name: str) -> list[str]:
     """Each value of a field that a form may repeat."""

@@ -6,13 +6,15 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from litestar.background_tasks import BackgroundTask
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
 from litestar.response import Stream
 
 from steelyard.core.values import as_text
 from steelyard.reports import diffs
-from steelyard.server.pages.curation import SIZE, lines, parsed, to_job, typed, window, with_notes
+from steelyard.server.pages.curation import lines, parsed, to_job, typed, with_notes
+from steelyard.server.paging import window
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service.workspace import Workspace
 
 
@@ -20,72 +22,72 @@ def show(request: Web, workspace: Workspace, reference: str, tab: str, /, **valu
     """One of a dataset's tabs."""
     about = workspace.datasets.get(reference)
     latest = workspace.datasets.get(about.name).version
-    shared = {"about": about, "latest": latest, "reference": reference, "tab": tab, "size": SIZE}
+    shared = {"about": about, "latest": latest, "reference": reference, "tab": tab}
     return render(request, f"datasets/{tab}.html", **shared, **values)
 
 
 @page("/datasets")
-def every(request: Web, workspace: Workspace, search: str = "", number: PageNumber = 1) -> Html:
+def every(request: Web, workspace: NamedDependency[Workspace], search: FromQuery[str] = "") -> Html:
     found = workspace.datasets.all()
     fitting = [one for one in found if search.strip().casefold() in one.name.casefold()]
     shown = {"found": found, "fitting": fitting, "search": search}
-    return render(request, "datasets/list.html", **shown, page=number, size=SIZE)
+    return render(request, "datasets/list.html", **shown)
 
 
 @page("/datasets/{reference:str}")
-def cases(request: Web, workspace: Workspace, reference: str, number: PageNumber = 1) -> Html:
-    return _browse(request, workspace, reference, "cases", number)
+def cases(request: Web, workspace: NamedDependency[Workspace], reference: FromPath[str]) -> Html:
+    return _browse(request, workspace, reference, "cases")
 
 
 @page("/datasets/{reference:str}/provenance")
-def provenance(request: Web, workspace: Workspace, reference: str, number: PageNumber = 1) -> Html:
-    return _browse(request, workspace, reference, "provenance", number)
+def provenance(
+    request: Web, workspace: NamedDependency[Workspace], reference: FromPath[str]
+) -> Html:
+    return _browse(request, workspace, reference, "provenance")
 
 
 @page("/datasets/{reference:str}/versions")
-def versions(request: Web, workspace: Workspace, reference: str, number: PageNumber = 1) -> Html:
+def versions(request: Web, workspace: NamedDependency[Workspace], reference: FromPath[str]) -> Html:
     history = workspace.datasets.history(reference.partition("@")[0])
-    return show(request, workspace, reference, "versions", history=history, page=number)
+    return show(request, workspace, reference, "versions", history=history)
 
 
 @page("/datasets/{name:str}/diff")
 def diff(
     request: Web,
-    workspace: Workspace,
-    name: str,
-    old: int,
-    new: int,
-    kind: Literal["changed", "added", "removed"] | None = None,
-    number: PageNumber = 1,
+    workspace: NamedDependency[Workspace],
+    name: FromPath[str],
+    old: FromQuery[int],
+    new: FromQuery[int],
+    kind: FromQuery[Literal["changed", "added", "removed"] | None] = None,
 ) -> Html:
     found = workspace.datasets.diff(f"{name}@{old}", f"{name}@{new}")
-    shown = {"diff": found, "kind": kind, "marked": _marked, "page": number}
+    shown = {"diff": found, "kind": kind, "marked": _marked}
     return show(request, workspace, name, "diff", **shown)
 
 
 @page("/datasets/{reference:str}/coverage")
 def coverage(
     request: Web,
-    workspace: Workspace,
-    reference: str,
-    trials: int = 1,
-    scaled: bool = False,
-    number: PageNumber = 1,
+    workspace: NamedDependency[Workspace],
+    reference: FromPath[str],
+    trials: FromQuery[int] = 1,
+    scaled: FromQuery[bool] = False,
 ) -> Html:
     found = workspace.datasets.coverage(reference, trials=trials, scaled=scaled)
-    return show(
-        request, workspace, reference, "coverage", coverage=found, scaled=scaled, page=number
-    )
+    return show(request, workspace, reference, "coverage", coverage=found, scaled=scaled)
 
 
 @page("/datasets/{reference:str}/settings")
-def settings(request: Web, workspace: Workspace, reference: str) -> Html:
+def settings(request: Web, workspace: NamedDependency[Workspace], reference: FromPath[str]) -> Html:
     history = workspace.datasets.history(reference.partition("@")[0])
     return show(request, workspace, reference, "settings", history=history)
 
 
 @action("/datasets/{name:str}/settings")
-def configure(workspace: Workspace, project: str, name: str, data: Fields) -> Html:
+def configure(
+    workspace: NamedDependency[Workspace], project: FromPath[str], name: FromPath[str], data: Fields
+) -> Html:
     given: dict[str, Any] = {key: typed(data, key).strip() for key in ("owner", "purpose", "use")}
     given["readers"] = lines(data, "readers")
     given["scenario"] = typed(data, "scenario").strip() or None
@@ -98,13 +100,15 @@ def configure(workspace: Workspace, project: str, name: str, data: Fields) -> Ht
 
 
 @action("/datasets/{name:str}/sync")
-def sync(workspace: Workspace, name: str) -> Html:
+def sync(workspace: NamedDependency[Workspace], name: FromPath[str]) -> Html:
     return to_job(workspace, "datasets.sync", {"name": name})
 
 
 @page("/datasets/{reference:str}/download")
 def download(
-    workspace: Workspace, reference: str, format: Literal["jsonl", "csv", "xlsx"] = "jsonl"
+    workspace: NamedDependency[Workspace],
+    reference: FromPath[str],
+    format: FromQuery[Literal["jsonl", "csv", "xlsx"]] = "jsonl",
 ) -> Stream:
     version = workspace.datasets.get(reference).version
     filename, file = f"{str(version).replace('@', '-v')}.{format}", TemporaryFile()  # noqa: SIM115
@@ -129,7 +133,7 @@ def _marked(was: Any, now: Any) -> tuple[list[diffs.Piece], list[diffs.Piece]]:
     return diffs.diff(as_text(was), as_text(now))
 
 
-def _browse(request: Web, workspace: Workspace, reference: str, tab: str, number: int) -> Html:
+def _browse(request: Web, workspace: Workspace, reference: str, tab: str) -> Html:
     about, query, found = workspace.datasets.get(reference), request.query_params, None
     if about.version and not about.closed:
         found = workspace.datasets.browse(
@@ -137,9 +141,9 @@ def _browse(request: Web, workspace: Workspace, reference: str, tab: str, number
             search=query.get("search", ""),
             slice=query.get("slice") or None,
             critical=bool(query.get("critical")),
-            **window(number),
+            **window(request),
         )
-    return show(request, workspace, reference, tab, found=found, page=number)
+    return show(request, workspace, reference, tab, found=found)
 
 
 ROUTES = [every, cases, provenance, versions, diff, coverage, settings, configure, sync, download]

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
 from steelyard.core.values import Case
 from steelyard.server.pages.curation import lines, parsed, said, to_version, typed
 from steelyard.server.pages.datasets import show
@@ -13,7 +16,13 @@ _ROOMY = {"most_bytes": 64 << 20}
 
 
 @page("/datasets/{reference:str}/case")
-def case(request: Web, workspace: Workspace, reference: str, id: str, edit: bool = False) -> Html:
+def case(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    reference: FromPath[str],
+    id: FromQuery[str],
+    edit: FromQuery[bool] = False,
+) -> Html:
     if edit:
         workspace.actor.require("editor", "edit a dataset")
     found = workspace.datasets.browse(reference, id=id)
@@ -22,7 +31,7 @@ def case(request: Web, workspace: Workspace, reference: str, id: str, edit: bool
 
 
 @page("/datasets/{reference:str}/add")
-def blank(request: Web, workspace: Workspace, reference: str) -> Html:
+def blank(request: Web, workspace: NamedDependency[Workspace], reference: FromPath[str]) -> Html:
     workspace.actor.require("editor", "edit a dataset")
     # Naming a version refuses a golden set that has none to add to.
     pinned = reference if "@" in reference else f"{reference}@latest"
@@ -30,20 +39,36 @@ def blank(request: Web, workspace: Workspace, reference: str) -> Html:
 
 
 @action("/datasets/{reference:str}/add", opt=_ROOMY)
-def add(workspace: Workspace, project: str, reference: str, data: Fields) -> Html:
+def add(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    reference: FromPath[str],
+    data: Fields,
+) -> Html:
     new = [_case(typed(data, "case").strip(), data)]
     stored = workspace.datasets.edit(reference, put=new, replace=False, note=typed(data, "note"))
     return to_version(project, stored)
 
 
 @action("/datasets/{reference:str}/case", opt=_ROOMY)
-def save(workspace: Workspace, project: str, reference: str, id: str, data: Fields) -> Html:
+def save(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    reference: FromPath[str],
+    id: FromQuery[str],
+    data: Fields,
+) -> Html:
     stored = workspace.datasets.edit(reference, put=[_case(id, data)], note=typed(data, "note"))
     return go(link(project, "datasets", stored.version.name, "case", id=id), said(stored))
 
 
 @action("/datasets/{reference:str}/remove")
-def remove(workspace: Workspace, project: str, reference: str, id: str) -> Html:
+def remove(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    reference: FromPath[str],
+    id: FromQuery[str],
+) -> Html:
     return to_version(project, workspace.datasets.edit(reference, remove=[id]))
 
 

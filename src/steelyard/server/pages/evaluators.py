@@ -10,7 +10,6 @@ from steelyard.server.forms import editing, items, shelves
 from steelyard.server.forms.items import Version
 from steelyard.server.forms.values import Sheet, Typed, typed_in
 from steelyard.server.rendering import Fields, Html, Web, action, go, here, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service.library import Item
 from steelyard.service.workspace import Workspace
 
@@ -22,13 +21,12 @@ def find(
     tab: FromQuery[Literal["stored", "applications"]] = "stored",
     search: FromQuery[str] = "",
     archived: FromQuery[bool] = False,
-    number: PageNumber = 1,
 ) -> Html:
     if tab == "applications":
         functions, actor = workspace.exchange.evaluators(), workspace.actor
         return render(request, "evaluators/applications.html", functions=functions, actor=actor)
-    listed = items.listed(workspace, "evaluator", search, archived, number)
-    return render(request, "evaluators/stored.html", **listed)
+    shelved = items.shelved(request, workspace, "evaluator", search, archived)
+    return render(request, "evaluators/stored.html", **shelved)
 
 
 @page("/evaluators/new")
@@ -48,10 +46,9 @@ def show(
     name: FromPath[str],
     version: Version = None,
     against: Version = None,
-    number: PageNumber = 1,
 ) -> Html:
     item = workspace.library.get("evaluator", name)
-    return _draw(request, workspace, items.shown(workspace, item, version, against, number), {})
+    return _draw(request, workspace, items.shown(request, workspace, item, version, against), {})
 
 
 @action("/evaluators/{name:str}")
@@ -64,7 +61,9 @@ def try_out(
     against: Version = None,
 ) -> Html:
     workspace.actor.require("editor", "try an evaluator")
-    shown = items.shown(workspace, workspace.library.get("evaluator", name), version, against, 1)
+    shown = items.shown(
+        request, workspace, workspace.library.get("evaluator", name), version, against
+    )
     typed, error = typed_in(data), None
     try:
         if typed.get("do") == "try":

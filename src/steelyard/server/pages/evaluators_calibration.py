@@ -1,6 +1,6 @@
 """How far each evaluator can be trusted: people's labels, bias probes and consistency."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from litestar import Response
 from litestar.datastructures import UploadFile
@@ -12,10 +12,8 @@ from steelyard.core.values import excerpt
 from steelyard.reports import judges as words
 from steelyard.reports.blocks import Room
 from steelyard.server.forms import shelves, values
-from steelyard.server.forms.items import SIZE
 from steelyard.server.forms.values import typed_in
-from steelyard.server.rendering import Fields, Files, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
+from steelyard.server.rendering import Fields, Html, Uploads, Web, action, go, link, page, render
 from steelyard.service.calibrating import Assessment
 from steelyard.service.references import MEASURING
 from steelyard.service.usage import InUse
@@ -30,17 +28,13 @@ def find(
     workspace: NamedDependency[Workspace],
     project: FromPath[str],
     every: FromQuery[bool] = False,
-    number: PageNumber = 1,
 ) -> Html:
     uses = [one for one in workspace.judges.in_use() if every or not one.steady or one.calibration]
     return render(
         request,
         "evaluators/calibrations.html",
         path=link(project, "evaluators"),
-        uses=uses[(number - 1) * SIZE :][:SIZE],
-        total=len(uses),
-        page=number,
-        size=SIZE,
+        uses=uses,
         every=every,
     )
 
@@ -60,7 +54,7 @@ def upload(
     request: Web,
     workspace: NamedDependency[Workspace],
     run: FromPath[str],
-    data: Annotated[dict[str, Any], Files],
+    data: Uploads,
     evaluator: FromQuery[str] = "",
 ) -> Html:
     workspace.actor.require("reviewer", "calibrate an evaluator")

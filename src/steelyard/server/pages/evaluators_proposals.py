@@ -5,10 +5,8 @@ from typing import Literal
 from litestar.di import NamedDependency
 from litestar.params import FromPath
 
-from steelyard.server.forms.items import SIZE
 from steelyard.server.forms.values import typed_in
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service.rubrics.rubrics import Amendment, Rubrics
 from steelyard.service.rubrics.taxonomy import NewClass, Taxonomy
 from steelyard.service.workspace import Workspace
@@ -21,7 +19,6 @@ def find(
     request: Web,
     workspace: NamedDependency[Workspace],
     project: FromPath[str],
-    number: PageNumber = 1,
 ) -> Html:
     judges = workspace.judges
     every: list[Amendment | NewClass] = [*judges.rubrics.find(), *judges.taxonomy.find()]
@@ -30,10 +27,7 @@ def find(
         request,
         "evaluators/proposals.html",
         path=link(project, "evaluators"),
-        proposals=every[(number - 1) * SIZE :][:SIZE],
-        total=len(every),
-        page=number,
-        size=SIZE,
+        proposals=every,
     )
 
 

@@ -11,7 +11,6 @@ from steelyard.server.forms import editing, items, shelves
 from steelyard.server.forms.items import Version
 from steelyard.server.forms.values import typed_in
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service import building
 from steelyard.service.library import Item, Kind
 from steelyard.service.run import Listed
@@ -28,11 +27,10 @@ def find(
     kind: FromQuery[Shelf] = "experiment",
     search: FromQuery[str] = "",
     archived: FromQuery[bool] = False,
-    number: PageNumber = 1,
 ) -> Html:
-    listed = items.listed(workspace, kind, search, archived, number)
-    latest = {item.name: next(iter(_runs(workspace, item, 1)), None) for item in listed["items"]}
-    return render(request, "wizard/list.html", latest=latest, **listed)
+    shelved = items.shelved(request, workspace, kind, search, archived)
+    latest = {item.name: next(iter(_runs(workspace, item, 1)), None) for item in shelved["items"]}
+    return render(request, "wizard/list.html", latest=latest, **shelved)
 
 
 @page("/experiments/{name:path}")
@@ -43,7 +41,6 @@ def show(
     kind: FromQuery[Shelf] = "experiment",
     version: Version = None,
     against: Version = None,
-    number: PageNumber = 1,
 ) -> Html:
     name = name.removeprefix("/")
     try:
@@ -52,7 +49,7 @@ def show(
         if kind != "experiment" or not (runs := workspace.runs(experiment=name, limit=RUNS)):
             raise
         return render(request, "wizard/unstored.html", name=name, runs=runs)
-    shown = items.shown(workspace, item, version, against, number)
+    shown = items.shown(request, workspace, item, version, against)
     schedule = building.schedule_of(workspace, item.name) if kind == "experiment" else None
     runs = _runs(workspace, item, RUNS)
     return render(request, "wizard/item.html", runs=runs, schedule=schedule, **shown)

@@ -8,11 +8,11 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery
 
 from steelyard.server import prose
+from steelyard.server.paging import window
 from steelyard.server.rendering import Html, Web, page
-from steelyard.server.showing import PageNumber, run_page
+from steelyard.server.showing import run_page
 from steelyard.service.workspace import Workspace
 
-SIZE = 50
 _INERT = {
     "Content-Security-Policy": "sandbox; default-src 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -25,12 +25,11 @@ def files(
     workspace: NamedDependency[Workspace],
     run: FromPath[str],
     name: FromQuery[str | None] = None,
-    number: PageNumber = 1,
 ) -> Html:
     results = workspace.results
     summary, found, text = results.summary(run), [], None
     if summary.has_cases:
-        found = results.files(run, offset=(number - 1) * SIZE, limit=SIZE)
+        found = results.files(run, **window(request))
         text = None if name is None else results.file(run, name)
     is_prose = text and len(text) <= prose.LONGEST and (name or "").lower().endswith(".md")
     return run_page(
@@ -43,8 +42,6 @@ def files(
         text=text,
         prose=prose.rendered(text) if text and is_prose else None,
         longest=prose.LONGEST,
-        number=number,
-        size=SIZE,
     )
 
 

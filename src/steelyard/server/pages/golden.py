@@ -3,49 +3,44 @@
 from datetime import date
 from typing import Any
 
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
 from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput
-from steelyard.server.pages.curation import (
-    SIZE,
-    lines,
-    parsed,
-    said,
-    several,
-    to_job,
-    to_version,
-    typed,
-    window,
-)
+from steelyard.server.pages.curation import lines, parsed, said, several, to_job, to_version, typed
 from steelyard.server.pages.datasets import show
+from steelyard.server.paging import window
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service.datasets.candidates import STATUSES, Received
 from steelyard.service.workspace import Workspace
 
 
 @page("/datasets/-/golden")
-def every(request: Web, workspace: Workspace) -> Html:
+def every(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     scenarios = workspace.golden.by_scenario()
     days = workspace.candidates.days() if scenarios else []
     return render(request, "datasets/golden.html", scenarios=scenarios, days=days)
 
 
 @action("/datasets/-/golden")
-def create(workspace: Workspace, project: str, data: Fields) -> Html:
+def create(workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields) -> Html:
     name, scenario = typed(data, "name").strip(), typed(data, "scenario").strip()
     workspace.golden.create(name, scenario, schema=parsed(data, "schema", dict[str, Any]))
     return go(link(project, "datasets", name), f"Made the golden set {name}.")
 
 
 @page("/datasets/{name:str}/take")
-def offer(request: Web, workspace: Workspace, name: str) -> Html:
+def offer(request: Web, workspace: NamedDependency[Workspace], name: FromPath[str]) -> Html:
     workspace.actor.require("reviewer", "promote to a golden set")
     runs, others = workspace.runs(), workspace.datasets.all()
     return show(request, workspace, name, "taking", runs=runs, others=others)
 
 
 @action("/datasets/{name:str}/take")
-def take(workspace: Workspace, project: str, name: str, data: Fields) -> Html:
+def take(
+    workspace: NamedDependency[Workspace], project: FromPath[str], name: FromPath[str], data: Fields
+) -> Html:
     kind, _, which = typed(data, "source").partition(":")
     source: dict[str, Any] = {"run" if kind == "run" else "dataset": which}
     source["cases"] = lines(data, "cases")
@@ -55,19 +50,18 @@ def take(workspace: Workspace, project: str, name: str, data: Fields) -> Html:
 
 
 @page("/datasets/-/recommendations")
-def days(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+def days(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     found = workspace.candidates.days() if workspace.golden.by_scenario() else []
-    return render(request, "datasets/days.html", days=found, page=number, size=SIZE)
+    return render(request, "datasets/days.html", days=found)
 
 
 @page("/datasets/{name:str}/recommendations")
 def candidates(
     request: Web,
-    workspace: Workspace,
-    name: str,
-    day: str = "",
-    status: str = "pending",
-    number: PageNumber = 1,
+    workspace: NamedDependency[Workspace],
+    name: FromPath[str],
+    day: FromQuery[str] = "",
+    status: FromQuery[str] = "pending",
 ) -> Html:
     try:
         filters: dict[str, Any] = {
@@ -81,19 +75,23 @@ def candidates(
         workspace,
         name,
         "candidates",
-        found=workspace.candidates.find(name, **filters, **window(number)),
+        found=workspace.candidates.find(name, **filters, **window(request)),
         days=workspace.candidates.days(name),
         evaluators=workspace.library.find("evaluator"),
         statuses=STATUSES,
         status=status,
         day=day,
-        page=number,
     )
 
 
 @action("/datasets/{name:str}/recommendations")
 def decide(
-    workspace: Workspace, project: str, name: str, data: Fields, day: str = "", status: str = ""
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    name: FromPath[str],
+    data: Fields,
+    day: FromQuery[str] = "",
+    status: FromQuery[str] = "",
 ) -> Html:
     ids = [parsed({"ids": id}, "ids", int) or 0 for id in several(data, "ids")]
     if typed(data, "do") == "accept":
@@ -105,7 +103,7 @@ def decide(
 
 
 @action("/datasets/{name:str}/score")
-def score(workspace: Workspace, name: str, data: Fields) -> Html:
+def score(workspace: NamedDependency[Workspace], name: FromPath[str], data: Fields) -> Html:
     stored = typed(data, "evaluator")
     evaluators = [workspace.library.get("evaluator", stored).spec] if stored else None
     return to_job(workspace, "candidates.catch_up", {"golden": name, "evaluators": evaluators})

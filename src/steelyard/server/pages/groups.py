@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from litestar.di import NamedDependency
+from litestar.params import FromPath
+
 from steelyard.server.pages.curation import typed
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
 from steelyard.service.datasets.groups import DIMENSIONS
@@ -9,7 +12,7 @@ from steelyard.service.workspace import Workspace
 
 
 @page("/datasets/-/groups")
-def every(request: Web, workspace: Workspace) -> Html:
+def every(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     found = [(one, workspace.groups.history(one.name)) for one in workspace.groups.all()]
     versions = {one.name: one.version for one in workspace.datasets.all() if one.version}
     return render(
@@ -18,7 +21,7 @@ def every(request: Web, workspace: Workspace) -> Html:
 
 
 @action("/datasets/-/groups/add")
-def add(workspace: Workspace, project: str, data: Fields) -> Html:
+def add(workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields) -> Html:
     dataset = typed(data, "dataset")
     dimension: Any = typed(data, "dimension")
     group = workspace.groups.add(typed(data, "group").strip(), dataset, dimension)
@@ -26,13 +29,13 @@ def add(workspace: Workspace, project: str, data: Fields) -> Html:
 
 
 @action("/datasets/-/groups/point")
-def point(workspace: Workspace, project: str, data: Fields) -> Html:
+def point(workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields) -> Html:
     group = workspace.groups.point(typed(data, "group"), typed(data, "dataset"))
     return _back(project, f"The group {group.name} now points to {group.current}.")
 
 
 @action("/datasets/-/groups/remove")
-def remove(workspace: Workspace, project: str, data: Fields) -> Html:
+def remove(workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields) -> Html:
     group, dataset = typed(data, "group"), typed(data, "dataset")
     workspace.groups.remove(group, dataset)
     return _back(project, f"{dataset} has left the group {group}.")

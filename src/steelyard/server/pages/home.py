@@ -3,8 +3,9 @@
 from litestar.di import NamedDependency
 
 from steelyard.server import charts
+from steelyard.server.paging import listed
 from steelyard.server.rendering import Html, Web, page, render
-from steelyard.server.showing import PageNumber, api
+from steelyard.server.showing import api
 from steelyard.service.jobs import State
 from steelyard.service.workspace import Workspace
 
@@ -13,15 +14,12 @@ OPEN: tuple[State, ...] = ("running", "queued")
 
 
 @page("/")
-def home(request: Web, workspace: NamedDependency[Workspace], number: PageNumber = 1) -> Html:
-    found = workspace.results.experiments(offset=(number - 1) * SIZE, limit=SIZE + 1)
+def home(request: Web, workspace: NamedDependency[Workspace]) -> Html:
+    found = listed(request, workspace.results.experiments, SIZE)
     return render(
         request,
         "results/home.html",
-        experiments=found[:SIZE],
-        more=len(found) > SIZE,
-        number=number,
-        size=SIZE,
+        experiments=found,
         spark=charts.spark,
         json=api(workspace, "overview"),
     )

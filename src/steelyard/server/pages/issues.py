@@ -2,18 +2,14 @@
 
 from typing import Any
 
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
+
 from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput
-from steelyard.server.pages.curation import (
-    SIZE,
-    said,
-    several,
-    to_job,
-    typed,
-    window,
-)
+from steelyard.server.pages.curation import said, several, to_job, typed
+from steelyard.server.paging import window
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service.issues.catalog import Filters
 from steelyard.service.workspace import Workspace
 
@@ -24,24 +20,25 @@ _MINERS = {"miners": ["rules"]}
 @page("/issues")
 def every(
     request: Web,
-    workspace: Workspace,
-    run: str = "",
-    experiment: str = "",
-    search: str = "",
-    number: PageNumber = 1,
+    workspace: NamedDependency[Workspace],
+    run: FromQuery[str] = "",
+    experiment: FromQuery[str] = "",
+    search: FromQuery[str] = "",
 ) -> Html:
     filters: dict[str, Any] = {
         name: list(filter(None, request.query_params.getall(name, [])))
         for name in Filters.__annotations__
     }
     found = workspace.issues.browse(
-        run or None, experiment=experiment or None, search=search, **window(number), **filters
+        run or None, experiment=experiment or None, search=search, **window(request), **filters
     )
-    return render(request, "issues/list.html", found=found, run=run, page=number, size=SIZE)
+    return render(request, "issues/list.html", found=found, run=run)
 
 
 @action("/issues")
-def decide_many(request: Web, workspace: Workspace, project: str, data: Fields) -> Html:
+def decide_many(
+    request: Web, workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields
+) -> Html:
     if not (ids := several(data, "ids")):
         raise BadInput("No issue is chosen. Tick those to decide on.")
     notice = _decide(workspace, ids, data)
@@ -49,18 +46,22 @@ def decide_many(request: Web, workspace: Workspace, project: str, data: Fields) 
 
 
 @page("/issues/{id:str}")
-def story(request: Web, workspace: Workspace, id: str) -> Html:
+def story(request: Web, workspace: NamedDependency[Workspace], id: FromPath[str]) -> Html:
     found = workspace.issues.get(id)
     return render(request, "issues/issue.html", story=found, datasets=workspace.datasets.all())
 
 
 @action("/issues/{id:str}")
-def decide(workspace: Workspace, project: str, id: str, data: Fields) -> Html:
+def decide(
+    workspace: NamedDependency[Workspace], project: FromPath[str], id: FromPath[str], data: Fields
+) -> Html:
     return go(link(project, "issues", id), _decide(workspace, [id], data))
 
 
 @action("/issues/{id:str}/promote")
-def promote(workspace: Workspace, project: str, id: str, data: Fields) -> Html:
+def promote(
+    workspace: NamedDependency[Workspace], project: FromPath[str], id: FromPath[str], data: Fields
+) -> Html:
     stored = workspace.issues.promote(
         [id],
         typed(data, "dataset").strip(),
@@ -71,19 +72,21 @@ def promote(workspace: Workspace, project: str, id: str, data: Fields) -> Html:
 
 
 @page("/issues/rules")
-def rules(request: Web, workspace: Workspace, number: PageNumber = 1) -> Html:
+def rules(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     found, runs = workspace.issues.rules.find(), workspace.runs()
-    return render(request, "issues/rules.html", rules=found, runs=runs, page=number, size=20)
+    return render(request, "issues/rules.html", rules=found, runs=runs, size=20)
 
 
 @action("/issues/rules")
-def start(workspace: Workspace, data: Fields) -> Html:
+def start(workspace: NamedDependency[Workspace], data: Fields) -> Html:
     use_case = "issues.mine" if typed(data, "do") == "mine" else "issues.rules.propose"
     return to_job(workspace, use_case, {"experiment": _MINERS, "run": typed(data, "run")})
 
 
 @action("/issues/rules/{id:str}")
-def decide_rule(workspace: Workspace, project: str, id: str, data: Fields) -> Html:
+def decide_rule(
+    workspace: NamedDependency[Workspace], project: FromPath[str], id: FromPath[str], data: Fields
+) -> Html:
     rules = workspace.issues.rules
     decide = rules.approve if typed(data, "do") == "approve" else rules.reject
     rule = decide(id, typed(data, "reason"))

@@ -4,20 +4,17 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath
 
 from steelyard.server.pages.evaluators_calibration import place_of
+from steelyard.server.paging import listed
 from steelyard.server.rendering import Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber, api
+from steelyard.server.showing import api
 from steelyard.service.jobs import Job
 from steelyard.service.workspace import Workspace
 
-SIZE = 50
-
 
 @page("/jobs")
-def jobs(request: Web, workspace: NamedDependency[Workspace], number: PageNumber = 1) -> Html:
-    found = workspace.jobs.find(offset=(number - 1) * SIZE, limit=SIZE + 1)
-    paging = {"more": len(found) > SIZE, "number": number, "size": SIZE}
-    json = api(workspace, "jobs")
-    return render(request, "results/jobs.html", jobs=found[:SIZE], json=json, **paging)
+def jobs(request: Web, workspace: NamedDependency[Workspace]) -> Html:
+    found, json = listed(request, workspace.jobs.find), api(workspace, "jobs")
+    return render(request, "results/jobs.html", jobs=found, json=json)
 
 
 @page("/jobs/{id:str}")

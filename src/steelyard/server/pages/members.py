@@ -5,7 +5,7 @@ from functools import partial
 from litestar.params import FromPath, URLEncodedBody
 from msgspec import Struct
 
-from steelyard.server.listing import listed
+from steelyard.server.paging import listed
 from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.visitors import Caller
 from steelyard.service.access import ROLES, Role

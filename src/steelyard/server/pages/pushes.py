@@ -5,30 +5,24 @@ from litestar.params import FromPath
 
 from steelyard.core.errors import BadInput
 from steelyard.server.forms.values import typed_in
+from steelyard.server.paging import listed
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service.pushes import TOPICS, USUAL, Delivery
 from steelyard.service.workspace import Workspace
 
-SIZE = 25
-
 
 @page("/settings")
-def pushes(request: Web, workspace: NamedDependency[Workspace], number: PageNumber = 1) -> Html:
-    found = workspace.pushes.deliveries(offset=(number - 1) * SIZE, limit=SIZE + 1)
+def pushes(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     adding = request.query_params.get("add")
     return render(
         request,
         "pushes.html",
         channels=workspace.pushes.find(),
-        deliveries=found[:SIZE],
+        deliveries=listed(request, workspace.pushes.deliveries),
         adding=adding if adding in ("webhook", "email") else None,
         topics=TOPICS,
         usual=USUAL,
         trusted=workspace.actor.trusted,
-        page=number,
-        size=SIZE,
-        more=len(found) > SIZE,
     )
 
 

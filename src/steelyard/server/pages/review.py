@@ -1,12 +1,16 @@
 """The review queue, and the screen on which one item is judged."""
 
+from functools import partial
 from typing import Any
+
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
 
 from steelyard.analysis.subjects import WHOLE
 from steelyard.analysis.wording import counted
-from steelyard.server.pages.curation import SIZE, parsed, typed, window
+from steelyard.server.pages.curation import parsed, typed
+from steelyard.server.paging import listed
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber
 from steelyard.service.reviews import SAMPLE
 from steelyard.service.workspace import Workspace
 
@@ -17,18 +21,17 @@ _MOST_SKIPPED, _MOST_DECIDED = 200, 10
 @page("/review")
 def queue(
     request: Web,
-    workspace: Workspace,
-    run: str = "",
-    random: bool = False,
-    settled: bool = False,
-    number: PageNumber = 1,
+    workspace: NamedDependency[Workspace],
+    run: FromQuery[str] = "",
+    random: FromQuery[bool] = False,
+    settled: FromQuery[bool] = False,
 ) -> Html:
-    reviews, one_more = workspace.reviews, window(number) | {"limit": SIZE + 1}
+    reviews = workspace.reviews
     backlog = reviews.backlog(run or None)
     return render(
         request,
         "review/queue.html",
-        items=reviews.find(run or None, random=random, settled=settled, **one_more),
+        items=listed(request, partial(reviews.find, run or None, random=random, settled=settled)),
         backlog=backlog,
         run=backlog[0].run if run else None,
         runs=[] if run else workspace.runs(),
@@ -36,18 +39,16 @@ def queue(
         random=random,
         settled=settled,
         sample=SAMPLE,
-        page=number,
-        size=SIZE,
     )
 
 
 @action("/review/next")
-def next_(request: Web, workspace: Workspace) -> Html:
+def next_(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     return _onward(workspace, _round(request))
 
 
 @page("/review/items/{item:str}")
-def work(request: Web, workspace: Workspace, item: str) -> Html:
+def work(request: Web, workspace: NamedDependency[Workspace], item: FromPath[str]) -> Html:
     sheet, round = workspace.reviews.get(item), _round(request)
     decided = request.query_params.getall("decided", [])[:_MOST_DECIDED]
     return render(
@@ -62,7 +63,13 @@ def work(request: Web, workspace: Workspace, item: str) -> Html:
 
 
 @action("/review/items/{item:str}")
-def submit(request: Web, workspace: Workspace, project: str, item: str, data: Fields) -> Html:
+def submit(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    item: FromPath[str],
+    data: Fields,
+) -> Html:
     given = (name for name in data if name.startswith(_SCORE))
     scores = {name.removeprefix(_SCORE): _number(typed(data, name)) for name in given}
     changes: Any = typed(data, "changes") or "label"
@@ -79,20 +86,22 @@ def submit(request: Web, workspace: Workspace, project: str, item: str, data: Fi
 
 
 @action("/review/items/{item:str}/skip")
-def skip(request: Web, workspace: Workspace, item: str) -> Html:
+def skip(request: Web, workspace: NamedDependency[Workspace], item: FromPath[str]) -> Html:
     workspace.reviews.release(item)
     round = _round(request)
     return _onward(workspace, round | {"skip": [*round["skip"], item][-_MOST_SKIPPED:]})
 
 
 @action("/review/items/{item:str}/release")
-def release(request: Web, workspace: Workspace, project: str, item: str) -> Html:
+def release(
+    request: Web, workspace: NamedDependency[Workspace], project: FromPath[str], item: FromPath[str]
+) -> Html:
     workspace.reviews.release(item)
     return go(link(project, "review", **_round(request) | {"skip": None}))
 
 
 @action("/review/sample")
-def sample(workspace: Workspace, project: str, data: Fields) -> Html:
+def sample(workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields) -> Html:
     run, size = typed(data, "run"), parsed(data, "size", int)
     evaluator = typed(data, "evaluator") or None
     drawn = workspace.reviews.sample(run, SAMPLE if size is None else size, evaluator=evaluator)
@@ -101,7 +110,7 @@ def sample(workspace: Workspace, project: str, data: Fields) -> Html:
 
 
 @action("/review/decide")
-def decide(workspace: Workspace, project: str, data: Fields) -> Html:
+def decide(workspace: NamedDependency[Workspace], project: FromPath[str], data: Fields) -> Html:
     run = workspace.reviews.decide(typed(data, "run"))
     return go(link(project, "review", run=run.id), f"The run {run.id} is now {run.decision}.")
 

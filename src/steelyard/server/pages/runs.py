@@ -1,5 +1,6 @@
 """The list of runs, and a run's overview, cases, clusters and manifest."""
 
+from functools import partial
 from typing import Any
 
 from litestar.di import NamedDependency
@@ -8,28 +9,25 @@ from litestar.params import FromPath, FromQuery
 from steelyard.core.errors import BadInput
 from steelyard.reports import changes, figures, judges, outline
 from steelyard.reports.manifest import manifest
+from steelyard.server.paging import Listing, listed, window
 from steelyard.server.rendering import Html, Web, go, link, page, render
-from steelyard.server.showing import ROOM, PageNumber, api, filters, run_page
+from steelyard.server.showing import ROOM, api, filters, run_page
 from steelyard.service.workspace import Workspace
 
-SIZE, CLUSTERS = 50, 10
+CLUSTERS = 10
 DECISIONS = ("PASS", "REVIEW", "BLOCK", "INVALID", "unfinished")
 
 
 @page("/runs")
-def runs(request: Web, workspace: NamedDependency[Workspace], number: PageNumber = 1) -> Html:
+def runs(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     names = ("experiment", "label", "decision")
     chosen: dict[str, Any] = {name: request.query_params.get(name) or None for name in names}
     if chosen["decision"] not in (None, *DECISIONS):
         raise BadInput(f"The decision must be one of {', '.join(DECISIONS)}.")
-    found = workspace.runs(**chosen, offset=(number - 1) * SIZE, limit=SIZE + 1)
     return render(
         request,
         "results/runs.html",
-        runs=found[:SIZE],
-        more=len(found) > SIZE,
-        number=number,
-        size=SIZE,
+        runs=listed(request, partial(workspace.runs, **chosen)),
         chosen=chosen,
         decisions=DECISIONS,
         experiments=workspace.results.names(),
@@ -45,11 +43,11 @@ def overview(
     decision: FromQuery[int | None] = None,
 ) -> Html:
     results = workspace.results
-    if (listed := results.listed(run)).decision is None:
-        for job in workspace.jobs.find(run=listed.run, kind="run", limit=1):
+    if (entry := results.listed(run)).decision is None:
+        for job in workspace.jobs.find(run=entry.run, kind="run", limit=1):
             if not job.ended:
                 return go(link(workspace.location.project, "jobs", job.id))
-        return render(request, "results/unfinished.html", run=listed)
+        return render(request, "results/unfinished.html", run=entry)
     summary = results.summary(run, decision=decision)
     report = summary.report
     further = (figures.evaluators, judges.trust, figures.trials)
@@ -78,13 +76,11 @@ def cases(
     workspace: NamedDependency[Workspace],
     run: FromPath[str],
     decision: FromQuery[int | None] = None,
-    number: PageNumber = 1,
 ) -> Html:
     summary, chosen = workspace.results.summary(run, decision=decision), filters(request)
-    asked: dict[str, Any] = dict(chosen, decision=decision, offset=(number - 1) * SIZE, limit=SIZE)
+    asked: dict[str, Any] = dict(chosen, decision=decision, **window(request))
     found = None if not summary.has_cases else workspace.results.cases(run, **asked)
-    paging = {"found": found, "asked": asked, "chosen": chosen, "number": number}
-    return run_page(request, workspace, summary, "cases", **paging)
+    return run_page(request, workspace, summary, "cases", found=found, asked=asked, chosen=chosen)
 
 
 @page("/runs/{run:str}/clusters")
@@ -93,16 +89,11 @@ def clusters(
     workspace: NamedDependency[Workspace],
     run: FromPath[str],
     decision: FromQuery[int | None] = None,
-    number: PageNumber = 1,
 ) -> Html:
     summary = workspace.results.summary(run, decision=decision)
-    asked = {"offset": (number - 1) * CLUSTERS, "limit": CLUSTERS + 1}
-    found = (
-        [] if not summary.has_cases else workspace.results.clusters(run, decision=decision, **asked)
-    )
-    return run_page(
-        request, workspace, summary, "clusters", found=found, number=number, size=CLUSTERS
-    )
+    find = partial(workspace.results.clusters, run, decision=decision)
+    found = listed(request, find, CLUSTERS) if summary.has_cases else Listing()
+    return run_page(request, workspace, summary, "clusters", found=found)
 
 
 @page("/runs/{run:str}/clusters/largest")

@@ -1,5 +1,6 @@
 """Triggers: their next and last firing, their history, and making one."""
 
+from functools import partial
 from typing import Any
 
 from litestar.di import NamedDependency
@@ -8,14 +9,14 @@ from litestar.params import FromPath
 from steelyard.core.errors import BadInput
 from steelyard.formats.yaml import Document
 from steelyard.server.forms.values import Typed, typed_in
+from steelyard.server.paging import listed
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
-from steelyard.server.showing import PageNumber, api
+from steelyard.server.showing import api
 from steelyard.service.library import MOST
 from steelyard.service.triggers import Trigger
 from steelyard.service.triggers.clock import timezones
 from steelyard.service.workspace import Workspace
 
-SIZE = 30
 _KINDS = {
     "schedule": "On a schedule",
     "git": "On a commit",
@@ -44,10 +45,8 @@ def triggers(request: Web, workspace: NamedDependency[Workspace]) -> Html:
 
 
 @page("/triggers/{name:str}")
-def trigger(
-    request: Web, workspace: NamedDependency[Workspace], name: FromPath[str], number: PageNumber = 1
-) -> Html:
-    return _shown(request, workspace, workspace.triggers.get(name), number)
+def trigger(request: Web, workspace: NamedDependency[Workspace], name: FromPath[str]) -> Html:
+    return _shown(request, workspace, workspace.triggers.get(name))
 
 
 @action("/triggers")
@@ -70,7 +69,7 @@ def create(request: Web, workspace: NamedDependency[Workspace], data: Fields) ->
         signing: Any = {"scheme": typed.get("scheme", "standard"), "secret": typed.get("secret")}
         hook = every.webhook(**_running(typed), repository=repository or None, **signing)
         if not typed.get("secret"):
-            response = _shown(request, workspace, hook.trigger, 1, hook.secret)
+            response = _shown(request, workspace, hook.trigger, hook.secret)
             address = link(workspace.location.project, "triggers", name)
             response.headers.update({"Cache-Control": "no-store", "HX-Push-Url": address})
             return response
@@ -102,12 +101,9 @@ def remove(workspace: NamedDependency[Workspace], name: FromPath[str]) -> Html:
     return go(link(workspace.location.project, "triggers"), f"Removed the trigger {name}.")
 
 
-def _shown(request: Web, workspace: Workspace, one: Trigger, number: int, secret: str = "") -> Html:
-    found = workspace.triggers.history(one.name, offset=(number - 1) * SIZE, limit=SIZE + 1)
-    paging = {"page": number, "size": SIZE, "more": len(found) > SIZE}
-    return render(
-        request, "trigger.html", trigger=one, firings=found[:SIZE], secret=secret, **paging
-    )
+def _shown(request: Web, workspace: Workspace, one: Trigger, secret: str = "") -> Html:
+    firings = listed(request, partial(workspace.triggers.history, one.name))
+    return render(request, "trigger.html", trigger=one, firings=firings, secret=secret)
 
 
 def _running(typed: Typed) -> Any:
@@ -123,8 +119,8 @@ def _running(typed: Typed) -> Any:
 
 
 def _back(workspace: Workspace, one: Trigger, data: Fields, now: str) -> Html:
-    listed = link(project := workspace.location.project, "triggers")
-    address = listed if data.get("back") == listed else link(project, "triggers", one.name)
+    every = link(project := workspace.location.project, "triggers")
+    address = every if data.get("back") == every else link(project, "triggers", one.name)
     return go(address, f"The trigger {one.name} {now}.")
 
 

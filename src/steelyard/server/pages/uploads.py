@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 from litestar.datastructures import UploadFile
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery
 
 from steelyard.core.errors import BadInput
 from steelyard.server.pages.curation import parsed, to_version, typed
 from steelyard.server.pages.golden import to_candidates
-from steelyard.server.rendering import Fields, Files, Html, Web, action, go, link, page, render
+from steelyard.server.rendering import Fields, Html, Uploads, Web, action, go, link, page, render
 from steelyard.service.datasets.uploads import FIELDS, HOURS, MOST_BYTES, options_of
 from steelyard.service.workspace import Workspace
 
@@ -17,7 +19,7 @@ _COLUMN = "as:"
 
 
 @page("/datasets/-/upload")
-def choose(request: Web, workspace: Workspace, into: str = "") -> Html:
+def choose(request: Web, workspace: NamedDependency[Workspace], into: FromQuery[str] = "") -> Html:
     workspace.actor.require("editor", "upload a file")
     about = workspace.datasets.get(into) if into else None
     return render(request, "datasets/upload.html", about=about, most=MOST_BYTES >> 20, hours=HOURS)
@@ -25,7 +27,10 @@ def choose(request: Web, workspace: Workspace, into: str = "") -> Html:
 
 @action("/datasets/-/upload", opt={"most_bytes": MOST_BYTES + (1 << 20)})
 def keep(
-    workspace: Workspace, project: str, data: Annotated[dict[str, Any], Files], into: str = ""
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    data: Uploads,
+    into: FromQuery[str] = "",
 ) -> Html:
     if not isinstance(file := data.get("file"), UploadFile):
         raise BadInput("Choose one file to upload.")
@@ -34,7 +39,12 @@ def keep(
 
 
 @page("/datasets/-/upload/{id:str}")
-def inspect(request: Web, workspace: Workspace, id: str, into: str = "") -> Html:
+def inspect(
+    request: Web,
+    workspace: NamedDependency[Workspace],
+    id: FromPath[str],
+    into: FromQuery[str] = "",
+) -> Html:
     about = workspace.datasets.get(into) if into else None
     layout, fields = _choices(request.query_params)
     found = workspace.datasets.uploads.inspect(id, layout, fields)
@@ -51,7 +61,13 @@ def inspect(request: Web, workspace: Workspace, id: str, into: str = "") -> Html
 
 
 @action("/datasets/-/upload/{id:str}")
-def store(workspace: Workspace, project: str, id: str, data: Fields, into: str = "") -> Html:
+def store(
+    workspace: NamedDependency[Workspace],
+    project: FromPath[str],
+    id: FromPath[str],
+    data: Fields,
+    into: FromQuery[str] = "",
+) -> Html:
     uploads, options = workspace.datasets.uploads, options_of(*_choices(data))
     note, how = typed(data, "note"), typed(data, "how")
     if not into:
@@ -67,7 +83,9 @@ def store(workspace: Workspace, project: str, id: str, data: Fields, into: str =
 
 
 @action("/datasets/-/upload/{id:str}/discard")
-def discard(workspace: Workspace, project: str, id: str) -> Html:
+def discard(
+    workspace: NamedDependency[Workspace], project: FromPath[str], id: FromPath[str]
+) -> Html:
     workspace.datasets.uploads.discard(id)
     return go(link(project, "datasets"), "The upload was discarded. Nothing was stored.")
 

@@ -4,7 +4,7 @@ from litestar.params import FromPath, URLEncodedBody
 from msgspec import Struct
 
 from steelyard.server import visitors
-from steelyard.server.listing import listed
+from steelyard.server.paging import listed
 from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.visitors import Caller
 from steelyard.service.access import ROLES, Role
