@@ -21,6 +21,7 @@ Kind = Literal[
     "sender",
     "watcher",
     "checkup",
+    "importer",
 ]
 PATHS = "paths_from"
 """An option of every plugin: the folder where its relative paths start."""

@@ -1,0 +1,82 @@
+"""Keys that were typed into a configuration. The experiment names variables in their place."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from steelyard.clients.credentials import is_credential
+
+ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
+_LOGIN = re.compile(r"(?<=://)([^/@\s]+)@")
+_PARAMETER = re.compile(r"(?<=[?&])([^=&#]+)=([^&#]+)")
+_IN_TEXT = re.compile(r'"([\w-]+)"\s*:\s*"([^"]+)"')
+_SHORTEST = 8
+"""A shorter key, such as "none", stands in for one, and could be any other word too."""
+
+
+class Keys:
+    def __init__(self, notes: dict[str, None]) -> None:
+        self._notes = notes
+        self._variables: dict[str, str] = {}
+
+    def variable(self, value: str, name: str) -> str:
+        """The environment variable that must hold this key from now on."""
+        if value not in self._variables:
+            stem = re.sub(r"\W+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name), flags=re.ASCII)
+            stem = f"_{stem}" if stem[:1].isdigit() else stem
+            taken = set(self._variables.values())
+            names = (stem.upper() + f"_{n}" * (n > 1) for n in range(1, len(taken) + 2))
+            self._variables[value] = next(name for name in names if name not in taken)
+        self._notes[f"A key was left out. Put it in the variable {self._variables[value]}."] = None
+        return self._variables[value]
+
+    def named(self, value: Any, name: str = "", *, sure: bool = False) -> Any:
+        """A value with `${env:NAME}` for each key in it, and for each use of the environment."""
+        if isinstance(value, dict):
+            return {key: self.named(item, key, sure=sure) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.named(item, name, sure=sure) for item in value]
+        if is_credential(name, sure=sure) and value and "{{" not in str(value):
+            key = _bare(str(value))
+            return str(value).removesuffix(key) + f"${{env:{self.variable(key, name)}}}"
+        return ENV.sub(r"${env:\1}", value) if isinstance(value, str) else value
+
+    def url(self, url: str) -> str:
+        def login(match: re.Match[str]) -> str:
+            user, colon, password = match[1].rpartition(":")
+            return f"{user}{colon}{self.named(password, 'url_password')}@"
+
+        url = _PARAMETER.sub(lambda m: f"{m[1]}={self.named(m[2], m[1])}", _LOGIN.sub(login, url))
+        return ENV.sub(r"${env:\1}", url)
+
+    def swept(self, value: Any, config: Any) -> Any:
+        """A last guard: the value without any key that is in the configuration's settings."""
+        found = {key for key in (*self._variables, *_typed(config)) if len(key) >= _SHORTEST}
+        if not found:
+            return value
+        return _without(re.compile("|".join(map(re.escape, sorted(found)[::-1]))), value)
+
+
+def _bare(value: str) -> str:
+    return re.sub(r"^(Bearer|Basic|Token) +", "", value, flags=re.IGNORECASE)
+
+
+def _typed(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from () if key in ("vars", "value", "metadata") else _typed(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _typed(item, name)
+    elif isinstance(value, str) and "{{" not in value and is_credential(name, sure=True):
+        yield _bare(value)
+    elif isinstance(value, str) and name in ("body", "request"):
+        yield from (key for at, key in _IN_TEXT.findall(value) if any(_typed(key, at)))
+
+
+def _without(keys: re.Pattern[str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without(keys, key): _without(keys, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(keys, item) for item in value]
+    return keys.sub("[removed]", value) if isinstance(value, str) else value

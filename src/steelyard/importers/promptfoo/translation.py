@@ -1,0 +1,194 @@
+"""A case for each test, prompt and provider; and the experiment that runs them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from steelyard.core.errors import BadInput
+from steelyard.core.importing import DATASET, Translation
+from steelyard.core.values import Case, digest
+from steelyard.formats import nunjucks
+from steelyard.formats.javascript import printed
+from steelyard.importers.promptfoo.assertions import Checks
+from steelyard.importers.promptfoo.desk import STRUCTURED, Desk, number, shaped
+from steelyard.importers.promptfoo.keys import Keys
+from steelyard.importers.promptfoo.prompts import Prompt, is_among, read_prompts
+from steelyard.importers.promptfoo.providers import Provider, Providers
+from steelyard.importers.promptfoo.tests import (
+    MOST_CASES,
+    TOO_MANY,
+    Test,
+    read_tests,
+    variable_sets,
+)
+from steelyard.targets.matrix import Cell
+
+_READ = """$schema description prompts providers targets tests defaultTest scenarios env
+    evaluateOptions commandLineOptions assertionTemplates"""
+_NO_VERDICT = ("outputPath", "sharing", "tags", "metadata", "writeLatestResults", "derivedMetrics")
+_RUNNING = "maxConcurrency repeat timeoutMs cache delay showProgressBar share table verbose write"
+_MESSAGES = re.compile(r'\s*(- role:|\[\s*\{\s*"(role|content)")')
+
+
+def translate(path: Path) -> Translation:
+    if path.suffix not in STRUCTURED:
+        raise BadInput(f"{path}: give a YAML or JSON file. One that is code would have to be run.")
+    desk = Desk(path)
+    config = shaped(desk.data(desk.path(path.name)), dict, str(path))
+    with desk.trying(str(path)):
+        return _Import(desk, config).translation(path)
+    raise BadInput(f"{path}: nothing could be translated. {' '.join(desk.untranslated())}")
+
+
+class _Import:
+    def __init__(self, desk: Desk, config: dict[str, Any]) -> None:
+        self._desk, self._config, self._keys = desk, config, Keys(desk.notes)
+        desk.skip_others("the top level", config, [*_READ.split(), *_NO_VERDICT, *desk.referred])
+        if unused := [key for key in _NO_VERDICT if key in config]:
+            desk.notes[f"Left out, as no verdict rests on it: {', '.join(unused)}."] = None
+        self._models = Providers(desk, self._keys, shaped(config.get("env"), dict, "`env`"))
+        providers = self._models.targets(config.get("providers") or config.get("targets"))
+        # With none translated, the cases are still worth having, and the user writes the target.
+        self._providers = [one for one in providers if one.target] or providers
+        self._prompts = read_prompts(desk, config.get("prompts"))
+        self._checks = Checks(desk, self._models)
+
+    def translation(self, path: Path) -> Translation:
+        desk, cases = self._desk, _identified(self._cases())
+        if not cases:
+            raise BadInput(f"no test could be translated. {' '.join(desk.untranslated())}".strip())
+        checks = self._checks.checks
+        evaluator: dict[str, Any] = {"type": "assertions"}
+        if any(name.startswith("llm-rubric") for name in checks):
+            evaluator["repeats"] = 1
+        evaluator["checks"] = dict(sorted(checks.items()))
+        if self._checks.transforms:
+            evaluator["transforms"] = dict(sorted(self._checks.transforms.items()))
+        usual = path.stem == "promptfooconfig"
+        experiment = {"name": (desk.folder.name if usual else path.stem)[:200] or "promptfoo"}
+        if description := printed(self._config.get("description")):
+            experiment["description"] = description
+        target = {
+            "type": "matrix",
+            "prompts": {prompt.name: prompt.template for prompt in self._prompts},
+            "providers": {provider.name: provider.target for provider in self._providers},
+        }
+        running, evaluators = self._running(), [evaluator]
+        if untranslated := desk.untranslated():
+            evaluators.append({"type": "untranslated", "weight": 0, "items": untranslated})
+        whole = Translation(
+            experiment=experiment
+            | {"dataset": DATASET, "target": target, "evaluators": evaluators}
+            | running,
+            cases=cases,
+            files=desk.files,
+            untranslated=untranslated,
+            notes=list(desk.notes),
+        )
+        settings = [self._config, self._models.seen]
+        return msgspec.convert(self._keys.swept(msgspec.to_builtins(whole), settings), Translation)
+
+    def _running(self) -> dict[str, Any]:
+        given: dict[str, Any] = {}
+        for key in ("evaluateOptions", "commandLineOptions"):
+            options = shaped(self._config.get(key), dict, f"`{key}`")
+            self._desk.skip_others(key, options, _RUNNING.split())
+            given |= options
+        found = {
+            "trials": number(given, "repeat"),
+            "concurrency": number(given, "maxConcurrency"),
+            "timeout": (number(given, "timeoutMs") or 0) / 1000,
+        }
+        return {key: value for key, value in found.items() if value}
+
+    def _cases(self) -> list[Case]:
+        cases: list[Case] = []
+        for place, test in read_tests(self._desk, self._config):
+            pairs = [
+                (prompt, provider)
+                for provider in self._providers
+                if is_among([provider.id, provider.name], test.get("providers"))
+                for prompt in self._prompts
+                if is_among(prompt.aliases, provider.prompts) or prompt.template is None
+                if is_among(prompt.aliases, test.get("prompts")) or prompt.template is None
+            ]
+            if not pairs:
+                self._desk.skip(place, "no translated prompt and provider are among its own.")
+            for variables in variable_sets(self._desk, place, test):
+                cases += self._of(place, test, variables, pairs)
+                if len(cases) > MOST_CASES:
+                    raise BadInput(f"{place}: {TOO_MANY}")
+        return cases
+
+    def _of(
+        self,
+        place: str,
+        test: Test,
+        variables: dict[str, Any],
+        pairs: list[tuple[Prompt, Provider]],
+    ) -> Iterator[Case]:
+        desk, expected = self._desk, self._checks.expected(place, test, variables)
+        if not expected.can_fail():
+            desk.notes["Some tests have no assertion that could fail. A person judges those."] = (
+                None
+            )
+        metadata = test["metadata"]
+        if description := test["description"]:
+            metadata = {"description": description} | metadata
+        costs = any((one.check or "").startswith("cost") for one, _ in expected.walk())
+        for prompt, provider in pairs:
+            cell = Cell(
+                prompt.name, provider.name, variables, output=test.get("providerOutput") or None
+            )
+            try:
+                self._try(cell, prompt.template, test["options"])
+            except BadInput as error:
+                desk.skip(place, f'with the prompt "{prompt.name}", {error}')
+            model = provider.target.get("model") if isinstance(provider.target, dict) else None
+            if costs and model and "price" not in model:
+                desk.skip(place, f'`cost` needs a `price` on the model of "{provider.name}".')
+            chain = [*map(self._checks.transform, provider.transforms), *expected.transform]
+            slices = [f"prompt:{prompt.name}"] * (len(self._prompts) > 1)
+            slices += [f"provider:{provider.name}"] * (len(self._providers) > 1)
+            yield Case(
+                id="",
+                input=msgspec.to_builtins(cell),
+                expected=msgspec.to_builtins(replace(expected, transform=chain)),
+                slice=slices if len(slices) > 1 else next(iter(slices), None),
+                metadata=metadata,
+            )
+
+    def _try(self, cell: Cell, template: Any, options: dict[str, Any]) -> None:
+        """Completes the cell, and fills in its prompt to learn whether a run could."""
+        ends = (printed(options[key]) for key in ("prefix", "suffix"))
+        cell.prefix, cell.suffix = (nunjucks.render(end, cell.vars) for end in ends)
+        for text in _texts(template):
+            nunjucks.refuse_doubts(text, cell.vars)
+        sent = cell.sent(template, cell.text(template))
+        if isinstance(sent, str) and _MESSAGES.match(sent):
+            raise BadInput("what looks like chat messages is sent as one text.")
+
+
+def _texts(template: Any) -> list[str]:
+    if isinstance(template, dict | list):
+        items = template.values() if isinstance(template, dict) else template
+        return [text for item in items for text in _texts(item)]
+    return [template] if isinstance(template, str) else []
+
+
+def _identified(cases: list[Case]) -> list[Case]:
+    """An id is a hash of the input, and of the rest only where two cases share their input."""
+    inputs = [digest(case.input) for case in cases]
+    shared, seen = Counter(inputs), Counter[str]()
+    found = []
+    for case, id in zip(cases, inputs, strict=True):
+        if shared[id] > 1:
+            id += f"-{digest([case.expected, case.metadata], 8)}"
+        seen[id] += 1
+        found.append(replace(case, id=id + f"-{seen[id]}" * (seen[id] > 1)))
+    return found
