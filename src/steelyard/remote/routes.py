@@ -225,6 +225,20 @@ GET    /retention                           upkeep.retention
 PUT    /retention                           upkeep.set_retention
 GET    /retention/preview                   upkeep.preview
 POST   /retention/prunings                  upkeep.prune
+
+GET    /online/summary                      online.summary
+GET    /online/traces                       online.traces
+GET    /online/traces/{id}                  online.trace
+POST   /online/traces/{id}/validations      online.validate
+POST   /online/feedback                     online.feedback
+GET    /online/rules                        online.rules
+PUT    /online/rules/{name}                 online.save_rule
+DELETE /online/rules/{name}                 online.remove_rule
+GET    /online/rules/{rule}/drift           online.drift
+POST   /online/rules/{rule}/retries         online.retry
+GET    /online/settings                     online.settings
+PATCH  /online/settings                     online.set_settings
+POST   /online/catch-ups                    online.catch_up
 """
 
 THROUGH = {

@@ -1,9 +1,11 @@
 """A job that is ready to go, from synchronous code, from a coroutine, or from a notebook."""
 
+import asyncio
 from contextlib import ExitStack
 
 from steelyard.analysis.report import Report
 from steelyard.engine.job import Job, Order, Progress
+from steelyard.service import telemetry
 from steelyard.service.access import Actor
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
@@ -27,6 +29,7 @@ class Pending:
     ) -> None:
         """`held` has the connection and the run's lock, and is closed when the job ends."""
         self._location, self._job, self._held = db.location, Job(db, order, progress), held
+        self._own = order.own
         self.id, baseline = order.run.info.id, order.baseline
         self._sight = Sight.of_run(
             db, actor, order.run.info, baseline.info.id if baseline else None
@@ -42,7 +45,10 @@ class Pending:
 
     async def execute(self) -> Run:
         with self._held:
-            return self._run(await self._job.execute())
+            run = self._run(await self._job.execute())
+        if self._own and telemetry.mode():
+            await asyncio.to_thread(telemetry.run_ended, self._location, self.id)
+        return run
 
     def wait(self) -> Run:
         try:

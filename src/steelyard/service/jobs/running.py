@@ -14,6 +14,7 @@ from steelyard.core.plugins import Target
 from steelyard.engine.host import Handover
 from steelyard.engine.job import CASES, Job, Order, stopped_by
 from steelyard.engine.runner import width
+from steelyard.service import telemetry
 from steelyard.service.jobs import plans, records
 from steelyard.service.jobs.holding import Hold, SharedMeter
 from steelyard.service.jobs.plans import Note, Plan
@@ -148,6 +149,8 @@ class Course:
             else:
                 records.follow(self._workspace, info.id, key=f"follow {job.id}")
             jobs.end(team, job.id, state, result=encode({"run": info.id, "decision": decision}))
+        if decision:
+            telemetry.run_ended(self._db.location, info.id)
 
     def _order(self) -> Order:
         return plans.order_for(self._db, self._run, self._plan, self._workspace.actor, self._notes)

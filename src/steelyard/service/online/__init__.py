@@ -1,11 +1,159 @@
-"""Traces from production, and their scores."""
+"""Traces from production, and their scores. None of it enters a run, a trend or a gate."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
 
-if TYPE_CHECKING:
-    from steelyard.service.workspace import Workspace
+import msgspec
+
+from steelyard.core.errors import BadInput
+from steelyard.service.datasets.desk import checked
+from steelyard.service.online import drifting, figures, reading, receiving, tending
+from steelyard.service.online import rules as online_rules
+from steelyard.service.online.drifting import InputDrift
+from steelyard.service.online.figures import Production
+from steelyard.service.online.reading import Trace, TraceHead, Validation
+from steelyard.service.online.tending import CaughtUp
+from steelyard.service.online.validating import Validating
+from steelyard.service.team import paging
+from steelyard.service.workspace import Workspace
+from steelyard.spec.experiment import Given
+from steelyard.store import upkeep
+from steelyard.store.online import inbox, rules, traces, windows
+from steelyard.store.online.rules import OnlineRule, OnlineSettings
+from steelyard.store.online.windows import Only
 
 
 class Online:
-    def __init__(self, workspace: "Workspace") -> None:
-        self._workspace = workspace
+    """`last` is a length of time, as in 30m, 24h or 7d, which ends at `until` or now."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._actor = workspace, workspace.actor
+        self._connect = workspace.location.connect
+
+    def rules(self) -> list[OnlineRule]:
+        """The rules that sample, redact and score production traces."""
+        with self._connect() as db:
+            return [stored.rule for stored in rules.every(db).values()]
+
+    def save_rule(self, name: str, rule: Given) -> OnlineRule:
+        """Add a rule, or replace it, for the traces that come from now on."""
+        self._actor.require("editor", "change the rules for production")
+        with self._connect() as db:
+            stored = online_rules.checked(db, self._actor, name, rule)
+            with inbox.changing(db):
+                if not upkeep.fingerprint_key(db):  # writing the project's rules makes it
+                    upkeep.write(db, upkeep.read(db, upkeep.Redaction))
+                rules.save(db, stored)
+        return stored.rule
+
+    def remove_rule(self, name: str) -> OnlineRule:
+        """Remove a rule, its verdicts, and the texts that it alone kept."""
+        self._actor.require("editor", "change the rules for production")
+        with self._connect() as db, inbox.changing(db):
+            stored = online_rules.find(db, name)
+            rules.remove(db, name)
+        return stored.rule
+
+    def settings(self) -> OnlineSettings:
+        """How long traces are kept, when one is complete, and the prices of models."""
+        with self._connect() as db:
+            return rules.settings(db)
+
+    def set_settings(self, changes: Mapping[str, Any]) -> OnlineSettings:
+        """Change the settings that are named. A price counts for traces from now on."""
+        self._actor.require("admin", "change the settings for production")
+        with self._connect() as db, inbox.changing(db):
+            new = checked(msgspec.to_builtins(rules.settings(db)) | dict(changes), OnlineSettings)
+            rules.set_settings(db, new)
+        return new
+
+    def feedback(
+        self,
+        good: bool,
+        *,
+        trace: str | None = None,
+        response: str | None = None,
+        comment: str = "",
+        user: str = "",
+    ) -> bool:
+        """Record what a user thought of an answer. Returns whether its trace is complete yet.
+
+        The same `user`'s later feedback on it replaces the earlier.
+        """
+        self._actor.require("editor", "send feedback")
+        with self._connect() as db:
+            return receiving.feedback(db, checked(good, bool), trace, response, comment, user)
+
+    def summary(
+        self, *, last: str = "24h", until: datetime | None = None, rule: str | None = None
+    ) -> Production:
+        """Quality, latency, cost, errors and feedback in production, of all traces or a rule's."""
+        with self._connect() as db:
+            return figures.production(db, figures.window(db, last, until, rule))
+
+    def traces(
+        self,
+        *,
+        last: str = "24h",
+        until: datetime | None = None,
+        rule: str | None = None,
+        only: Only | None = None,
+        offset: int = 0,
+        limit: int = 50,
+    ) -> list[TraceHead]:
+        """Production traces, newest first."""
+        only = None if only is None else checked(only, Only)  # type: ignore[arg-type]
+        with self._connect() as db:
+            window = figures.window(db, last, until, rule)
+            return reading.heads(db, windows.page(db, window, only, *paging.window(offset, limit)))
+
+    def trace(self, id: str) -> Trace:
+        """One trace, with its conversation, steps, documents, verdicts and feedback."""
+        with self._connect() as db:
+            return reading.trace(db, id)[1]
+
+    def drift(
+        self,
+        rule: str,
+        *,
+        dataset: str | None = None,
+        last: str = "24h",
+        until: datetime | None = None,
+    ) -> InputDrift:
+        """Whether a rule's sample asks other things than an offline dataset, by default its own."""
+        with self._connect() as db:
+            if not (dataset := dataset or online_rules.find(db, rule).rule.spec.dataset):
+                raise BadInput(f'The rule "{rule}" names no dataset. Name one to compare with.')
+            return drifting.measure(db, figures.window(db, last, until, rule), dataset)
+
+    def validate(
+        self,
+        id: str,
+        golden: str,
+        expected: Any,
+        *,
+        input: Any = None,
+        note: str = "",
+        scenario: str | None = None,
+    ) -> Validation:
+        """Confirm that a trace is a failure, and recommend it for a golden set.
+
+        `input` replaces the trace's own. With a `scenario`, a set that does not exist is made.
+        """
+        self._actor.require("reviewer", "validate a production failure")
+        return Validating(self._workspace).validate(id, golden, expected, input, note, scenario)
+
+    def retry(self, rule: str, *, last: str = "24h") -> int:
+        """Have the traces scored again that an evaluator's fault or the cap left unscored."""
+        self._actor.require("editor", "have traces scored")
+        with self._connect() as db, inbox.changing(db):
+            # Half the backlog at most, so that senders are not turned away for it.
+            room = max(0, (rules.settings(db).backlog + 1) // 2 - inbox.backlog(db).unscored)
+            return traces.reopen(db, rule, figures.window(db, last, None, rule).start, room)
+
+    def catch_up(self) -> CaughtUp:
+        """Score the traces that wait, and apply retention. A worker does this by itself."""
+        self._actor.require("editor", "have traces scored")
+        with self._connect() as db:
+            return tending.catch_up(db)

@@ -1,0 +1,45 @@
+"""The address that an OpenTelemetry exporter sends traces to."""
+
+from functools import partial
+
+from litestar import Response, post
+from litestar.concurrency import sync_to_thread
+from litestar.exceptions import HTTPException
+from litestar.params import FromPath
+
+from steelyard.core.errors import BadInput, StoreError
+from steelyard.formats import otlp
+from steelyard.server.failures import explain
+from steelyard.server.rendering import Web
+from steelyard.server.visitors import Caller
+from steelyard.service.online import receiving
+
+AGAIN = {"Retry-After": "2"}
+"""Seconds. An exporter drops a batch rather than wait beyond its timeout, which is usually 10."""
+_STATUSES = {receiving.Backlogged: 429, otlp.TooLarge: 413, otlp.Unsupported: 415}
+
+
+@post(
+    "/otlp/{project:str}/v1/traces",
+    opt={"most_bytes": otlp.MOST_BYTES, "files": True, "audited": False},
+    status_code=200,
+    tags=["online"],
+)
+async def receive_traces(request: Web, team: Caller, project: FromPath[str]) -> Response[bytes]:
+    """Take traces over OTLP/HTTP, as protobuf or JSON."""
+    kind = request.content_type[0].lower()
+    reply = partial(Response, media_type=otlp.JSON if kind == otlp.JSON else otlp.PROTOBUF)
+    try:
+        workspace = await sync_to_thread(team.workspace, project)
+        encoding = request.headers.get("Content-Encoding", "")
+        read = partial(otlp.read, await request.body(), kind, encoding)
+        receipt = await sync_to_thread(receiving.spans, workspace, read)
+    except (receiving.Backlogged, BadInput, StoreError, HTTPException) as error:
+        known = _STATUSES.get(type(error))
+        status, why = (known, str(error)) if known else explain(error)[:2]
+        headers = AGAIN if status in (429, 503) else {}
+        return reply(otlp.refused(kind, why), status_code=status, headers=headers)
+    return reply(otlp.accepted(kind, receipt.rejected, receipt.why))
+
+
+ROUTES = [receive_traces]

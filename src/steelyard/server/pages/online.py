@@ -1,0 +1,156 @@
+"""Production: its figures, its traces, its drift, and the rules that score it."""
+
+from functools import partial
+from typing import Any, get_args
+
+import msgspec
+from litestar.di import NamedDependency
+from litestar.params import FromPath
+
+from steelyard.core.errors import BadInput, NotFound
+from steelyard.formats.yaml import Document
+from steelyard.formats.yaml_writing import as_yaml
+from steelyard.server import charts
+from steelyard.server.forms.values import typed_in
+from steelyard.server.paging import listed
+from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
+from steelyard.server.showing import api
+from steelyard.service.team.links import public_url
+from steelyard.service.workspace import Workspace
+from steelyard.store.online.rules import RuleSpec
+from steelyard.store.online.windows import Only
+
+Here = NamedDependency[Workspace]
+
+FIRST_RULE = """\
+# service: support-bot
+sample: 0.1
+evaluators:
+  - {type: latency, max: 10}
+  # - {use: a-stored-evaluator}
+  # - {type: judge, rubric: The answer is backed by the context., model: "openai:MODEL"}
+calls_per_day: 1000
+redact: {kinds: [email, phone, card, iban, ssn]}
+"""
+
+
+def _window(request: Web) -> dict[str, Any]:
+    asked = request.query_params
+    return {"last": asked.get("last") or "24h", "rule": asked.get("rule") or None}
+
+
+def _show(request: Web, workspace: Workspace, tab: str, **values: Any) -> Html:
+    location = workspace.location
+    shared = {
+        "tab": tab,
+        "rules": workspace.online.rules(),
+        "endpoint": f"{public_url(location)}/api/otlp/{location.project}",
+        "api": partial(api, workspace, "online"),
+        **_window(request),
+    }
+    return render(request, f"online/{tab}.html", **shared | values)
+
+
+@page("/online")
+def overview(request: Web, workspace: Here) -> Html:
+    found = workspace.online.summary(**_window(request))
+    lines = {one.rule: charts.line([p.pass_rate for p in one.periods], 1) for one in found.rules}
+    return _show(request, workspace, "overview", found=found, lines=lines)
+
+
+@page("/online/traces")
+def traces(request: Web, workspace: Here) -> Html:
+    only = next((one for one in get_args(Only) if one == request.query_params.get("only")), None)
+    find = partial(workspace.online.traces, only=only, **_window(request))
+    found = listed(request, find)
+    return _show(request, workspace, "traces", found=found, only=only)
+
+
+@page("/online/traces/{id:str}")
+def trace(request: Web, workspace: Here, id: FromPath[str]) -> Html:
+    found, sets = workspace.online.trace(id), workspace.golden.by_scenario().values()
+    golden = [one.name for some in sets for one in some]
+    return _show(request, workspace, "trace", found=found, golden=golden)
+
+
+@action("/online/traces/{id:str}")
+def validate(workspace: Here, id: FromPath[str], data: Fields) -> Html:
+    typed = {name: text.strip() for name, text in typed_in(data).items()}
+    made = workspace.online.validate(
+        id,
+        typed.get("golden", ""),
+        typed.get("expected", ""),
+        input=typed.get("input") or None,
+        note=typed.get("note", ""),
+        scenario=typed.get("scenario") or None,
+    )
+    return _on(workspace, f"It is candidate {made.candidate} for {made.golden}.", "traces", id)
+
+
+@page("/online/drift")
+def drift(request: Web, workspace: Here) -> Html:
+    window, every = _window(request), workspace.online.rules()
+    chosen = [one for one in every if one.name == window["rule"]] or every[:1]
+    rule = next(iter(chosen), None)
+    dataset = request.query_params.get("dataset") or (rule and rule.spec.dataset)
+    found, why = None, ""
+    try:
+        if rule and dataset:
+            found = workspace.online.drift(rule.name, dataset=dataset, last=window["last"])
+    except BadInput as error:
+        why = str(error)
+    names = [one.name for one in workspace.datasets.all() if one.settings.use != "release"]
+    values = {"found": found, "why": why, "dataset": dataset, "datasets": names}
+    return _show(request, workspace, "drift", rule=rule and rule.name, **values)
+
+
+@page("/online/rules")
+def rules(request: Web, workspace: Here) -> Html:
+    name, text = request.query_params.get("edit", ""), FIRST_RULE
+    if name:
+        spec = next((one.spec for one in workspace.online.rules() if one.name == name), None)
+        if spec is None:
+            raise NotFound(f'No rule is called "{name[:100]}".')
+        usual, own = msgspec.to_builtins((RuleSpec(evaluators=[]), spec))
+        text = as_yaml({key: value for key, value in own.items() if value != usual[key]})
+    settings = as_yaml(msgspec.to_builtins(workspace.online.settings()))
+    return _show(request, workspace, "rules", name=name, text=text, settings=settings)
+
+
+@action("/online/rules")
+def save(workspace: Here, data: Fields) -> Html:
+    saved = workspace.online.save_rule(typed_in(data).get("name", "").strip(), _keys(data, "rule"))
+    return _on(
+        workspace, f"Saved {saved.name}. It takes the traces that come from now on.", "rules"
+    )
+
+
+@action("/online/rules/{name:str}/remove")
+def remove(workspace: Here, name: FromPath[str]) -> Html:
+    return _on(workspace, f"Removed the rule {workspace.online.remove_rule(name).name}.", "rules")
+
+
+@action("/online/rules/{name:str}/retry")
+def retry(workspace: Here, name: FromPath[str], data: Fields) -> Html:
+    count = workspace.online.retry(name, last=typed_in(data).get("last", "24h"))
+    return _on(workspace, f"Waiting to be scored again: {count:,}.")
+
+
+@action("/online/settings")
+def configure(workspace: Here, data: Fields) -> Html:
+    workspace.online.set_settings(_keys(data, "settings"))
+    return _on(workspace, "Saved the settings.", "rules")
+
+
+def _keys(data: dict[str, Any], field: str) -> dict[str, Any]:
+    keys = Document(typed_in(data).get(field, ""), field).value
+    if not isinstance(keys, dict):
+        raise BadInput(f"Write the {field} as keys and values, in YAML.")
+    return keys
+
+
+def _on(workspace: Workspace, notice: str, *steps: str) -> Html:
+    return go(link(workspace.location.project, "online", *steps), notice)
+
+
+ROUTES = [overview, traces, trace, validate, drift, rules, save, remove, retry, configure]

@@ -1,0 +1,111 @@
+"""A rule: checking it, finding it, and preparing its evaluators behind its author's fence."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from steelyard.core.errors import BadInput, NotFound, closest
+from steelyard.core.values import Case, excerpt
+from steelyard.engine.kit import Kit
+from steelyard.engine.redaction import Redactor
+from steelyard.service import loading, starting
+from steelyard.service.access import Actor
+from steelyard.service.datasets import names
+from steelyard.service.datasets.golden import COLUMN
+from steelyard.service.jobs.records import Submitter
+from steelyard.service.library.checking import as_data, refuse_credentials
+from steelyard.service.team import Team
+from steelyard.spec.experiment import Given
+from steelyard.spec.origin import Origin
+from steelyard.store import accounts, runs, upkeep
+from steelyard.store.database import Database, Location
+from steelyard.store.datasets import Version
+from steelyard.store.online import rules
+from steelyard.store.online.rules import OnlineRule, RuleSpec, StoredRule
+
+MOST_RULES = 20
+_SHARED = ("evaluators", "concurrency", "timeout", "retries", "taxonomy")
+"""The keys that mean what they do in an experiment."""
+
+
+def checked(db: Database, actor: Actor, name: str, given: Given) -> StoredRule:
+    names.check(name, "rule")
+    actor.require_for_path(given)
+    keys, origin = (
+        (given, Origin(Path.cwd())) if isinstance(given, Mapping) else Origin.read(Path(given))
+    )
+    spec = origin.convert(as_data(keys), RuleSpec)
+    if len(rules.every(db).keys() | {name}) > MOST_RULES:
+        raise BadInput(f"A project has up to {MOST_RULES} rules. Remove one first.")
+    with origin.at("redact"):
+        Redactor(spec.redact, b"")
+    if spec.dataset:
+        with origin.at("dataset"):
+            offline(db, spec.dataset)
+    kit = _kit(db.location, actor, spec, origin)
+    refuse_credentials(kit.host.secrets, keys)
+    reads = {column for rule in kit.rules for column in rule.reads} - {COLUMN}
+    documents = [{"id": "1", "content": "A document."}]
+    typical = Case("trace", "A question?", documents, metadata=dict.fromkeys(reads, "1"))
+    for part in kit.parts:
+        try:
+            part.plugin.check(typical)
+        except BadInput as error:
+            said = "this cannot score a production trace, which has no expected answer"
+            raise origin.error(part.steps, kit.host.secrets.scrub(f"{said} ({error})")) from None
+    with db.location.team.connect() as team:
+        account = actor != Actor.local() and accounts.get(team, actor.name) is not None
+    rule = OnlineRule(name=name, spec=spec, by=actor.name, created=runs.now())
+    return StoredRule(rule, Submitter(actor, account), str(origin.folder), sorted(reads))
+
+
+def find(db: Database, name: str) -> StoredRule:
+    every = rules.every(db)
+    if name not in every:
+        raise NotFound(f"No rule is called {excerpt(name)}. {closest(name[:100], every)}")
+    return every[name]
+
+
+def offline(db: Database, reference: str) -> Version:
+    dataset, version = names.version(db, reference)
+    if dataset.settings.use == "release":
+        raise BadInput(
+            f'"{dataset.name}" is a release set, and drift would show its words. Name another.'
+        )
+    return version
+
+
+def kit(location: Location, stored: StoredRule) -> Kit:
+    """With the rights that its author has now."""
+    by = msgspec.convert(stored.author, Submitter)
+    actor = by.actor
+    if by.account:
+        actor = Team(location).actor(actor.name, location.project, actor)
+    actor.require("editor", "have traces scored")
+    return _kit(location, actor, stored.rule.spec, Origin(Path(stored.folder)))
+
+
+def _kit(location: Location, actor: Actor, rule: RuleSpec, origin: Origin) -> Kit:
+    keys = {key: getattr(rule, key) for key in _SHARED}
+    # An experiment must name a dataset and a target. Neither is looked at.
+    keys |= {"dataset": [], "target": {}, "budget": {"calls": rule.calls_per_day}}
+    spec = loading.load(location, actor, keys, {}, origin)
+    with starting.lend(spec, location, actor) as host:
+        return Kit.build(spec, host, targets=False)
+
+
+def redaction(db: Database, every: Iterable[StoredRule]) -> Callable[[Any], Any]:
+    """The project's and all its rules'. A span is stored before it is known which rules it fits."""
+    wanted = [upkeep.read(db, upkeep.Redaction), *(one.rule.spec.redact for one in every)]
+    key = upkeep.fingerprint_key(db)
+    distinct = {msgspec.json.encode(one): one for one in wanted if one}
+    redactors = [Redactor(one, key) for one in distinct.values()]
+
+    def redacted(value: Any) -> Any:
+        for redactor in redactors:
+            value = redactor.value(value)
+        return value
+
+    return redacted

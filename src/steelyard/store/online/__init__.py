@@ -1,0 +1,1 @@
+"""What production has sent, and what was made of it."""

@@ -1,0 +1,95 @@
+"""Spans that have been acknowledged, until their trace is complete."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import Struct
+
+from steelyard.store.database import MOST_ROWS, Database, Row, marks
+
+
+class Arrival(Struct, frozen=True):
+    id: str
+    heard: int
+    due: int
+    spans: int
+    size: int
+
+
+class Backlog(Struct, frozen=True):
+    arriving: int
+    """Traces that are not yet complete."""
+    size: int
+    """Of their spans, in bytes."""
+    unscored: int
+    """Verdicts that are still to be given."""
+
+
+def now() -> int:
+    return time.time_ns() // 10**6
+
+
+@contextmanager
+def changing(db: Database) -> Iterator[None]:
+    """One at a time, so that a span or feedback never slips past the completion of its trace."""
+    with db.lock("online", wait=True), db.transaction():
+        yield
+
+
+def among(db: Database, sql: str, values: Sequence[Any]) -> list[Row]:
+    """`{}` in the statement stands for the values, of which there may be any number."""
+    parts = (values[at : at + MOST_ROWS] for at in range(0, len(values), MOST_ROWS))
+    return [row for part in parts for row in db.query(sql.format(marks(part)), part)]
+
+
+def backlog(db: Database) -> Backlog:
+    ((count, size),) = db.query("SELECT count(*), sum(size) FROM online_inbox")
+    ((unscored,),) = db.query("SELECT count(*) FROM online_matches WHERE outcome = 'waiting'")
+    return Backlog(count, int(size or 0), unscored)
+
+
+def arrivals(db: Database, ids: Sequence[str]) -> dict[str, Arrival]:
+    rows = among(db, "SELECT * FROM online_inbox WHERE id IN ({})", ids)
+    return {row[0]: Arrival(*row) for row in rows}
+
+
+def held(db: Database, ids: Sequence[str]) -> set[Row]:
+    """The trace and the id of each span that waits."""
+    return set(among(db, "SELECT trace, id FROM online_spans WHERE trace IN ({})", ids))
+
+
+def completed(db: Database, ids: Sequence[str]) -> dict[str, set[str]]:
+    """The ids of the spans of each trace that is complete."""
+    sql = "SELECT id, ids FROM online_traces JOIN online_span_ids ON trace = key WHERE id IN ({})"
+    return {id: set(spans.split()) for id, spans in among(db, sql, ids)}
+
+
+def add(db: Database, spans: Sequence[tuple[str, str, bytes]], traces: Sequence[Arrival]) -> None:
+    db.insert("online_spans", spans)
+    changes = ", ".join(f"{name} = excluded.{name}" for name in Arrival.__struct_fields__[1:])
+    rows = [(one.id, one.heard, one.due, one.spans, one.size) for one in traces]
+    db.insert("online_inbox", rows, f"ON CONFLICT (id) DO UPDATE SET {changes}")
+
+
+def due(db: Database, at: int, limit: int) -> list[Arrival]:
+    sql = "SELECT * FROM online_inbox WHERE due <= ? ORDER BY due LIMIT ?"
+    return [Arrival(*row) for row in db.query(sql, [at, limit])]
+
+
+def spans(db: Database, ids: Sequence[str]) -> dict[str, list[bytes]]:
+    found = defaultdict(list)
+    for trace, body in among(db, "SELECT trace, body FROM online_spans WHERE trace IN ({})", ids):
+        found[trace].append(body)
+    return found
+
+
+def postpone(db: Database, id: str, until: int) -> None:
+    db.query("UPDATE online_inbox SET due = ? WHERE id = ?", [until, id])
+
+
+def remove(db: Database, ids: Sequence[str]) -> None:
+    among(db, "DELETE FROM online_spans WHERE trace IN ({})", ids)
+    among(db, "DELETE FROM online_inbox WHERE id IN ({})", ids)

@@ -1,0 +1,132 @@
+"""The rules and the settings of online evaluation, and the paid calls of each day."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from steelyard.core.plugins import Seconds
+from steelyard.store.cases import encode
+from steelyard.store.database import Database
+from steelyard.store.upkeep import Redaction
+
+Dollars = Annotated[float, Meta(ge=0, le=1e6)]
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+_REPLACE = "ON CONFLICT (name) DO UPDATE SET body = excluded.body"
+
+
+class Tariff(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """US dollars for a million tokens. Those read from a cache cost as `input` unless given."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+
+
+class OnlineSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    days: Annotated[int, Meta(ge=1, le=3650)] = 30
+    """How long a trace is kept."""
+    most_traces: Annotated[int, Meta(ge=1, le=10**8)] = 500_000
+    """Beyond so many, the oldest go sooner."""
+    backlog: Annotated[int, Meta(ge=1, le=10**6)] = 20_000
+    """With so many traces waiting, a sender is told to slow down."""
+    quiet: Annotated[float, Meta(ge=0, le=3600)] = 10.0
+    """Seconds without a new span, after which a trace that has its root is complete."""
+    patience: Annotated[float, Meta(ge=0, le=86_400)] = 120.0
+    """The same for a trace that lacks its root, or some span's parent."""
+    prices: Annotated[dict[Name, Tariff], Meta(max_length=1000)] = {}
+    """By model. Without one, a call's cost is unknown."""
+
+
+def _usual_redaction() -> Redaction:
+    return Redaction(kinds=["email", "phone", "card", "iban", "ssn"])
+
+
+class RuleSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    evaluators: list[Any]
+    service: Name | None = None
+    """By default any."""
+    attributes: Annotated[dict[Name, str | int | bool], Meta(max_length=20)] = {}
+    """Each must have this value, on a span or on its resource."""
+    sample: Annotated[float, Meta(ge=0, le=1)] = 0.1
+    """The share that is scored at random. Errors and bad feedback are scored as well."""
+    redact: Redaction = msgspec.field(default_factory=_usual_redaction)
+    judge_redacted: bool = False
+    """Judge a trace in which something was redacted, although the verdict may then be wrong."""
+    calls_per_day: Annotated[int, Meta(ge=0, le=10**9)] = 1000
+    feedback_minutes: Annotated[float, Meta(ge=0, le=43_200)] = 30.0
+    """How long the text of a trace outside the sample is held, in case bad feedback comes."""
+    dataset: Name | None = None
+    """The offline dataset that drift is measured from."""
+    concurrency: Annotated[int, Meta(ge=1, le=256)] = 8
+    timeout: Seconds = 120.0
+    retries: Annotated[int, Meta(ge=0, le=20)] = 3
+    taxonomy: list[str] = []
+
+
+class OnlineRule(Struct, frozen=True, kw_only=True):
+    name: str
+    spec: RuleSpec
+    by: str
+    created: str
+
+
+class StoredRule(Struct, frozen=True):
+    rule: OnlineRule
+    author: Any
+    """Whose fence it is scored behind."""
+    folder: str
+    reads: list[str]
+    """The attributes that its evaluators read."""
+
+
+def settings(db: Database) -> OnlineSettings:
+    rows = db.query("SELECT body FROM online_settings")
+    return msgspec.json.decode(rows[0][0] if rows else b"{}", type=OnlineSettings)
+
+
+def set_settings(db: Database, new: OnlineSettings) -> None:
+    db.insert("online_settings", [("settings", encode(new))], _REPLACE)
+
+
+def every(db: Database) -> dict[str, StoredRule]:
+    rows = sorted(db.query("SELECT name, body FROM online_rules"))
+    return {name: msgspec.json.decode(body, type=StoredRule) for name, body in rows}
+
+
+def save(db: Database, stored: StoredRule) -> None:
+    db.insert("online_rules", [(stored.rule.name, encode(stored))], _REPLACE)
+
+
+def remove(db: Database, name: str) -> None:
+    """With its verdicts, and the texts that it alone kept."""
+    db.query("DELETE FROM online_rules WHERE name = ?", [name])
+    for table in ("online_matches", "online_findings"):
+        db.query(f"DELETE FROM {table} WHERE rule = ?", [name])
+    db.query("""
+        DELETE FROM online_texts WHERE NOT EXISTS (
+            SELECT 1 FROM online_matches AS m WHERE m.trace = online_texts.trace
+            AND (m.kept IS NOT NULL OR online_texts.expires IS NOT NULL)
+        )
+    """)
+
+
+def calls(db: Database, rule: str, day: str) -> int:
+    rows = db.query("SELECT calls FROM online_calls WHERE rule = ? AND day = ?", [rule, day])
+    return int(rows[0][0]) if rows else 0
+
+
+def count_call(db: Database, rule: str, day: str) -> None:
+    with db.transaction():
+        db.query("DELETE FROM online_calls WHERE day < ?", [day])
+        more = "ON CONFLICT (rule, day) DO UPDATE SET calls = online_calls.calls + 1"
+        db.insert("online_calls", [(rule, day, 1)], more)
+
+
+def projects(team: Database) -> list[str]:
+    return [project for (project,) in team.query("SELECT project FROM online_projects")]
+
+
+def enrol(team: Database, project: str) -> None:
+    if not team.query("SELECT 1 FROM online_projects WHERE project = ?", [project]):
+        team.insert("online_projects", [(project,)], "ON CONFLICT DO NOTHING")
