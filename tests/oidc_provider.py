@@ -1,6 +1,8 @@
 """Django OAuth Toolkit as an OpenID Connect provider. Given a redirect address, it prints its port.
 
 The header `X-Person` stands in for its login page: a name, and the claims that it is to make.
+Those under `userinfo` are kept out of the ID token. Under /posted it takes the client's secret only
+in a request's body.
 """
 
 import json
@@ -12,6 +14,7 @@ import django
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from django.conf import settings
+from django.http import JsonResponse
 
 CLAIMS = {}
 
@@ -23,7 +26,15 @@ def as_the_person(respond):
         if person := request.headers.get("X-Person"):
             name, CLAIMS[name] = json.loads(person)
             request.user = User.objects.get_or_create(username=name)[0]
-        return respond(request)
+        if request.path == "/posted/token/" and "Authorization" in request.headers:
+            return JsonResponse({"error": "invalid_client"}, status=401)
+        response = respond(request)
+        if request.path == "/posted/.well-known/openid-configuration":
+            offered = json.loads(response.content.replace(b"/o/", b"/posted/"))
+            offered["issuer"] = request.build_absolute_uri("/posted")
+            offered["token_endpoint_auth_methods_supported"] = ["client_secret_post"]
+            return JsonResponse(offered)
+        return response
 
     return middleware
 
@@ -51,8 +62,18 @@ django.setup()
 
 
 class Validator(import_module("oauth2_provider.oauth2_validators").OAuth2Validator):
+    oidc_claim_scope = None  # any claim may be made
+
     def get_additional_claims(self, request):
-        return CLAIMS[request.user.username]
+        return {k: v for k, v in CLAIMS[request.user.username].items() if k != "userinfo"}
+
+    def get_userinfo_claims(self, request):
+        more = CLAIMS[request.user.username].get("userinfo", {})
+        return super().get_userinfo_claims(request) | more
+
+    def get_oidc_issuer_endpoint(self, request):
+        issuer = super().get_oidc_issuer_endpoint(request)
+        return issuer.removesuffix("/o") + "/posted" if "/posted/" in request.uri else issuer
 
 
 if __name__ == "__main__":
@@ -61,7 +82,10 @@ if __name__ == "__main__":
     from django.urls import include, path
     from oauth2_provider.models import Application
 
-    urlpatterns = [path("o/", include("oauth2_provider.urls"))]
+    urlpatterns = [
+        path("o/", include("oauth2_provider.urls")),
+        path("posted/", include("oauth2_provider.urls", namespace="posted")),
+    ]
     call_command("migrate", run_syncdb=True, verbosity=0)
     Application.objects.create(
         client_id="steelyard",

@@ -9,6 +9,8 @@ import httpx
 import pytest
 from visiting import is_in
 
+from steelyard.service.team.outside import GOOGLE, Provider
+
 
 @pytest.fixture(scope="module")
 def provider(site):
@@ -93,3 +95,42 @@ def test_it_can_be_held_to_verified_addresses_of_some_domains(site, provider, mo
 def test_a_provider_that_fails_is_no_failure_of_the_server(site, provider, monkeypatch):
     monkeypatch.setenv("STEELYARD_OIDC_ISSUER", f"{provider.base_url}/absent")
     assert site.client().get("/login/oidc").status_code == 424
+
+
+ADDRESS = {"email": "a@team.test"}
+VERIFIED = ADDRESS | {"email_verified": True}
+
+
+@pytest.mark.parametrize(
+    ("claims", "admitted"),
+    [
+        (ADDRESS | {"userinfo": {"email_verified": True}}, True),
+        ({"userinfo": VERIFIED}, True),
+        (ADDRESS | {"xms_edov": True}, True),
+        (ADDRESS | {"email_verified": "true"}, True),
+        (ADDRESS | {"email_verified": "false"}, False),
+        (ADDRESS | {"email_verified": False, "xms_edov": True, "userinfo": VERIFIED}, False),
+        (ADDRESS | {"userinfo": VERIFIED | {"email": "a@other.test"}}, False),
+        ({"userinfo": VERIFIED | {"sub": "another"}}, False),
+    ],
+)
+def test_each_way_of_vouching_for_an_address(site, provider, monkeypatch, claims, admitted):
+    monkeypatch.setenv("STEELYARD_OIDC_DOMAINS", "team.test")
+    browser, _, back = authorize(site, provider, "9", **claims)
+    assert (browser.get(back).status_code == 403, is_in(browser)) == (not admitted, admitted)
+
+
+def test_a_private_google_account_at_a_work_address_is_refused():
+    google = Provider(GOOGLE, "client", None, ["team.test"])
+    assert google.admits(VERIFIED | {"hd": "team.test"}) and not google.admits(VERIFIED)
+
+
+def test_the_secret_is_sent_as_the_provider_asks(site, provider, monkeypatch):
+    monkeypatch.setenv("STEELYARD_OIDC_ISSUER", f"{provider.base_url}/posted")
+    assert is_in(sign_on(site, provider, "10"))
+
+
+def test_a_final_slash_makes_no_other_issuer(site, provider, monkeypatch):
+    before = sign_on(site, provider, "11").get("/api/me").json()["name"]
+    monkeypatch.setenv("STEELYARD_OIDC_ISSUER", f"{provider.base_url}/o/")
+    assert sign_on(site, provider, "11").get("/api/me").json()["name"] == before

@@ -7,7 +7,7 @@ login that another began, and a stranger who begins many fills no table.
 import hmac
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 CALLBACK = "/login/oidc/callback"
 TIMEOUT = 10
+GOOGLE = "https://accounts.google.com"
 
 _log = logging.getLogger("steelyard.server")
 
@@ -46,7 +47,23 @@ class Provider(Struct, frozen=True):
         scheme, _, rest = issuer.partition("://")
         if scheme != "https" and not (scheme == "http" and is_loopback(rest.partition("/")[0])):
             raise BadInput("STEELYARD_OIDC_ISSUER must begin with https://.")
-        return cls(issuer, client, secret or None, domains.lower().replace(",", " ").split())
+        listed = domains.lower().replace(",", " ").split()
+        # Accounts are tied to the issuer, so a final slash must not make it another.
+        return cls(issuer.rstrip("/"), client, secret or None, listed)
+
+    def admits(self, claims: Mapping[str, Any]) -> bool:
+        if not self.domains:
+            return True
+        # Google also verifies a private account at a work address, which outlasts the job.
+        if self.issuer == GOOGLE and not claims.get("hd"):
+            return False
+        domain = str(claims.get("email")).rpartition("@")[2].lower()
+        return _verified(claims) in (True, "true") and domain in self.domains
+
+
+def _verified(claims: Mapping[str, Any]) -> Any:
+    """Entra ID has a claim of its own for this, and some providers send theirs as text."""
+    return claims.get("email_verified", claims.get("xms_edov"))
 
 
 class SingleSignOn:
@@ -71,19 +88,32 @@ class SingleSignOn:
             raise Forbidden("This sign-in was not begun in this browser, or took too long.")
         if not code:
             raise Forbidden("The provider did not sign you in.")
-        with self._client() as client:
-            verifier = self._derived("code_verifier")
-            token = client.fetch_access_token(self._callback, code=code, code_verifier=verifier)
-            claims = client.parse_id_token(token, self._derived("nonce"))
-        if not claims:
-            raise Forbidden("The provider did not say who you are.")
+        claims = self._claims(code)
         email = str(claims["email"]) if claims.get("email") else None
-        domain = (email or "").rpartition("@")[2].lower()
-        domains = self._provider.domains
-        if domains and not (claims.get("email_verified") is True and domain in domains):
+        if not self._provider.admits(claims):
             raise Forbidden("This server is only for verified addresses of its own organisation.")
         called = str(claims.get("preferred_username") or email or "user")
         return self._team.sessions.admit(self._provider.issuer, str(claims["sub"]), called, email)
+
+    def _claims(self, code: str) -> Mapping[str, Any]:
+        with self._client() as client:
+            offered = client.load_server_metadata()
+            ways = offered.get("token_endpoint_auth_methods_supported") or ()
+            only_posted = "client_secret_post" in ways and "client_secret_basic" not in ways
+            if self._provider.client_secret and only_posted:
+                client.client_kwargs["token_endpoint_auth_method"] = "client_secret_post"
+            verifier = self._derived("code_verifier")
+            token = client.fetch_access_token(self._callback, code=code, code_verifier=verifier)
+            if not (claims := client.parse_id_token(token, self._derived("nonce"))):
+                raise Forbidden("The provider did not say who you are.")
+            unsaid = not claims.get("email") or _verified(claims) is None
+            if self._provider.domains and unsaid and "userinfo_endpoint" in offered:
+                # As Okta does, a provider may keep these out of the token. The address and its
+                # proof must come from one answer, whose subject the library checks.
+                more = client.userinfo(token=token | {"userinfo": claims})
+                proof = {"email": more.get("email"), "email_verified": _verified(more)}
+                claims = {**more, **claims, **proof}
+            return dict(claims)
 
     def _derived(self, purpose: str) -> str:
         return hmac.new(self._secret.encode(), purpose.encode(), "sha256").hexdigest()
@@ -94,7 +124,7 @@ class SingleSignOn:
         from authlib.integrations import base_client as base
         from authlib.integrations.requests_client import OAuth2Session
 
-        class Client(base.OAuth2Mixin[Any], base.OpenIDMixin):
+        class Client(base.OAuth2Mixin[Any], base.OpenIDMixin, base.BaseApp[Any]):
             client_cls = OAuth2Session
 
         provider = self._provider
@@ -103,7 +133,7 @@ class SingleSignOn:
                 base.FrameworkIntegration("oidc"),
                 client_id=provider.client_id,
                 client_secret=provider.client_secret,
-                server_metadata_url=f"{provider.issuer.rstrip('/')}/.well-known/openid-configuration",
+                server_metadata_url=f"{provider.issuer}/.well-known/openid-configuration",
                 client_kwargs={
                     "scope": "openid email profile",
                     "code_challenge_method": "S256",
