@@ -13,6 +13,7 @@ import httpx
 import obstore
 import pytest
 from needs import lacking
+from servers import Response, serve
 from serving import until
 from upkeeping import noted, prune, run
 
@@ -158,3 +159,14 @@ def test_a_store_that_fails_loses_nothing(project, either_database, seaweed, mon
     monkeypatch.delenv("STEELYARD_FILES")
     with pytest.raises(StoreError, match="Set STEELYARD_FILES"):
         list(made.files())
+
+
+def test_a_server_needs_only_the_plainest_requests(monkeypatch):
+    with serve(lambda _: Response("", headers={"ETag": '"1"'})) as server:
+        use_bucket(monkeypatch, server.url.replace("http:", "https:"))
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", server.url)
+        store = objects.Objects("default")
+        store.delete(store.put(b"note"))
+    put, delete = server.requests
+    assert (put.method, delete.method, delete.path) == ("PUT", "DELETE", put.path)
+    assert put.path.startswith("/reports/")

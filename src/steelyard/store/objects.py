@@ -16,6 +16,7 @@ from steelyard.core.errors import StoreError
 from steelyard.store.attachments import SETTING
 
 PATIENCE = timedelta(seconds=30)
+_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
 
 class Objects:
@@ -77,9 +78,10 @@ def _open(place: str) -> LocalStore | S3Store:
     # Without keys the library would go and ask the machine's metadata service for some.
     if not (os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")):
         raise ValueError("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
-    plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+    plain = any(os.environ.get(name, "").startswith("http://") for name in _ENDPOINTS)
     return S3Store.from_url(
         place,
+        disable_bulk_delete=True,  # which not every compatible server has
         client_options={"allow_http": plain, "timeout": PATIENCE},
         retry_config={"max_retries": 2, "retry_timeout": PATIENCE},
     )
