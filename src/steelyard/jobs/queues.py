@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import Any
+from urllib.parse import quote
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
@@ -55,13 +56,16 @@ def launched(
 
 def _database(location: Location, worker: str) -> DBOSConfig:
     if location.url:
-        from steelyard.store.postgres import address
+        from steelyard.store.postgres import Postgres
 
+        # DBOS reads a URL by SQLAlchemy's rules, which take fewer forms than PostgreSQL's own.
+        with closing(Postgres(location.team)) as team:
+            given = team.parameters()
         return {
-            "system_database_url": address(location.url),
+            "system_database_url": f"postgresql:///{quote(given['dbname'], safe='')}",
             "dbos_system_schema": "steelyard_dbos",
             "db_engine_kwargs": {
-                "connect_args": {"application_name": worker},
+                "connect_args": given | {"application_name": worker},
                 "pool_size": 4,
                 "max_overflow": 8,
             },
@@ -69,7 +73,7 @@ def _database(location: Location, worker: str) -> DBOSConfig:
     file = location.team.home / "dbos.db"
     with closing(sqlite3.connect(file)) as connection:
         connection.execute("PRAGMA journal_mode = WAL")
-    return {"system_database_url": f"sqlite:///{file}"}
+    return {"system_database_url": f"sqlite:///{quote(bytes(file))}"}
 
 
 def _schedule(routine: Any) -> None:

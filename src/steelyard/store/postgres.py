@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from steelyard.core.errors import BadInput
 from steelyard.store.database import Busy, Database, Location, Row
@@ -96,6 +97,10 @@ class Postgres(Database):
             raise BadInput("STEELYARD_DATABASE_URL is not a valid PostgreSQL URL.") from None
         except psycopg.Error as error:
             raise self._failed(error) from None
+
+    def parameters(self) -> dict[str, Any]:
+        """What the URL says, and the database's name, which it may leave to a default."""
+        return conninfo_to_dict(self._url, dbname=self._connection.info.dbname)
 
     @property
     def _connection(self) -> psycopg.Connection[Row]:
