@@ -15,6 +15,9 @@ PASS_MARK = 0.7
 TARGET = "target"
 """The key of the one judgment that an output gets when the target itself was at fault."""
 
+METADATA_READ, EVERY_COLUMN = "metadata_read", "*"
+"""In the details of a function's judgment: the metadata columns that it looked at."""
+
 
 class Mark(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True):
     """A judgment without its words: all that a decision needs."""

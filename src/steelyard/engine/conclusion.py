@@ -24,11 +24,11 @@ from steelyard.core.policy import Policy
 from steelyard.core.records import Rule
 from steelyard.core.values import canonical, digest
 from steelyard.core.views import Check, Highlight
-from steelyard.engine import withheld
+from steelyard.engine import edits, learned, withheld
 from steelyard.engine.attachments import Attached
 from steelyard.engine.kit import Kit
 from steelyard.engine.secrets import Secrets
-from steelyard.engine.sides import fresh_trials
+from steelyard.engine.sides import JUDGED_BEFORE, fresh_trials
 from steelyard.engine.spending import spent
 from steelyard.engine.standing import standing, with_alpha
 from steelyard.engine.views import CALM, Beside, Viewer
@@ -99,7 +99,11 @@ def conclude(
     given += attached.checks(policy)
     given += withheld.checks(db, run, found.results)
     given += withheld.checks(db, baseline.run, baseline.pairing.before) if baseline else ()
-    manifest = structs.replace(manifest, **(kit.on_record() if kit and own else {}))
+    given += edits.checks(db, run, baseline.run, baseline.pairing) if baseline else ()
+    if kit and own:
+        record = learned.on_record(db, run.info, kit)
+        record["facts"] |= {k: v for k, v in manifest.facts.items() if k == JUDGED_BEFORE}
+        manifest = structs.replace(manifest, **record)
     drifted = bool(baseline and baseline.attribution and baseline.attribution.silent_drift)
     known = standing(db, run.info, manifest, drifted)
     given += rules.calibration(policy, evaluators, known.calibrations)

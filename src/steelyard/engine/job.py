@@ -24,7 +24,7 @@ from steelyard.core.plugins import Conclusion, Target
 from steelyard.core.policy import Policy
 from steelyard.core.records import Counted, Rule
 from steelyard.core.views import Check
-from steelyard.engine import health
+from steelyard.engine import health, learned
 from steelyard.engine import sides as stored
 from steelyard.engine.conclusion import Baseline, Findings, conclude
 from steelyard.engine.early import Schedule
@@ -178,6 +178,7 @@ class Job:
             concurrency=self._order.experiment.concurrency,
             cache=self._order.experiment.cache,
             advance=self._progress.advance,
+            called=learned.Learned(kit, self._order.run.info, writer).note,
         )
 
     async def _gather(self) -> None:
@@ -240,7 +241,8 @@ class Job:
         await self._regrade(baseline, sides.shared, rules, "Baseline")
         pairing = sides.under(rules)
         kit = self._order.kit if self._order.own else None
-        swapped = sides.swapped_models(kit.on_record()["models"] if kit else run.manifest.models)
+        known_of = learned.on_record(self._db, run.info, kit) if kit else {}
+        swapped = sides.swapped_models(known_of.get("models", run.manifest.models))
         attribution, changed = sides.attribution(pairing), sides.changed_evaluators
         known = Baseline(baseline, rules, pairing, attribution, changed, False, swapped, 0.0)
 

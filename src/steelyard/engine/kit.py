@@ -53,11 +53,16 @@ class Kit(Struct, frozen=True):
             if rule.key not in keys
         ]
 
-    def on_record(self) -> dict[str, Any]:
-        """The manifest's `models` and `facts`, as the plugins now know them."""
+    @property
+    def plugins(self) -> dict[str, Plugin]:
+        """By their names in the manifest."""
         parts = {"(scenario)": self.scenario, "(target)": self.target}
         plugins: dict[str, Plugin] = {name: part.plugin for name, part in parts.items() if part}
-        plugins |= {grader.rule.name: grader.evaluator for grader in self.graders}
+        return plugins | {grader.rule.name: grader.evaluator for grader in self.graders}
+
+    def on_record(self) -> dict[str, Any]:
+        """The manifest's `models` and `facts`, as the plugins now know them."""
+        plugins = self.plugins
         return {
             "models": {name: found for name, one in plugins.items() if (found := one.models())},
             "facts": {name: facts for name, one in plugins.items() if (facts := one.facts())},

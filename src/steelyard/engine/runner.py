@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from steelyard.analysis.repeats import standing, wanted
 from steelyard.core.errors import CallError, Stop
-from steelyard.core.plugins import Recording, Target
+from steelyard.core.plugins import Plugin, Recording, Target
 from steelyard.core.records import TARGET, Judgment, Mark
 from steelyard.core.taxonomy import EVALUATION_ERROR
 from steelyard.core.values import Case, Finding, Output, Usage
@@ -111,8 +111,10 @@ class Runner:
         concurrency: int,
         cache: bool,
         advance: Callable[[], None],
+        called: Callable[[Plugin], None] = lambda _: None,
     ) -> None:
         """`payer` is the key of the run whose budget the calls come out of."""
+        self._called = called
         self._db, self._writer, self._host, self._secrets = db, writer, host, host.secrets
         self._payer, self._concurrency, self._advance = payer, concurrency, advance
         # A call keeps its turn until its result is on disk, so a crash repeats at most this many.
@@ -216,6 +218,7 @@ class Runner:
             if key:
                 self._replays.keep_output(key, output)
             self._bill("target", output.usage, tab[0])
+            self._called(target)
             await self._writer.commit()
         return output
 
@@ -245,6 +248,7 @@ class Runner:
                 made.extend(self._keep_judgments(slot.place, [judgment]))
                 if paid or judgment.usage:
                     self._bill("evaluators", judgment.usage, tab[0])
+                    self._called(grader.evaluator)
                 if paid or time.monotonic() - started > QUICK:
                     await self._writer.commit()
 

@@ -22,6 +22,8 @@ from steelyard.store.database import Database
 from steelyard.store.evidence import Arm
 from steelyard.store.runs import StoredRun
 
+JUDGED_BEFORE = "(baseline)"
+"""A manifest's fact: the changed evaluators that had judged the baseline for an earlier run."""
 _ANSWERED = "returned_model"
 
 
@@ -68,12 +70,26 @@ def fresh_trials(db: Database, run: StoredRun, baseline: str | None) -> dict[str
     return {id: Fresh(graded, theirs.get(id)) for id, graded in arm(Arm.CONFIRM).items()}
 
 
+def judged_before(db: Database, rules: Sequence[Rule], baseline: StoredRun) -> dict[str, Any]:
+    """Facts for a new run. Such grades are of another day, as the baseline's own are."""
+    own = {rule.key for rule in baseline.manifest.evaluators}
+    wanted, found = {rule.key for rule in rules if not rule.steady} - own, set[str]()
+    for _, _, rows in evidence.read_marks(
+        db, baseline, Arm.MAIN, baseline.positions if wanted else ()
+    ):
+        found |= wanted & {one.key for _, marks in rows for one in marks if one.outcome != "error"}
+        if found == wanted:
+            break
+    return {JUDGED_BEFORE: {baseline.info.id: sorted(found)}} if found else {}
+
+
 def recheck_rules(run: StoredRun, baseline: StoredRun) -> list[Rule]:
     """The run's rules, with a key of their own for each that could have drifted unseen.
 
     Judgments under such a key are made afresh, beside those that the baseline already has.
     """
     known = {rule.key for rule in baseline.manifest.evaluators}
+    known.update(run.manifest.facts.get(JUDGED_BEFORE, {}).get(baseline.info.id, ()))
     return [
         structs.replace(rule, key=f"{rule.key}@{run.info.id}")
         if rule.key in known and not rule.steady

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from decimal import Decimal
+from hashlib import sha256
 from numbers import Real
 from typing import Any
 
@@ -10,8 +11,9 @@ from msgspec import to_builtins as copied
 from msgspec.structs import replace
 
 from steelyard.clients.functions import Function
-from steelyard.core.errors import CallError
+from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Evaluator, Host, Verdict
+from steelyard.core.records import EVERY_COLUMN, METADATA_READ
 from steelyard.core.values import Abstain, Case, Output, Score
 
 
@@ -20,6 +22,8 @@ class Python(Evaluator, kw_only=True):
 
     function: Any
     """A file or module and a name in it, as in checks.py:grade."""
+    data: list[str] = []
+    """Files or folders that it reads. An edit to one makes a new version."""
 
     steady = False
 
@@ -27,13 +31,22 @@ class Python(Evaluator, kw_only=True):
         self._function = Function(self.function, host, ("case", "output"))
         if callable(self.function) and not self.name and self._function.name.isidentifier():
             self.name = self._function.name
+        self._data = [_hashes(host, name, place) for place, name in enumerate(self.data)]
 
     def fingerprint(self) -> Any:
-        return self._function.fingerprint
+        return [self._function.fingerprint, self._data]
 
     async def __call__(self, case: Case, output: Output) -> Verdict:
+        read: set[str] = set()
+        returned, _ = await self._function(_copy_of_case(case, read), _copy_of_output(output))
+        verdict = self._verdict(returned)
+        if not read:
+            return verdict
+        noted = verdict if isinstance(verdict, Score | Abstain) else Score(verdict)
+        return replace(noted, details={**(noted.details or {}), METADATA_READ: sorted(read)})
+
+    def _verdict(self, verdict: Any) -> Verdict:
         function = self._function
-        verdict, _ = await function(_copy_of_case(case), _copy_of_output(output))
         if not isinstance(verdict, Score | Abstain):
             return self._number(verdict)
         try:
@@ -60,11 +73,66 @@ class Python(Evaluator, kw_only=True):
         )
 
 
-def _copy_of_case(case: Case) -> Case:
+def _hashes(host: Host, name: str, place: int) -> dict[str, str]:
+    path = host.folder / name
+    try:
+        files = [one for one in path.rglob("*") if one.is_file()] if path.is_dir() else [path]
+        return {
+            ascii(one.relative_to(path).as_posix()): sha256(one.read_bytes()).hexdigest()
+            for one in files
+        }
+    except OSError as error:
+        raise BadInput(f"{name} cannot be read: {error.strerror}.", ("data", place)) from None
+
+
+class _Watched(dict[str, Any]):
+    """A case's metadata, which notes in `read` the columns that are looked at."""
+
+    __slots__ = ("read",)
+    read: set[str]
+
+    def __init__(self, *columns: Any) -> None:
+        super().__init__(*columns)
+        self.read = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (list(self.items()),)
+
+
+def _watch(method: str, whole: bool) -> None:
+    plain = getattr(dict, method)
+
+    def watched(self: _Watched, *arguments: Any) -> Any:
+        if read := EVERY_COLUMN if whole else isinstance(arguments[0], str) and arguments[0]:
+            self.read.add(str(read))
+        return plain(self, *arguments)
+
+    setattr(_Watched, method, watched)
+
+
+for _method in ("__getitem__", "__contains__", "get", "pop", "setdefault"):
+    _watch(_method, whole=False)
+for _method in (
+    "__iter__",
+    "__eq__",
+    "__ne__",
+    "__repr__",
+    "keys",
+    "values",
+    "items",
+    "copy",
+    "__or__",
+):
+    _watch(_method, whole=True)
+
+
+def _copy_of_case(case: Case, read: set[str]) -> Case:
     input, context, expected, slice, metadata = copied(
         [case.input, case.context, case.expected, case.slice, case.metadata]
     )
-    return Case(case.id, input, context, expected, slice, case.critical, metadata)
+    watched = _Watched(metadata)
+    watched.read = read
+    return Case(case.id, input, context, expected, slice, case.critical, watched)
 
 
 def _copy_of_output(output: Output) -> Output:
