@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, structs
 
@@ -22,7 +22,7 @@ from steelyard.core.views import (
     TrialView,
 )
 from steelyard.engine import sides
-from steelyard.store import evidence, runs
+from steelyard.store import evidence, listings, placings, runs
 from steelyard.store.cases import decode_case
 from steelyard.store.database import Database
 from steelyard.store.evidence import Arm, Stored
@@ -72,6 +72,30 @@ class Viewer:
         rules = baseline_rules(comparison, run, baseline)
         pairing = sides.Sides(db, run, results, baseline).under(rules)
         return cls(db, run, results, Beside(baseline, rules, pairing))
+
+    @classmethod
+    def of_case(
+        cls, db: Database, report: Report, id: str, positions: Sequence[int] | None
+    ) -> "Viewer | None":
+        """As `of_report`, with this case alone. Only a snapshot's first use reads its others."""
+        reviews = report.manifest.reviews
+        run = _alone(db, report.run, id).counting(reviews)
+        if not run.positions:
+            return None
+        if report.scope != "full" and run.positions[0] not in (
+            positions or runs.load(db, run.info).positions
+        ):
+            return None
+        results = sides.results(db, run, run.positions)
+        fresh = {
+            arm: listings.confirmed(db, run.info, int(arm), run.positions) for arm in FRESH_ARMS
+        }
+        if not (comparison := report.comparison):
+            return cls(db, run, results, None, fresh)
+        baseline = _alone(db, comparison.baseline, id).counting(reviews)
+        rules = baseline_rules(comparison, run, baseline)
+        pairing = sides.Sides(db, run, results, baseline).under(rules)
+        return cls(db, run, results, Beside(baseline, rules, pairing), fresh)
 
     def members(self, result: CaseResult) -> tuple[int, int | None, int | None]:
         """The case's key, and its position and key in the baseline if it is paired."""
@@ -168,6 +192,13 @@ def baseline_rules(comparison: Comparison, run: StoredRun, baseline: StoredRun) 
     """Those under which the comparison read the baseline."""
     drifted = comparison.attribution and comparison.attribution.silent_drift
     return sides.recheck_rules(run, baseline) if drifted else run.manifest.evaluators
+
+
+def _alone(db: Database, run: str, id: str) -> StoredRun:
+    """The run with only this case, if it has it. Evidence is read by `members[position]` alone."""
+    info = runs.get(db, run)
+    members = dict(placings.find(db, info.snapshot, [id]).values())
+    return StoredRun(info, runs.manifest(db, info), cast(Sequence[int], members), list(members))
 
 
 def _urgency(result: CaseResult, moved: Change | None) -> int:

@@ -12,13 +12,12 @@ from steelyard.analysis.report import Report
 from steelyard.core.errors import NotFound, closest
 from steelyard.core.records import Decision, Manifest
 from steelyard.core.views import CaseView
-from steelyard.engine import sides
 from steelyard.engine.attachments import of_run
-from steelyard.engine.views import Beside, Viewer
+from steelyard.engine.views import Viewer
 from steelyard.service.sight import Sight
 from steelyard.store import attachments, runs
 from steelyard.store.cases import all_heads
-from steelyard.store.database import Database, Location
+from steelyard.store.database import Location
 from steelyard.store.issues import TrackedIssue
 
 Format = Literal["json", "markdown", "junit", "html"]
@@ -154,13 +153,12 @@ class Run:
         """One case with its trials and judgments."""
         self._sight.require("see its cases")
         with self._location.connect() as db:
-            run = runs.load(db, runs.get(db, self.id))
-            positions = self._positions or run.positions
-            ids = [head.id for head in all_heads(db, [run.members[at] for at in positions])]
-            if id not in ids:
-                raise NotFound(f'The run has no case "{id}". {closest(id, ids[:10_000])}')
+            if not (viewer := Viewer.of_case(db, self._report, id, self._positions)):
+                run = runs.load(db, runs.get(db, self.id))
+                some = [run.members[at] for at in (self._positions or run.positions)[:10_000]]
+                ids = [head.id for head in all_heads(db, some)]
+                raise NotFound(f'The run has no case "{id}". {closest(id, ids)}')
             self._show("a case", [id])
-            viewer = self._viewer(db, [positions[ids.index(id)]])
             return next(viewer.views(viewer.results))
 
     def write(self, format: Format, file: TextIO) -> None:
@@ -182,7 +180,7 @@ class Run:
 
     def _cases(self, most_of_a_kind: int | None) -> Iterator[CaseView]:
         with self._location.connect() as db:
-            viewer = self._viewer(db)
+            viewer = Viewer.of_report(db, self._report, self._positions)
             chosen = viewer.pressing_first(most_of_a_kind) if most_of_a_kind else viewer.results
             if self._sight.counts:
                 some = len(chosen) < self._report.manifest.dataset.cases
@@ -192,15 +190,3 @@ class Run:
     def _attached(self, kind: attachments.Kind) -> Iterator[tuple[str, bytes]]:
         with self._location.connect() as db:
             yield from attachments.read(db, runs.get(db, self.id), kind)
-
-    def _viewer(self, db: Database, positions: Sequence[int] | None = None) -> Viewer:
-        reviews = self.manifest.reviews
-        run = runs.load(db, runs.get(db, self.id)).counting(reviews)
-        results = sides.results(db, run, positions or self._positions or run.positions)
-        if not (comparison := self._report.comparison):
-            return Viewer(db, run, results, None)
-        baseline = runs.load(db, runs.get(db, comparison.baseline)).counting(reviews)
-        drifted = comparison.attribution and comparison.attribution.silent_drift
-        rules = sides.recheck_rules(run, baseline) if drifted else run.manifest.evaluators
-        pairing = sides.Sides(db, run, results, baseline).under(rules)
-        return Viewer(db, run, results, Beside(baseline, rules, pairing))

@@ -179,13 +179,16 @@ def find(
 
 
 def load(db: Database, info: RunInfo) -> StoredRun:
-    manifest, positions = db.query(
-        "SELECT manifest, positions FROM runs WHERE key = ?", [info.key]
-    )[0]
+    ((positions,),) = db.query("SELECT positions FROM runs WHERE key = ?", [info.key])
     keys = members(db, info.snapshot)
     chosen = range(len(keys)) if positions is None else unpack(positions)
-    run = StoredRun(info, msgspec.json.decode(manifest, type=Manifest), keys, chosen)
+    run = StoredRun(info, manifest(db, info), keys, chosen)
     return run.counting(info.brief.reviews if info.brief else None)
+
+
+def manifest(db: Database, info: RunInfo) -> Manifest:
+    ((body,),) = db.query("SELECT manifest FROM runs WHERE key = ?", [info.key])
+    return msgspec.json.decode(body, type=Manifest)
 
 
 def add_decision(
