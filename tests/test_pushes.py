@@ -236,6 +236,12 @@ def mail_server(monkeypatch, security, context):
     from aiosmtpd.smtp import AuthResult
 
     class Inbox(list):
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if address.startswith("gone@"):
+                return "550 No such user"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
         async def handle_DATA(self, server, session, envelope):
             message = email.message_from_bytes(envelope.content, policy=email.policy.default)
             self.append((envelope.rcpt_tos, message))
@@ -283,3 +289,11 @@ def test_mail_goes_only_to_a_server_that_is_verified(project, workspace, monkeyp
     assert message["Subject"].startswith("[Steelyard] BLOCK: Größe Bcc: c@example.com")
     assert "0 of 1 case passed." in message.get_content() and QUOTE not in message.get_content()
     assert b"open sesame" not in project.stored()
+
+
+def test_an_address_that_is_refused_is_logged_and_holds_up_no_other(workspace, monkeypatch, caplog):
+    with mail_server(monkeypatch, "none", None) as inbox:
+        workspace.pushes.add("mail", {"type": "email", "to": ["gone@example.com", "b@example.com"]})
+        assert not workspace.pushes.test("mail").error
+    assert [to for to, _ in inbox] == [["b@example.com"]]
+    assert "refused gone@example.com with 550" in caplog.text

@@ -1,6 +1,7 @@
 """News as plain-text mail, through the SMTP server that the environment names."""
 
 import asyncio
+import logging
 import os
 import re
 import smtplib
@@ -18,6 +19,8 @@ from steelyard.core.values import excerpt
 
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/^`{|}~-]{1,64}@[a-zA-Z0-9.-]{1,189}", re.ASCII)
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
+_log = logging.getLogger(__name__)
 
 
 def _setting(name: str) -> str:
@@ -80,4 +83,7 @@ class Email(Sender, kw_only=True):
                 server.starttls(context=verified)
             if self._user:
                 server.login(self._user, self._password)
-            server.send_message(message, self._from, self.to)
+            refused = server.send_message(message, self._from, self.to)
+        # The others have it, so sending again would repeat it to them.
+        for address, (code, _) in refused.items():
+            _log.warning("The mail server refused %s with %d.", address, code)
