@@ -174,6 +174,18 @@ def test_on_the_server_cases_go_along_and_other_files_are_refused(team, project,
         Workspace().on_server(experiment(target=lambda input: input))
 
 
+def test_an_interrupt_cancels_the_job_and_gives_no_pass(team):
+    class Impatient:
+        def begin(self, what, cases):
+            raise KeyboardInterrupt
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        team.site.team.addresses.allow(url := f"http://127.0.0.1:{silent.getsockname()[1]}")
+        target = {"type": "http", "url": url, "body": {"q": "{{ input }}"}}
+        run = Workspace().on_server(experiment(target=target), progress=Impatient())
+    assert (run.decision, team.workspace.jobs.find()[0].state) == ("INVALID", "cancelled")
+
+
 def test_stored_parts_are_fetched(team, project):
     team.workspace.library.save("evaluator", "polite", {"type": "contains", "value": "y"})
     ran = project.run(rows(), target=LIVE, evaluators=["equals", {"use": "polite"}])
@@ -308,3 +320,12 @@ def test_something_else_at_that_address(team, project, monkeypatch, reply, code)
         refused = project.cli("runs")
         server.shutdown()
     assert refused.code == code and all(path.startswith("/api/runs") for path in asked)
+
+
+def test_under_ci_the_terminal_and_markdown_quote_no_case(project, monkeypatch):
+    project.experiment([rows()[0] | {"output": MARKER}])
+    monkeypatch.setenv("CI", "true")
+    for options, quoted in (((), False), (("--case-text",), True)):
+        ran = project.cli("run", "experiment.yaml", "--markdown", "r.md", *options)
+        written = (project.folder / "r.md").read_text()
+        assert (ran.code, MARKER in ran.out, MARKER in written) == (1, quoted, quoted)

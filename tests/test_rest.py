@@ -44,6 +44,7 @@ def test_every_use_case_has_a_route_and_every_route_a_use_case():
     routed = {route.name for route in routes.ROUTES}
     assert set(usecases.names()) == routed | set(routes.THROUGH)
     assert set(routes.THROUGH.values()) <= routed
+    assert len({(route.method, route.name) for route in routes.ROUTES}) == len(routes.ROUTES)
     for route in routes.ROUTES:
         form = shape(route)
         assert form.use_case.doc, route.name

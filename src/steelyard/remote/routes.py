@@ -196,20 +196,6 @@ POST   /triggers/{name}/resume              triggers.resume
 GET    /triggers/{name}/firings             triggers.history
 POST   /triggers/{name}/firings             triggers.fire
 
-GET    /online                              online.summary
-GET    /online/settings                     online.settings
-PATCH  /online/settings                     online.set_settings
-POST   /online/catch-up                     online.catch_up
-POST   /online/feedback                     online.feedback
-GET    /online/rules                        online.rules
-PUT    /online/rules/{name}                 online.save_rule
-DELETE /online/rules/{name}                 online.remove_rule
-GET    /online/rules/{name}/drift           online.drift
-POST   /online/rules/{name}/retry           online.retry
-GET    /online/traces                       online.traces
-GET    /online/traces/{id}                  online.trace
-POST   /online/traces/{id}/validations      online.validate
-
 GET    /channels                            pushes.find
 POST   /channels                            pushes.add
 DELETE /channels/{name}                     pushes.remove
