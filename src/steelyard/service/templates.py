@@ -15,7 +15,11 @@ def write_template(name: str, folder: Path) -> list[Path]:
     points = available("template")
     if name not in points.names:
         raise BadInput(f'No template is called "{name}". {closest(name, points.names)}')
-    files = dict(_files(resources.files(points[name].module), folder))
+    return write_package(points[name].module, folder)
+
+
+def write_package(package: str, folder: Path) -> list[Path]:
+    files = dict(_files(resources.files(package), folder))
     files.pop(folder / "__init__.py", None)
     if taken := [str(path) for path in files if path.exists()]:
         raise BadInput(f"{', '.join(taken)} would be overwritten. Name an empty folder with --dir.")
