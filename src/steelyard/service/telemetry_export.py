@@ -56,7 +56,7 @@ class _Outlet:
     def __init__(self) -> None:
         resource = Resource.create({"service.name": "steelyard", "service.version": __version__})
         self._spans = InMemorySpanExporter()
-        self._events = InMemoryLogRecordExporter()  # type: ignore[no-untyped-call]
+        self._events = InMemoryLogRecordExporter()
         traces = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False)
         traces.add_span_processor(SimpleSpanProcessor(self._spans))
         logs = LoggerProvider(resource, shutdown_on_exit=False)

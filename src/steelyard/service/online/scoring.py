@@ -1,7 +1,9 @@
 """Kept traces, judged by the one runner. They belong to no run, so no gate ever sees them."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import msgspec
 from msgspec import Struct
@@ -30,6 +32,8 @@ from steelyard.store.online.traces import Scored, State
 from steelyard.store.writer import Writer
 
 BATCH, LONGEST_REASON = 500, 2000
+TURN = 10.0
+"""Seconds, after which a batch begins no further trace: a slow judge holds up no other rule."""
 
 PARTIAL = "Some of its spans never came, so what there is may not be what the user saw."
 SILENT = (
@@ -66,9 +70,8 @@ def score(db: Database, stored: StoredRule) -> int:
     except BadInput as error:
         said = f"The rule cannot be used: {error}"
         traces.decide(db, name, [_plain(key, "error", said, EVALUATION_ERROR) for key in keys])
-    else:
-        wait_for(_Batch(db, stored.rule, kit).score(keys))
-    return len(keys)
+        return len(keys)
+    return wait_for(_Batch(db, stored.rule, kit).score(keys))
 
 
 def _plain(key: int, outcome: State, reason: str, failure: str | None = None) -> Scored:
@@ -111,10 +114,12 @@ class _Batch:
         self._stops: dict[str, Stop] = {}
         """An evaluator that has stopped is not asked again in this batch."""
         self._done: list[Scored] = []
+        self._stored = 0
         kit.host.meter = _Day(db, rule)
 
-    async def score(self, keys: Sequence[int]) -> None:
-        host, width, pending = self._kit.host, self._rule.spec.concurrency, iter(keys)
+    async def score(self, keys: Sequence[int]) -> int:
+        host, width, deadline = self._kit.host, self._rule.spec.concurrency, time.monotonic() + TURN
+        pending = takewhile(lambda _: time.monotonic() < deadline, keys)
         try:
             async with _Unbooked(self._db.location) as writer:
                 runner = Runner(
@@ -130,6 +135,7 @@ class _Batch:
                 for error in filter(None, await asyncio.gather(*workers, return_exceptions=True)):
                     raise error
             self._store()
+            return self._stored
         finally:
             await host.aclose()
 
@@ -144,6 +150,7 @@ class _Batch:
     def _store(self) -> None:
         done, self._done = self._done, []
         traces.decide(self._db, self._rule.name, done)
+        self._stored += len(done)
 
     async def _judge(self, runner: Runner, key: int) -> Scored:
         if not (row := traces.whole(self._db, key)):

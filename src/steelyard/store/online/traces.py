@@ -49,7 +49,8 @@ class Scored(Struct, frozen=True):
 
 def add(db: Database, traces: Sequence[Complete]) -> list[int]:
     rows = [(one.id, *one.measures) for one in traces]
-    keys = dict(db.insert(f"online_traces (id, {MEASURES})", rows, "RETURNING id, key"))
+    added = db.insert(f"online_traces (id, {MEASURES})", rows, "RETURNING id, key")
+    keys = {id: int(key) for id, key in added}
     own = [(keys[one.id], one) for one in traces]
     db.insert("online_span_ids", [(key, " ".join(one.spans)) for key, one in own])
     db.insert("online_subjects", [(key, name) for key, one in own for name in one.subjects])

@@ -1,0 +1,58 @@
+"""The pages of production, in a real browser."""
+
+from producing import Application, Watched
+from serving import assert_accessible, visiting
+
+HOSTILE = '<img src=x onerror=alert(1) hx-get="/x">[a](javascript:alert(1)) ' + "w" * 300
+
+
+def test_from_an_empty_page_to_a_candidate_with_hostile_text(site, chromium):
+    watched = Watched(site)
+    watched.app, url = Application(HOSTILE), f"{watched.project.url}/online"
+    cases = [{"input": f"Short question {n}"} for n in range(20)]
+    watched.workspace.datasets.import_(cases, "offline")
+    view = {"viewport": {"width": 1024, "height": 800}}
+    with visiting(chromium, site, watched.project.token("admin"), **view) as page:
+        page.goto(url)
+        assert f"{site.url}/api/otlp/{watched.project.name}" in page.inner_text("main")
+        page.click("text=Add a rule >> nth=-1")
+        page.fill("[name=name]", "support")
+        page.fill("[name=rule]", "evaluators: [equals]")
+        page.click("text=Save rule")
+        page.wait_for_selector("#notice >> text=no expected answer")
+        page.fill("[name=rule]", "{sample: 1, dataset: offline, evaluators: [json]}")
+        page.click("text=Save rule")
+        page.wait_for_selector("#notice >> text=Saved support")
+
+        ids = [watched.app.answer(HOSTILE, HOSTILE, "execute_tool") for _ in range(51)]
+        watched.online.feedback(False, trace=ids[0], comment=HOSTILE)
+        watched.score()
+        for path, text in [
+            ("", "51/51"),
+            ("/traces", "Next"),
+            ("/drift", "Users ask other things"),
+            ("/rules?edit=support", "Edit support"),
+            (f"/traces/{ids[0]}", HOSTILE),
+        ]:
+            page.goto(url + path)
+            assert text in page.inner_text("main")
+            assert page.locator("main img, main [hx-get]").count() == 0
+            assert page.evaluate("document.documentElement.scrollWidth") <= 1024
+            assert_accessible(page)
+        page.fill("[name=expected]", "It is on its way.")
+        page.click("button:text('Recommend')")
+        page.click("text=candidate 1 for production-failures >> nth=-1")
+        page.wait_for_selector("text=It is on its way.", state="attached")
+
+
+def test_a_viewer_is_offered_nothing_to_change(site):
+    (watched := Watched(site)).rule()
+    id = watched.app.answer()
+    watched.score()
+    client, url = watched.project.client("viewer"), f"{watched.project.url}/online"
+    for path in "", "/rules", f"/traces/{id}", "/drift":
+        page = client.get(url + path)
+        assert page.status_code == 200 and 'method="post"' not in page.text
+    assert client.post(f"{url}/traces/{id}", data={"expected": "x"}).status_code == 403
+    for path, status in ("?last=x", 400), ("?rule=x", 404), ("/traces/x", 400):
+        assert client.get(url + path).status_code == status
