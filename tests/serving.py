@@ -1,7 +1,10 @@
 """A real server on loopback, shared by a module's tests, and a real browser to drive it."""
 
 import os
+import re
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -113,6 +116,22 @@ def served(home, url=None):
         held.callback(setattr, server, "should_exit", True)
         until(lambda: server.started or not thread.is_alive())
         yield Site(location, address, held)
+
+
+@contextmanager
+def started(*args, python=sys.executable, **options):
+    """A command that serves, as a process. It has `url`, its first `link`, and what it `said`."""
+    command = [python, "-m", "steelyard", *args, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
+        try:
+            process.said = ""
+            while not (link := re.search(r"(http://\S+)/setup\S+", process.said)):
+                process.said += (line := process.stdout.readline())
+                assert line, process.said
+            process.link, process.url = link[0], link[1]
+            yield process
+        finally:
+            process.terminate()
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ from steelyard.core.values import as_text
 from steelyard.reports import phrases
 from steelyard.reports.blocks import TONES
 from steelyard.server.paging import SIZE, page_of
+from steelyard.server.wording import advised, timetable
 
 Web = Request[Any, Any, Any]
 Html = Response[Any]
@@ -65,7 +66,7 @@ def go(address: str, notice: str = "") -> Html:
     """The answer to an action: on to a page, which says what was done."""
     response = Redirect(address, status_code=303)
     if notice:
-        response.set_cookie(_NOTICE, quote(notice[:300]), max_age=60, httponly=True)
+        response.set_cookie(_NOTICE, quote(advised(notice)[:300]), max_age=60, httponly=True)
     return response
 
 
@@ -113,6 +114,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     filters: dict[str, Callable[..., Any]] = {
+        "advised": advised,
         "counted": counted,
         "cut": phrases.cut,
         "dollars": phrases.dollars,
@@ -125,6 +127,7 @@ def _templates() -> Environment:
         "seconds": phrases.seconds,
         "signed": phrases.signed,
         "text": as_text,
+        "timetable": timetable,
         "visible": phrases.visible,
     }
     templates.filters |= filters

@@ -90,8 +90,9 @@ def _search(workspace: Workspace, folder: Path) -> Run:
     workspace.golden.create("search-golden", "search")
     for cases in (["returns-1", "shipping-1"], ["product-4"]):
         workspace.golden.promote("search-golden", run=runs[-1], cases=cases)
+    # What the last version learned to find.
     missed = workspace.results.cases(runs[2].id, outcome="fail").cases
-    workspace.candidates.recommend("search-golden", run=runs[2], cases=[one.id for one in missed])
+    workspace.candidates.recommend("search-golden", run=runs[-1], cases=[one.id for one in missed])
     return runs[-1]
 
 

@@ -1,8 +1,6 @@
 """What the pages of datasets, reviews and issues share: reading forms, and saying what changed."""
 
-import re
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -47,13 +45,7 @@ def said(stored: Stored) -> str:
         return f"Nothing changed: {stored.version} has these cases already."
     counts = {"added": stored.added, "changed": stored.changed, "removed": stored.removed}
     moved = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return with_notes(f"Stored {stored.version}: {moved or 'reordered'}.", stored.notes)
-
-
-def with_notes(lead: str, notes: Iterable[str]) -> str:
-    """A warning of overlap names a command, where a page's reader has a tab."""
-    tab = partial(re.sub, "`steelyard holdout overlap [^`]*`", "the Overlap tab")
-    return "\n".join([lead, *map(tab, notes)])
+    return "\n".join([f"Stored {stored.version}: {moved or 'reordered'}.", *stored.notes])
 
 
 def to_job(workspace: Workspace, use_case: str, arguments: dict[str, Any]) -> Html:

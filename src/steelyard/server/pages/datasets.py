@@ -12,7 +12,7 @@ from litestar.response import Stream
 
 from steelyard.core.values import as_text
 from steelyard.reports import diffs
-from steelyard.server.pages.curation import lines, parsed, to_job, typed, with_notes
+from steelyard.server.pages.curation import lines, parsed, to_job, typed
 from steelyard.server.paging import window
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
 from steelyard.service.workspace import Workspace
@@ -96,7 +96,7 @@ def configure(
     was = workspace.datasets.get(name).settings
     now = workspace.datasets.configure(name, **changes).settings
     notes = workspace.holdouts.warnings(name) if now.use != was.use else []
-    return go(link(project, "datasets", name, "settings"), with_notes("Saved.", notes))
+    return go(link(project, "datasets", name, "settings"), "\n".join(["Saved.", *notes]))
 
 
 @action("/datasets/{name:str}/sync")

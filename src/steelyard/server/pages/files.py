@@ -30,6 +30,8 @@ def files(
     summary, found, text = results.summary(run), [], None
     if summary.has_cases:
         found = results.files(run, **window(request))
+        if name is None and found and not summary.counted:  # unasked, it would count as exposure
+            name = found[0]
         text = None if name is None else results.file(run, name)
     is_prose = text and len(text) <= prose.LONGEST and (name or "").lower().endswith(".md")
     return run_page(

@@ -41,7 +41,8 @@ def triggers(request: Web, workspace: NamedDependency[Workspace]) -> Html:
         for item in workspace.library.find(runnable, limit=MOST)
     ]
     shown = {"kind": kind, "kinds": kinds, "trusted": trusted, "timezones": timezones()}
-    return render(request, "trigger_new.html", subjects=subjects, **shown)
+    datasets = workspace.datasets.all()
+    return render(request, "trigger_new.html", subjects=subjects, datasets=datasets, **shown)
 
 
 @page("/triggers/{name:str}")

@@ -10,6 +10,7 @@ from steelyard.server.forms.draft import OTHER, Draft
 from steelyard.server.forms.shelves import Choices
 from steelyard.server.forms.values import Sheet, Typed, typed_in
 from steelyard.server.rendering import Fields, Html, Web, action, go, here, link, page, render
+from steelyard.server.wording import timetable
 from steelyard.service import building
 from steelyard.service.datasets.binding import GROUP
 from steelyard.service.library import MOST, Kind
@@ -22,13 +23,8 @@ _STARTS: dict[str, Kind] = {
     "template": "template",
     "edit_template": "template",
 }
-_SCHEDULES = {
-    "0 * * * *": "Every hour",
-    "0 2 * * *": "Every night at 02:00",
-    "0 7 * * 1-5": "Weekdays at 07:00",
-    "0 7 * * 1": "Mondays at 07:00",
-    OTHER: "By a cron line…",
-}
+_CRONS = ("0 * * * *", "0 2 * * *", "0 7 * * 1-5", "0 7 * * 1")
+_SCHEDULES = {line: timetable(line) for line in _CRONS} | {OTHER: "By a cron line…"}
 
 
 @page("/experiments/new")
