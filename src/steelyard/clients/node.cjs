@@ -46,7 +46,8 @@ async function answer(line) {
     if (value === undefined || (typeof value === "number" && !Number.isFinite(value))) {
       return JSON.stringify({ error: `returned ${value}` });
     }
-    return JSON.stringify({ value });
+    // Slicing a text can leave half of an emoji.
+    return JSON.stringify({ value }, (_, one) => one?.toWellFormed?.() ?? one);
   } catch (error) {
     return JSON.stringify({ error: `threw ${error}` });
   }

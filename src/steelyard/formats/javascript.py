@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     rf"|(?P<repeat>(?:[*+?]|\{{\d+(?:,\d*)?\}})\??)|{_ESCAPE}|.",
     re.DOTALL,
 )
+_UNREPEATABLE = ("|", "^", "$", r"\b", r"\B")
 _WORDS = {
     **{sign: sign for sign in "^|)"},
     "$": r"\Z",
@@ -73,7 +74,7 @@ def as_pattern(source: str) -> str:
         text = token[0]
         if token["repeat"] and not repeatable:
             raise BadInput(f"/{source}/ repeats nothing, or sets a flag, which JavaScript refuses.")
-        repeatable = not (token["repeat"] or token["open"] or text in "|^$")
+        repeatable = not (token["repeat"] or token["open"] or text in _UNREPEATABLE)
         if token["members"] is not None:
             parts.append(_class(token["members"], source))
         elif group := token["name"] or (re.fullmatch(r"\\[1-9]\d*", text) and text[1:]):

@@ -31,8 +31,16 @@ def _length(value: Any) -> int:
     return len(code_units(value) if isinstance(value, str) else value or ())
 
 
+def _size(value: Any) -> int | None:
+    return _length(value) if isinstance(value, str | list) else None
+
+
 def _joined(items: Any, gap: str = "", key: str | None = None) -> str:
     return gap.join(printed(item if key is None else item.get(key)) for item in items)
+
+
+def _replaced(text: Any, old: Any, new: Any, most: int = -1) -> str:
+    return printed(text).replace(printed(old), printed(new), most)
 
 
 def _dumped(value: Any, indent: int | None = None) -> str:
@@ -45,12 +53,11 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "join": _joined,
     "length": _length,
     "load": json.loads,
-    "replace": lambda text, old, new, most=-1: printed(text).replace(
-        *map(printed, (old, new)), most
-    ),
+    "replace": _replaced,
     "string": printed,
     "title": lambda text: " ".join(word.capitalize() for word in printed(text).split(" ")),
     "urlencode": lambda text: quote(text or "", safe="!'()*"),
+    "_length": lambda value: value.get("length") if isinstance(value, dict) else _size(value),
     "_pairs": lambda value: list(value.items()) if isinstance(value, dict) else value or [],
 }
 FILTERS = {*_FILTERS, "abs", "d", "default", "first", "last", "lower", "safe", "trim", "upper"}
@@ -141,7 +148,7 @@ def _adapted(source: str) -> str:
             return tag[0]
         parts = _QUOTED.split(tag[0])
         for index in range(0, len(parts), 2):
-            code = re.sub(r"\.length\b", "|length", parts[index])
+            code = re.sub(r"\.length\b", "|_length", parts[index])
             parts[index] = re.sub(r"\|\s*dump\b", "|default(_nothing)|dump", code)
         pairs = r"^(\{%-?\s*for\s+\w+\s*,\s*\w+\s+in\s)(.*?)(-?%\})$"
         return re.sub(pairs, r"\1(\2)|_pairs \3", "".join(parts))

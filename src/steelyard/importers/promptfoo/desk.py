@@ -22,7 +22,7 @@ CODE = "scripts"
 STRUCTURED = (".yaml", ".yml", ".json")
 MOST_VALUES = 5_000_000
 _PYTHON_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(.*)", re.MULTILINE)
-_KINDS = {dict: "a mapping", list: "a list", str: "text"}
+_KINDS: dict[type, str] = {dict: "a mapping", list: "a list", str: "text"}
 
 
 class Untranslatable(Exception):
@@ -97,7 +97,7 @@ class Desk:
         if language(value):
             raise Untranslatable(f"{value} is code that makes a value, and is not run.")
         found = [
-            self.data(path) if path.suffix in STRUCTURED else read_text(path).strip()
+            self.data(path) if path.suffix.lower() in STRUCTURED else read_text(path).strip()
             for path in self.required(value)
         ]
         return found[0] if len(found) == 1 else [one for each in found for one in listed(each)]
@@ -125,7 +125,7 @@ class Desk:
     def _document(self, path: Path) -> Any:
         if path not in self._documents:
             text, name = read_text(path), self.name(path)
-            if path.suffix == ".jsonl":
+            if path.suffix.lower() == ".jsonl":
                 lines = enumerate(text.split("\n"), 1)
                 value = [_json(line, name, number) for number, line in lines if line.strip()]
             else:

@@ -8,7 +8,7 @@ from steelyard.clients.credentials import is_credential
 
 ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 _LOGIN = re.compile(r"(?<=://)([^/@\s]+)@")
-_PARAMETER = re.compile(r"(?<=[?&])([^=&#]+)=([^&#]+)")
+_PARAMETER = re.compile(r"(?<![^?&])([\w.-]+)=([^&#]+)")
 _IN_TEXT = re.compile(r'"([\w-]+)"\s*:\s*"([^"]+)"')
 _SHORTEST = 8
 """A shorter key, such as "none", stands in for one, and could be any other word too."""
@@ -36,8 +36,8 @@ class Keys:
             return {key: self.named(item, key, sure=sure) for key, item in value.items()}
         if isinstance(value, list):
             return [self.named(item, name, sure=sure) for item in value]
-        if is_credential(name, sure=sure) and value and "{{" not in str(value):
-            key = _bare(str(value))
+        key = _bare(str(value))
+        if (is_credential(name, sure=sure) or key != str(value)) and value and "{{" not in key:
             return str(value).removesuffix(key) + f"${{env:{self.variable(key, name)}}}"
         return ENV.sub(r"${env:\1}", value) if isinstance(value, str) else value
 
@@ -46,8 +46,12 @@ class Keys:
             user, colon, password = match[1].rpartition(":")
             return f"{user}{colon}{self.named(password, 'url_password')}@"
 
-        url = _PARAMETER.sub(lambda m: f"{m[1]}={self.named(m[2], m[1])}", _LOGIN.sub(login, url))
-        return ENV.sub(r"${env:\1}", url)
+        return self.form(_LOGIN.sub(login, url))
+
+    def form(self, text: str) -> str:
+        """A query, or a body of the same shape."""
+        text = _PARAMETER.sub(lambda match: f"{match[1]}={self.named(match[2], match[1])}", text)
+        return ENV.sub(r"${env:\1}", text)
 
     def swept(self, value: Any, config: Any) -> Any:
         """A last guard: the value without any key that is in the configuration's settings."""
@@ -58,7 +62,7 @@ class Keys:
 
 
 def _bare(value: str) -> str:
-    return re.sub(r"^(Bearer|Basic|Token) +", "", value, flags=re.IGNORECASE)
+    return re.sub(r"^(Bearer|Basic|Token) +(?=\S+$)", "", value, flags=re.IGNORECASE)
 
 
 def _typed(value: Any, name: str = "") -> Iterator[str]:

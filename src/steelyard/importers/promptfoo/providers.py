@@ -35,9 +35,9 @@ _REASONS = re.compile(r"(^|/)(o[134]|gpt-[56])")
 _LOCAL = re.compile(r"https?://(localhost|127\.[\d.]+|\[::1\])([:/]|$)")
 _SAMPLING = ("temperature", "top_p", "max_tokens", "seed")
 _SENT = """frequency_penalty presence_penalty stop response_format reasoning_effort verbosity user
-    service_tier top_k stop_sequences thinking"""
+    service_tier max_completion_tokens top_k stop_sequences thinking"""
 _READ = """apiBaseUrl apiHost apiKey apiKeyEnvar apiKeyRequired headers organization passthrough
-    cost inputCost outputCost max_completion_tokens omitDefaults maxRetries"""
+    cost inputCost outputCost omitDefaults maxRetries"""
 _HTTP = "url method headers body queryParams transformResponse responseParser maxRetries"
 _OWN = {"id", "label", "config", "prompts", "transform", "delay", "env"}
 _ENV = re.compile(r"(OPENAI|ANTHROPIC)_(API_)?BASE_URL|.*_(KEY|TOKEN|SECRET)")
@@ -155,6 +155,8 @@ class Providers:
             headers = headers | {"OpenAI-Organization": organization}
         if headers:
             model["headers"] = self._keys.named({k: printed(v) for k, v in headers.items()})
+        if "{{" in f"{model.get('headers')} {model.get('base_url')}":
+            raise Untranslatable("a header or the address is more than {{ env.NAME }}.")
         prices = [
             number(config, key if key in config else "cost") for key in ("inputCost", "outputCost")
         ]
@@ -189,7 +191,7 @@ class Providers:
         """With promptfoo's defaults, which are not the servers'."""
         settings = {key: number(config, key) for key in _SAMPLING}
         if _REASONS.search(name):
-            settings |= {"temperature": None, "max_tokens": number(config, "max_completion_tokens")}
+            settings |= {"temperature": None, "max_tokens": None}
         elif not (config.get("omitDefaults") or config.get("thinking")):
             settings["temperature"] = settings["temperature"] or 0
             settings["max_tokens"] = settings["max_tokens"] or 1024
@@ -217,7 +219,9 @@ class Providers:
             "method": shaped(config.get("method"), str, "`method`") or ("POST" if body else "GET"),
             "headers": self._keys.named(config.get("headers")),
             "query": self._keys.named(config.get("queryParams")),
-            "body": self._keys.named(body, sure=True),
+            "body": self._keys.form(body)
+            if isinstance(body, str)
+            else self._keys.named(body, sure=True),
         }
         target = {key: _with_variables(value) for key, value in target.items() if value}
         if code := config.get("transformResponse") or config.get("responseParser"):

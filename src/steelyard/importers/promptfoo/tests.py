@@ -33,6 +33,7 @@ _INHERITED = ("threshold", "prompts", "providers")
 _KEYS = (*_MERGED, *_INHERITED, "assert", "description", "providerOutput")
 _OPTIONS = """prefix suffix transform postprocess provider disableVarExpansion disableDefaultAsserts
     runSerially"""
+_KEY_NAME = re.compile(r"(api_?key|(access|auth|api|bearer)_?token)$", re.IGNORECASE)
 _REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
@@ -56,7 +57,7 @@ def read_tests(desk: Desk, config: dict[str, Any]) -> Iterator[tuple[str, Test]]
     if not tests and not (config.get("tests") or config.get("scenarios")):
         tests = [("defaultTest", _test(desk, "defaultTest", {}))]
     for place, test in tests:
-        whole = _merged(default, test) | {"description": test.get("description")}
+        whole: Test = _merged(default, test) | {"description": test.get("description")}
         if test["options"].get("disableDefaultAsserts") is True:
             whole["assert"] = test["assert"]
         for key in ("prefix", "suffix"):
@@ -70,6 +71,9 @@ def variable_sets(desk: Desk, place: str, test: Test) -> Iterator[dict[str, Any]
     for name, value in test["vars"].items():
         values = [value]
         with desk.trying(f"{place}.vars.{name}"):
+            if _KEY_NAME.search(name) and value and isinstance(value, str):
+                values = [""]
+                raise Untranslatable("a key is no variable of a case. Write ${env:NAME} for it.")
             if not test["options"].get("disableVarExpansion"):
                 if isinstance(value, list) and value and isinstance(value[0], str):
                     values = value
@@ -103,7 +107,7 @@ def _file(desk: Desk, path: Path) -> list[tuple[str, Any]]:
     name = desk.name(path)
     if path.suffix.lower() == ".csv":
         return list(sheets.read_tests(desk, path))
-    if path.suffix not in (*STRUCTURED, ".jsonl"):
+    if path.suffix.lower() not in (*STRUCTURED, ".jsonl"):
         raise Untranslatable(f"{name} is not read. Save it as CSV.")
     return [(f"{name}[{index}]", one) for index, one in enumerate(listed(desk.data(path)))]
 
@@ -160,6 +164,8 @@ def _linked(desk: Desk, place: str, variables: dict[str, Any]) -> dict[str, Any]
     """A variable may quote another. Beyond that it is data, though promptfoo would run it."""
     templated = [n for n, value in variables.items() if isinstance(value, str) and "{" in value]
 
+    room = _MOST_TEXT
+
     def quoted(match: re.Match[str]) -> str:
         nonlocal room
         text = printed(variables[match[1]]) if match[1] in variables else match[0]
@@ -168,7 +174,6 @@ def _linked(desk: Desk, place: str, variables: dict[str, Any]) -> dict[str, Any]
         return text
 
     for name in templated * 5:
-        room = _MOST_TEXT
         variables[name] = _REFERENCE.sub(quoted, variables[name])
     for name in templated:
         text, runs = variables[name], True

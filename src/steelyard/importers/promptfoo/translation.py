@@ -36,7 +36,7 @@ _MESSAGES = re.compile(r'\s*(- role:|\[\s*\{\s*"(role|content)")')
 
 
 def translate(path: Path) -> Translation:
-    if path.suffix not in STRUCTURED:
+    if path.suffix.lower() not in STRUCTURED:
         raise BadInput(f"{path}: give a YAML or JSON file. One that is code would have to be run.")
     desk = Desk(path)
     config = shaped(desk.data(desk.path(path.name)), dict, str(path))
@@ -70,7 +70,8 @@ class _Import:
         if self._checks.transforms:
             evaluator["transforms"] = dict(sorted(self._checks.transforms.items()))
         usual = path.stem == "promptfooconfig"
-        experiment = {"name": (desk.folder.name if usual else path.stem)[:200] or "promptfoo"}
+        name = desk.folder.name if usual else path.stem
+        experiment: dict[str, Any] = {"name": name[:200] or "promptfoo"}
         if description := printed(self._config.get("description")):
             experiment["description"] = description
         target = {
@@ -78,20 +79,22 @@ class _Import:
             "prompts": {prompt.name: prompt.template for prompt in self._prompts},
             "providers": {provider.name: provider.target for provider in self._providers},
         }
-        running, evaluators = self._running(), [evaluator]
-        if untranslated := desk.untranslated():
-            evaluators.append({"type": "untranslated", "weight": 0, "items": untranslated})
-        whole = Translation(
-            experiment=experiment
-            | {"dataset": DATASET, "target": target, "evaluators": evaluators}
-            | running,
-            cases=cases,
-            files=desk.files,
-            untranslated=untranslated,
-            notes=list(desk.notes),
-        )
-        settings = [self._config, self._models.seen]
-        return msgspec.convert(self._keys.swept(msgspec.to_builtins(whole), settings), Translation)
+        experiment |= {"dataset": DATASET, "target": target, "evaluators": [evaluator]}
+        whole = Translation(experiment=experiment | self._running(), cases=cases, files=desk.files)
+        return self._finished(whole)
+
+    def _finished(self, whole: Translation) -> Translation:
+        """Without any key, and held back by what is untranslated."""
+        desk, settings = self._desk, [self._config, self._models.seen]
+        plain = msgspec.to_builtins(whole)
+        if (swept := self._keys.swept(plain, settings)) != plain:
+            whole = msgspec.convert(swept, Translation)
+            desk.skip("the files", "a key stood in a prompt, a test or code, and is now [removed].")
+        if items := self._keys.swept(desk.untranslated(), settings):
+            whole.experiment["evaluators"].append(
+                {"type": "untranslated", "weight": 0, "items": items}
+            )
+        return replace(whole, untranslated=items, notes=list(desk.notes))
 
     def _running(self) -> dict[str, Any]:
         given: dict[str, Any] = {}
@@ -169,6 +172,11 @@ class _Import:
         cell.prefix, cell.suffix = (nunjucks.render(end, cell.vars) for end in ends)
         for text in _texts(template):
             nunjucks.refuse_doubts(text, cell.vars)
+            for name in sorted(nunjucks.names(text) - cell.vars.keys()):
+                if f"{{{{{name}}}}}" in text.replace(" ", ""):
+                    self._desk.notes[f'Some tests lack "{name}", so it is empty in a prompt.'] = (
+                        None
+                    )
         sent = cell.sent(template, cell.text(template))
         if isinstance(sent, str) and _MESSAGES.match(sent):
             raise BadInput("what looks like chat messages is sent as one text.")

@@ -1,0 +1,2 @@
+- vars: {n: no}
+  assert: [{type: icontains, value: NO}]

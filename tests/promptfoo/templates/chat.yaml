@@ -1,0 +1,2 @@
+- role: user
+  content: 'In YAML: {{text}}'
