@@ -7,6 +7,7 @@ given. After the use case may stand:
 - `large`: its JSON may hold cases. `upload`: its body may be a file.
 - `file`: its text is sent as a file.
 - `confined`: even a server's administrator does it untrusted, since it would write a file there.
+- `frequent`: it comes too often for the audit log.
 - `-name`: this route does not take that argument.
 """
 
@@ -216,7 +217,7 @@ GET    /online/summary                      online.summary
 GET    /online/traces                       online.traces
 GET    /online/traces/{id}                  online.trace
 POST   /online/traces/{id}/validations      online.validate
-POST   /online/feedback                     online.feedback
+POST   /online/feedback                     online.feedback frequent
 GET    /online/rules                        online.rules
 PUT    /online/rules/{name}                 online.save_rule
 DELETE /online/rules/{name}                 online.remove_rule

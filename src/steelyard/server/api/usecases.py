@@ -43,12 +43,13 @@ def _handler(line: Route) -> HTTPRouteHandler:
         return await sync_to_thread(_answer, line, request, workspace, body, None)
 
     most = {"most_bytes": line.most_bytes} if line.most_bytes else {}
+    audited = "frequent" not in line.flags
     return route(
         re.sub(r"{(\w+)}", r"{\1:str}", line.path),
         http_method=[line.method],  # type: ignore[list-item]
         status_code=200,
         include_in_schema=False,  # server/openapi.py describes these
-        opt={"use_case": line.name, "files": "upload" in line.flags} | most,
+        opt={"use_case": line.name, "files": "upload" in line.flags, "audited": audited} | most,
     )(handle)
 
 
