@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import click
 
 from steelyard.core import __version__
-from steelyard.core.errors import BadInput, StoreError, closest
+from steelyard.core.errors import BadInput, StoreError, closest, is_disk_full
 
 BAD_INPUT, INVALID = 2, 4
 COMMANDS = "steelyard.cli.commands"
@@ -53,7 +53,22 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     if args is None:
         # A run makes millions of objects and next to no cycles; looking for them is wasted time.
         gc.set_threshold(100_000, 50, 100)
-    sys.exit(_exit_code(sys.argv[1:] if args is None else args, whole_process=args is None))
+    try:
+        code = _exit_code(sys.argv[1:] if args is None else args, whole_process=args is None)
+    except OSError:  # not even the complaint could be written
+        code = INVALID
+    for stream in (sys.__stdout__, sys.stdout, sys.stderr):
+        _settle(stream)
+    sys.exit(code)
+
+
+def _settle(stream: TextIO | None) -> None:
+    """Drop what cannot be written, or Python would try again as it ends, and exit with 120."""
+    if stream and not stream.closed:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _exit_code(args: Sequence[str], *, whole_process: bool) -> int:
@@ -77,15 +92,17 @@ def _exit_code(args: Sequence[str], *, whole_process: bool) -> int:
         click.echo(f"Error: {error}", err=True)
         return BAD_INPUT if isinstance(error, BadInput) else INVALID
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return INVALID
     except KeyboardInterrupt:
         click.echo("Interrupted.", err=True)
         return INVALID
-    except BaseException:
-        traceback.print_exc()
-        click.echo(
-            "Steelyard crashed. What was stored is safe; --resume goes on from it.", err=True
-        )
+    except BaseException as error:
+        if isinstance(error, OSError) and is_disk_full(error):
+            places = "the temporary folder (TMPDIR), the workspace, and wherever the output goes"
+            said = f"Error: {error.strerror}. Check {places}."
+        else:
+            traceback.print_exc()
+            said = "Steelyard crashed."
+        click.echo(f"{said} What was stored is safe; --resume goes on from it.", err=True)
         return INVALID
     return 0

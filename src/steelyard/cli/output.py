@@ -14,7 +14,7 @@ import click
 import msgspec
 
 from steelyard.cli.progress import progress_bar
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, StoreError
 from steelyard.engine.job import Progress
 from steelyard.reports import terminal
 from steelyard.service.discretion import in_ci, without_case_text
@@ -74,14 +74,18 @@ def deliver(
             run = interrupted.run
         quoting = not in_ci() if case_text is None else case_text
         report = run.report if quoting else without_case_text(run.report)
-        for format, file in opened.items():
-            with TextIOWrapper(file, "utf-8", newline="") as text:
-                if format == "markdown" and not quoting:
-                    from steelyard.reports import markdown
+        try:
+            for format, file in opened.items():
+                with TextIOWrapper(file, "utf-8", newline="") as text:
+                    if format == "markdown" and not quoting:
+                        from steelyard.reports import markdown
 
-                    markdown.write(report, (), text)
-                else:
-                    run.write(format, text)
+                        markdown.write(report, (), text)
+                    else:
+                        run.write(format, text)
+        except StoreError as error:
+            cure = f"`steelyard show {run.id} --format {format}` prints the report."
+            raise StoreError(f"{error} The run is stored, as {run.decision}: {cure}") from None
         if as_json:
             print_json(run.report, stdout)
         else:

@@ -1,5 +1,6 @@
 """The ways in which work can go wrong. Each has its own effect on a run."""
 
+import errno
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +48,10 @@ class CallError(Exception):
 
 class StoreError(Exception):
     """The workspace could not be read or written: a full disk, a damaged file, no server."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def closest(word: str, choices: Iterable[str]) -> str:

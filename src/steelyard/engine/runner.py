@@ -71,11 +71,14 @@ class Slot(Struct, gc=False):
     """The keys of the evaluators whose errors stand."""
     redacted: bool = False
     """The case or the output holds a marker whose original is not at hand."""
+    misled: bool = False
+    """A live target is asked about the marker, and not about the case."""
 
 
 def slots(db: Database, work: Work, secrets: Secrets | None = None) -> Iterator[Slot]:
     restore = (secrets or Secrets()).restore
     run, arm, version = work.run.info.key, int(work.arm), work.run.manifest.target.hash
+    live = not work.run.manifest.target.recorded
     outputs_of = work.target.outputs if isinstance(work.target, Recording) else None
     for found in evidence.read(db, work.run, work.arm, work.positions):
         case, position = decode_case(body := restore(found.case)), found.position
@@ -96,7 +99,7 @@ def slots(db: Database, work: Work, secrets: Secrets | None = None) -> Iterator[
             )
             if known and work.since is not None and any(one.outcome == "error" for one in known):
                 slot.tried = {mark.key for mark in evidence.marks_since(db, place, work.since)}
-            slot.redacted = redacted
+            slot.redacted, slot.misled = redacted, lacking and live
             yield slot
 
 
@@ -177,7 +180,7 @@ class Runner:
         elif not slot.stored:
             output = self._keep_output(slot, output)
 
-        if output.fault:
+        if output.fault and not (slot.misled and withheld.excuses(output.fault, slot.marks)):
             if not slot.marks:
                 fault = Judgment(TARGET, "fail", output.fault.failure, reason=output.fault.reason)
                 self._keep_judgments(slot.place, [fault])
@@ -272,6 +275,7 @@ class Runner:
         TAB.set(tab := [0])
         if paid:
             await self._host.pace()
+        self._writer.require_sound()  # or the call would be paid for, and its result lost
         return tab
 
     def _bill(self, side: str, usage: Usage | None = None, requests: int = 0) -> None:

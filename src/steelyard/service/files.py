@@ -4,12 +4,29 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from io import BufferedWriter, FileIO
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, StoreError
 
 _UNSAFE = re.compile(r"[^\w .+=@-]|^\.|^$")
+
+
+class _File(FileIO):
+    """A failed write says which file it was."""
+
+    def __init__(self, partial: Path, path: Path) -> None:
+        super().__init__(partial, "wb")
+        self._path = path
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise StoreError(f"{self._path}: cannot be written: {error.strerror}.") from None
 
 
 @contextmanager
@@ -22,7 +39,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     partial = path if special else path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = partial.open("wb")
+        file = BufferedWriter(_File(partial, path))
     except OSError as error:
         raise BadInput(f"{path}: cannot be written: {error.strerror}.") from None
     try:

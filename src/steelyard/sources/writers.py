@@ -73,7 +73,17 @@ def _write_xlsx(cases: Iterable[Case], path: Path) -> None:
     import xlsxwriter  # type: ignore[import-untyped]
 
     options = {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True}
-    with xlsxwriter.Workbook(path, options) as book:
+    # The library cannot clean up after a failed write to its archive, so that goes to memory.
+    packed = io.BytesIO()
+    try:
+        _fill(xlsxwriter.Workbook(packed, options), cases)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+    path.write_bytes(packed.getvalue())
+
+
+def _fill(book: Any, cases: Iterable[Case]) -> None:
+    with book:
         sheet = book.add_worksheet("cases")
         sheet.freeze_panes(1, 0)
         text = book.add_format({"num_format": "@"})  # so that a cell stays text when it is edited

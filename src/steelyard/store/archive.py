@@ -15,7 +15,7 @@ from typing import IO, Annotated, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, is_disk_full
 from steelyard.core.records import Counted, Manifest, Settlement
 from steelyard.store import attachments, evidence, runs, settlements
 from steelyard.store.cases import BATCH_BYTES, Snapshot, all_heads, decode_case, encode
@@ -193,6 +193,8 @@ def restore(db: Database, path: Path, check_report: Callable[[Raw], object]) -> 
         with path.open("rb") as file:
             return unpack(db, Packed(file, str(path)), check_report)
     except OSError as error:
+        if is_disk_full(error):
+            raise
         raise BadInput(f"{path}: cannot be read: {error.strerror}.") from None
 
 

@@ -250,6 +250,16 @@ class _Sqlite(Database):
         finally:
             lock.release()
 
+    def _failed(self, error: Exception) -> StoreError:
+        """SQLite calls a full disk an I/O error, if it is a file beside the database that grew."""
+        from shutil import disk_usage
+
+        with suppress(OSError):
+            if disk_usage(self.location.home).free < 1 << 20:
+                cure = "Free some space; what was stored is safe, and --resume goes on from it."
+                return super()._failed(Exception(f"its disk is full. {cure}"))
+        return super()._failed(error)
+
     def _configure(self) -> None:
         self.query("PRAGMA page_size = 16384")
         self.query("PRAGMA journal_mode = WAL")

@@ -63,11 +63,14 @@ class Writer:
         """Hand the rows to the thread, waiting only for the batch before them."""
         await asyncio.sleep(0)
         while self.full:
-            if self._failure:
-                raise self._failure
+            self.require_sound()
             if self._writing:
                 await asyncio.wait([self._writing])
             self._start()
+
+    def require_sound(self) -> None:
+        if self._failure:
+            raise self._failure
 
     def _take(self) -> Batch:
         rows, self._rows, self._bytes, self.full = self._rows, defaultdict(list), 0, False
@@ -93,8 +96,7 @@ class Writer:
 
     def _write(self, batch: Batch) -> None:
         # After one lost batch nothing more is written: a judgment must never outlive its output.
-        if self._failure:
-            raise self._failure
+        self.require_sound()
         if not batch:
             return
         try:
