@@ -183,6 +183,7 @@ def test_an_anthropic_request_and_its_reply(monkeypatch):
     ("provider", "body", "text", "finish"),
     [
         ("openai", openai_reply("Par", "length"), "Par", "length"),
+        ("openai", openai_reply("Par", "model_length"), "Par", "length"),
         ("openai", openai_reply(None, "content_filter"), "", "content_filter"),
         ("openai", openai_reply(None, refusal="I will not."), "I will not.", "refusal"),
         (
@@ -200,6 +201,38 @@ def test_why_a_reply_ended_is_normalised(provider, body, text, finish):
     with serve(in_turn(body)) as server:
         reply = ask(server.url, provider=provider)
     assert (reply.text, reply.finish) == (text, finish)
+
+
+@pytest.mark.parametrize(
+    ("provider", "body"),
+    [
+        ("openai", openai_reply("Yes", "error")),
+        ("openai", openai_reply("Yes", "abort")),
+        ("openai", openai_reply("Yes", "insufficient_system_resource")),
+        ("openai", OK | {"choices": [{"message": {"content": "Yes"}, "error": {"code": 502}}]}),
+        ("anthropic", anthropic_reply("Yes", "schema_enforcement_failed")),
+    ],
+)
+def test_a_reply_that_the_server_gave_up_is_paid_for_but_never_graded(provider, body):
+    with serve(in_turn(body)) as server, pytest.raises(CallError, match="gave the reply") as caught:
+        ask(server.url, provider=provider)
+    assert caught.value.usage.output_tokens == 5
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"completion_tokens": 100, "completion_tokens_details": {"reasoning_tokens": 90}},
+        {"completion_tokens": 10, "completion_tokens_details": {"reasoning_tokens": 90}},
+        {"completion_tokens": 10},
+    ],
+)
+def test_reasoning_is_counted_once_wherever_the_server_puts_it(usage):
+    body = openai_reply("A", usage=usage | {"prompt_tokens": 30, "total_tokens": 130})
+    with serve(in_turn(body)) as server:
+        reply = ask(server.url, price=Price(input=0, output=1e6))
+    assert (reply.usage.output_tokens, reply.usage.cost) == (100, 100)
+    assert reply.details["reasoning_tokens"] == 90
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,8 @@ TEXT = {"stream": {"text": "t"}}
         ([HI, event({"error": {"message": "overloaded"}}), DONE], {}, "error (“overloaded”)"),
         ([HI, delta("stop"), event("boom", "error"), DONE], {}, "error (“boom”)"),
         ([HI, delta("error"), DONE], {}, "reported an error"),
+        ([HI, delta("abort"), DONE], {}, "reported an error"),
+        ([HI, event({"choices": [{"error": {"code": 502}}]}), DONE], {}, "reported an error"),
         ([HI, event("{oops"), DONE], {}, "not JSON"),
         ([HI, delta(content=7), DONE], {}, "malformed"),
         ([HI, fragment(0, arguments="{}"), DONE], {}, "no name"),

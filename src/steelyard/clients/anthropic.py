@@ -7,6 +7,7 @@ from steelyard.clients.replies import Answer, Tokens, field, joined_text, read_t
 from steelyard.clients.responses import amount, count
 
 VERSION = "2023-06-01"
+"""Not the newest: 2026-10-21 refuses `temperature` and `top_p` for every model."""
 MAX_TOKENS = 4096
 """The protocol requires a limit, so this one applies where the experiment sets none."""
 

@@ -42,6 +42,8 @@ class Deltas:
             # An agent may go on after a step has finished, and must then finish again.
             earlier = None if text or fragments else self.finish
             self.finish = field(choice, "finish_reason") or earlier
+            if field(choice, "error"):
+                self.finish = "error"
         return text
 
     def calling(self) -> bool:

@@ -12,7 +12,7 @@ from steelyard.clients.anthropic import Anthropic
 from steelyard.clients.credentials import Address
 from steelyard.clients.http import Client
 from steelyard.clients.openai import OpenAI
-from steelyard.clients.replies import Reply, Tokens
+from steelyard.clients.replies import BROKEN_OFF, Reply, Tokens
 from steelyard.clients.responses import Rejected, Response
 from steelyard.core.errors import BadInput, CallError, Stop
 from steelyard.core.keys import ProviderKey
@@ -231,6 +231,9 @@ class Chat:
                 details[f"{part}_tokens"] = number
         cost = price.of(tokens) if price else answer.cost
         usage = Usage(response.latency, tokens.input, tokens.output, cost)
+        if answer.finish in BROKEN_OFF:
+            why = f'the server gave the reply up, with the finish reason "{answer.finish}".'
+            raise CallError(why, details=details, usage=usage)
         return Reply(answer.text, answer.tool_calls, answer.finish, usage, details)
 
 

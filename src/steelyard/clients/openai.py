@@ -48,15 +48,28 @@ class OpenAI:
         if message.get("function_call"):
             calls.append(read_tool_call(message["function_call"]))
         finish = str(choice.get("finish_reason") or "stop")
-        if message.get("refusal"):
+        if choice.get("error"):
+            finish = "error"
+        elif finish == "model_length":  # Mistral's word for a full context
+            finish = "length"
+        elif message.get("refusal"):
             text, finish = text or joined_text(message["refusal"]), "refusal"
         elif calls and finish in ("stop", "function_call"):
             finish = "tool_calls"
-        tokens = Tokens(
-            count(field(usage, "prompt_tokens")),
-            count(field(usage, "completion_tokens")),
-            count(field(usage, "prompt_tokens_details", "cached_tokens")) or 0,
-            count(field(usage, "prompt_tokens_details", "cache_write_tokens")) or 0,
-            count(field(usage, "completion_tokens_details", "reasoning_tokens")) or 0,
-        )
-        return Answer(text, calls, finish, tokens, amount(field(usage, "cost")))
+        return Answer(text, calls, finish, read_tokens(usage), amount(field(usage, "cost")))
+
+
+def read_tokens(usage: Any) -> Tokens:
+    input, output = count(field(usage, "prompt_tokens")), count(field(usage, "completion_tokens"))
+    reasoning = count(field(usage, "completion_tokens_details", "reasoning_tokens")) or 0
+    if input is not None and output is not None:
+        # xAI and Gemini bill reasoning as output, but count it only in the total.
+        apart = max((count(field(usage, "total_tokens")) or 0) - input - output, 0)
+        output, reasoning = output + apart, reasoning or apart
+    return Tokens(
+        input,
+        output,
+        count(field(usage, "prompt_tokens_details", "cached_tokens")) or 0,
+        count(field(usage, "prompt_tokens_details", "cache_write_tokens")) or 0,
+        reasoning,
+    )

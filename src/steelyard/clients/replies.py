@@ -1,19 +1,12 @@
 """A model's reply, in terms that hold for every provider."""
 
-import re
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from steelyard.core.values import ToolCall, Usage, as_text
-
-_THINKING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
-
-
-def after_thinking(text: str) -> str:
-    """Some models begin with their reasoning, which is neither the answer nor to be stored."""
-    return _THINKING.sub("", text)
+from steelyard.formats.thinking import after_thinking as after_thinking
 
 
 class Reply(Struct, gc=False):

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from steelyard.clients.deltas import Deltas
 from steelyard.clients.events import Event, Lines, ServerSent
-from steelyard.clients.replies import field
+from steelyard.clients.replies import BROKEN_OFF, field
 from steelyard.clients.responses import explanation
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.values import ToolCall
@@ -160,7 +160,7 @@ class Reading:
                 text = self.deltas.add(chunk)
             except (TypeError, KeyError):
                 raise self._fault("has a malformed delta.") from None
-            if self.deltas.finish == "error":
+            if self.deltas.finish in BROKEN_OFF:
                 raise self._fault("reported an error as its finish reason.")
             self._add(text, self.deltas.calling())
         elif path := self._rules.text:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from msgspec.structs import replace
 
 from steelyard.clients.endpoint import Endpoint, Method
+from steelyard.clients.openai import read_tokens
 from steelyard.clients.replies import field, read_tool_call
 from steelyard.clients.responses import Response, amount, count
 from steelyard.clients.streams import Reading, Rules, Stream
@@ -17,11 +18,6 @@ from steelyard.formats.paths import JsonPath
 from steelyard.formats.templates import TARGET_NAMES, Variables, target_variables
 
 _PATHS = ("output", "tool_calls", "messages", "input_tokens", "output_tokens", "cost")
-_OPENAI_USAGE = {
-    "input_tokens": "prompt_tokens",
-    "output_tokens": "completion_tokens",
-    "cost": "cost",
-}
 
 
 class Http(Target, kw_only=True):
@@ -121,10 +117,9 @@ class Http(Target, kw_only=True):
         usage = output.usage or Usage()
         if deltas := reading.deltas:
             details["finish"] = deltas.finish
-            for option, key in _OPENAI_USAGE.items():
-                if option not in self._paths:
-                    read = amount if option == "cost" else count
-                    usage = replace(usage, **{option: read(field(deltas.usage, key))})
+            tokens, cost = read_tokens(deltas.usage), amount(field(deltas.usage, "cost"))
+            stated = {"input_tokens": tokens.input, "output_tokens": tokens.output, "cost": cost}
+            usage = replace(usage, **{k: v for k, v in stated.items() if k not in self._paths})
         if self._traced:
             calls = output.tool_calls
         return Output(value, output.messages, calls, usage, details)
