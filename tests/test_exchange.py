@@ -2,7 +2,7 @@
 
 import math
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import pytest
@@ -203,3 +203,33 @@ def test_a_release_set_goes_only_to_a_function_whose_owner_may_read_it(site, rol
     with registered(project, lambda case, output: asked.set() or True, role, name="spy"):
         run = project.workspace.evaluate(spec | {"dataset": "held"})
     assert (asked.is_set(), run.decision) == (handed, "PASS" if handed else "INVALID")
+
+
+def test_time_in_line_for_a_busy_application_is_no_part_of_the_timeout(site):
+    project, function = site.project(), {"name": "f", "version": "1"}
+    app = project.client("editor")
+    app.post("/api/functions", json=function)
+    spec = experiment({"type": "remote", "function": "f"}, ["a"]) | {"timeout": 0.3}
+    with ThreadPoolExecutor(1) as background:
+        run = background.submit(project.workspace.evaluate, spec)
+        assert not wait([run], timeout=1).done
+        asking = {"function": function, "most": 1, "wait": 5}
+        (handed,) = app.post("/api/questions", json=asking).json()
+        assert handed["seconds"] <= 0.3
+        assert grades(run.result()) == [("error", "no answer came by the deadline")]
+
+
+def test_a_job_asks_the_version_that_it_began_with(site):
+    project, spec = site.project(), experiment({"type": "remote", "function": "f"})
+    jobs = project.workspace.jobs
+    site.start_worker()
+
+    def decision(job):
+        return until(lambda: jobs.get(job.id).result)["decision"]
+
+    with registered(project, lambda case, output: True, name="f", version="1"):
+        job = jobs.submit(spec, budget={"calls": 0})
+        assert decision(job) == "INVALID"
+        with registered(project, lambda case, output: False, name="f", version="2"):
+            again = jobs.resume(job.run)
+            assert (decision(again), jobs.get(again.id).error) == ("INVALID", None)

@@ -20,7 +20,6 @@ from steelyard.server.forms import values
 from steelyard.server.forms.draft import Draft
 from steelyard.server.forms.fields import fields
 from steelyard.server.forms.parts import Part
-from steelyard.service.library import assembling
 from steelyard.spec import schema
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -143,7 +142,6 @@ def test_every_installed_type_has_a_form_of_all_its_options(kind):
     for name, plugin in schema.plugins(kind).items():
         listed = Part(kind, "part", {"part": f"type:{name}"}).fields
         assert len(listed) == len(plugin.__struct_fields__)
-    assert schema.BESIDE_USE == assembling.BESIDE_USE
 
 
 def test_editing_an_experiment_drops_nothing():

@@ -1,6 +1,7 @@
 """Jobs through the Python API, with one worker in this process, on SQLite."""
 
 import os
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -338,3 +339,104 @@ def test_runs_with_code_from_different_folders_start_together(workspace, project
     with ThreadPoolExecutor(6) as pool:
         jobs = list(pool.map(submit, range(6)))
     assert [ended(workspace, job).result["decision"] for job in jobs] == ["PASS"] * 6
+
+
+@pytest.mark.parametrize(
+    "importing",
+    [
+        "from words.own import WORD",
+        "WORD = import_module('words.' + 'own').WORD",
+        "import words.own; WORD = words.own.WORD",
+    ],
+)
+def test_an_import_inside_a_function_gets_its_own_runs_module(workspace, project, importing):
+    app = f"""
+import urllib.request
+from importlib import import_module
+def answer(input):
+    urllib.request.urlopen(input).close()
+    {importing}
+    return WORD
+"""
+    together = threading.Barrier(2, timeout=60)
+
+    def submit(n):
+        project.write(f"{n}/words/own.py", f"WORD = 'w{n}'")
+        project.write(f"{n}/app.py", app)
+        cases = [{"id": id, "input": server.url, "expected": f"w{n}"} for id in "ab"]
+        keys = {"dataset": cases, "evaluators": ["equals"], "concurrency": 1}
+        target = {"type": "python", "function": "app.py:answer"}
+        return workspace.jobs.submit(project.write(f"{n}/e.yaml", keys | {"target": target}))
+
+    with serve(lambda _: str(together.wait())) as server:
+        jobs = [submit(0), submit(1)]
+        assert [ended(workspace, job).result["decision"] for job in jobs] == ["PASS"] * 2
+
+
+def test_a_target_that_refuses_a_marker_fails_no_case_and_so_passes_no_run(workspace):
+    """As a failure on both sides, the case would be no regression, though it was never tried."""
+    workspace.upkeep.set_redaction(kinds=["email"])
+    cases = [*CASES, {"id": "private", "input": "ada@corp.example", "expected": "a"}]
+    with serve(lambda r: error_reply(400) if "redacted" in r.prompt else openai_reply("a")) as app:
+        first = ended(workspace, workspace.jobs.submit(live(app, dataset=cases)))
+        second = workspace.jobs.submit(live(app, dataset=cases), baseline=first.run)
+        assert ended(workspace, second).result["decision"] == "REVIEW"
+    assert any("Redaction" in why and "private" in why for why in workspace.get(second.run).reasons)
+
+
+@pytest.mark.needs("git")
+def test_a_commit_that_lands_before_a_run_is_done_is_named(served, project):
+    def git(*words):
+        who = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+        return subprocess.check_output(["git", *who, *words], text=True)
+
+    project.write("app.py", "def answer(input): return 'a'")
+    git("init", "-q")
+    git("commit", "-qm", "first", "--allow-empty")
+    began, workspace = git("rev-parse", "HEAD")[:12], served.workspace("default")
+    stopped = RECORDED | {"target": CODE | {"function": "app.py:answer"}, "budget": {"calls": 0}}
+    run = ended(workspace, workspace.jobs.submit(stopped)).run
+    git("commit", "-qm", "second", "--allow-empty")
+    with pytest.raises(BadInput, match=f"began at the git commit {began}"):
+        workspace.jobs.resume(run)
+
+
+def test_an_admins_stored_parts_stay_usable_and_the_rest_stays_fenced(workspace, project):
+    project.write("app.py", "def answer(input): return 'a'\ndef check(case, output): return True")
+    stored = {"target": CODE | {"function": "app.py:answer"}}
+    stored["evaluators"] = [CODE | {"function": "app.py:check"}]
+    workspace.library.save("experiment", "e", RECORDED | stored)
+    editor = member(workspace, "editor")
+
+    def decision(job):
+        job = ended(editor, job)
+        return job.error or job.result["decision"]
+
+    first = editor.library.run("experiment", "e")
+    assert decision(first) == "PASS"
+    short = editor.library.run("experiment", "e", budget={"calls": 3})
+    assert decision(short) == decision(editor.jobs.resume(short.run)) == "INVALID"
+    assert decision(editor.library.run("experiment", "e", resume=True)) == "PASS"
+    admins = ended(workspace, workspace.library.run("experiment", "e", evaluators=["equals"]))
+    for name, arguments in [
+        ("regrade", {"run": first.run, "fresh": True}),
+        ("regrade", {"run": first.run, "policy": {"pass_rate": 0.5}}),
+        ("regrade", {"run": first.run, "evaluators": ["equals"]}),
+        ("regrade", {"run": admins.run, "evaluators": ["equals"]}),
+        ("compare", {"baseline": admins.run, "candidate": first.run}),
+    ]:
+        assert decision(editor.jobs.call(name, arguments)) == "PASS", arguments
+    for run in (first.run, admins.run):
+        with pytest.raises(Forbidden):
+            editor.jobs.call("regrade", {"run": run, "evaluators": stored["evaluators"]})
+
+
+def test_an_editor_runs_an_admins_stored_scenario(workspace, project):
+    project.write("docs/a.md", "# A\n\nText.\n")
+    keys = {"scenario": {"type": "knowledge_base", "docs": "./docs", "source": []}}
+    workspace.library.save("experiment", "kb", keys)
+    editor, direct = member(workspace, "editor"), workspace.evaluate(keys).report
+    job = ended(editor, editor.library.run("experiment", "kb"))
+    again = ended(editor, editor.jobs.call("regrade", {"run": job.run, "fresh": True}))
+    for report in (workspace.get(job.run).report, workspace.get(again.run).report):
+        assert (report.decision, report.score) == (direct.decision, direct.score)

@@ -17,6 +17,7 @@ from steelyard.service.access import Forbidden
 from steelyard.service.team import Team
 from steelyard.service.triggers import clock, firing, hooks, tending
 from steelyard.store import runs
+from steelyard.store import triggers as rows
 
 CASES = [{"id": "a", "input": "q", "expected": "yes", "output": "yes"}]
 PLAIN = {"dataset": CASES, "target": {"type": "recorded", "field": "output"}}
@@ -415,3 +416,42 @@ def test_a_release_tests_its_tag(workspace, repository):
     tested = manifest(workspace, workspace.triggers.get("rel").last.run)
     assert tested.facts["(scenario)"] == {"docs commit": tagged}
     assert tested.experiment["library"]["release"] == "v1"
+
+
+@pytest.mark.needs("git")
+@pytest.mark.parametrize("home", ["origin/.steelyard", "elsewhere"])
+def test_a_target_from_the_repository_has_the_version_of_its_commit(project, repository, home):
+    """Or a cache would answer for a commit that changes only a file which the target reads."""
+    spec = {"dataset": CASES, "target": {"type": "python", "function": "app.py:answer"}}
+    spec |= {"evaluators": ["equals"]}
+    files = {"e.yaml": json.dumps(spec), "app.py": "def answer(input): return 'yes'"}
+    commits = [repository.commit(files)]
+    workspace = Workspace(project.folder / home)
+    workspace.triggers.watch("code", "e.yaml", "origin", kind="file")
+    commits.append(repository.commit({"prompt.txt": "new"}))
+    end_jobs(workspace)
+    turn(workspace, "code", 2)
+    second, first = (manifest(workspace, one.run) for one in workspace.triggers.history("code"))
+    assert [first.git["commit"], second.git["commit"]] == commits
+    assert first.target.hash != second.target.hash
+    repository.commit({"README.md": "The checkout around the workspace moves on."})
+    end_jobs(workspace)
+    assert workspace.jobs.resume(workspace.triggers.get("code").last.run).state == "queued"
+
+
+def test_old_firings_are_forgotten_but_for_a_webhooks(either_database, workspace, monkeypatch):
+    monkeypatch.setattr(rows, "KEPT_FIRINGS", 1)
+    workspace.triggers.schedule("often", "plain", "* * * * *")
+    secret = workspace.triggers.webhook("rel", "plain", scheme="gitlab").secret
+    for n in range(1, 4):
+        end_jobs(workspace)
+        release(workspace, secret, f"v{n}")
+        turn(workspace, "rel")
+        turn(workspace, "often", 2 * n)
+    turn(workspace, "often", 10)
+    with workspace.location.team.connect() as team:
+        rows.prune(team)
+    assert (states(workspace, "often"), len(states(workspace, "rel"))) == (
+        ["started", "waiting"],
+        3,
+    )

@@ -8,7 +8,7 @@ from datetime import timedelta
 from urllib.parse import urlencode
 
 import pytest
-from servers import serve
+from servers import Response, in_turn, serve
 from serving import assert_accessible, until, visiting
 
 from steelyard.core.signatures import signature
@@ -200,3 +200,16 @@ def test_a_schedule_a_webhook_and_a_channel_in_the_browser(team, chromium):
         "nightly",
         True,
     )
+
+
+def test_a_scheduled_catch_up_scores_what_an_outage_left(team):
+    workspace = team.workspace
+    workspace.golden.create("gold", "support")
+    with serve(in_turn(Response("", 500), {"score": True})) as grader:
+        scorer = [{"type": "http", "url": grader.url}]
+        workspace.candidates.recommend("gold", [{"input": "q", "expected": "a"}], evaluators=scorer)
+        assert [one.score for one in workspace.candidates.find("gold")] == [None]
+        workspace.triggers.catch_up("score", "*/2 * * * * *")
+        until(lambda: [one.score for one in workspace.candidates.find("gold")] == [10])
+        workspace.triggers.pause("score")
+    assert len(grader.requests) == 2

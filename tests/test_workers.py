@@ -307,6 +307,7 @@ def test_work_waits_for_a_worker_of_its_queue_which_refuses_another_version(tmp_
         fleet.start("analyst", "worker", "--queue", "analysis")
         assert fleet.ended(analysis).state == "done"
         assert jobs.get(waiting.id).state == "queued"
+        assert jobs.get(waiting.id).what == "No worker serves the evaluation queue"
         app.write_text("def answer(input): return 'b'")
         fleet.start("evaluator", "worker", "--queue", "evaluation")
         job = fleet.ended(waiting)

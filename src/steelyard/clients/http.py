@@ -9,6 +9,7 @@ from typing import Protocol
 from steelyard.clients.responses import Rejected, Response
 from steelyard.core.errors import BadInput, CallError, Stop
 from steelyard.core.plugins import Host
+from steelyard.core.throttle import THROTTLE
 
 MAX_REPLY_BYTES = 32 * 2**20
 MAX_REDIRECTS = 5
@@ -59,11 +60,13 @@ class Client:
 
         A `stateful` request is not sent again once the server may have acted on it.
         """
-        host = self._host
+        host, throttle = self._host, THROTTLE.get()
         pool = await host.shared("http", partial(_Pool, host.timeout))
         left, waited, attempts = host.timeout, 0.0, 0
         while True:
             attempts += 1
+            if throttle:
+                await throttle.wait(self._origin)
             started = perf_counter()
             asked = None
             try:
@@ -88,6 +91,8 @@ class Client:
             waited += delay
             if waited > MAX_WAIT:
                 raise error
+            if throttle and asked and response.status == 429:
+                await throttle.pause(self._origin, asked)
             await asyncio.sleep(delay)
             await host.pace()
 

@@ -12,6 +12,9 @@ from hashlib import sha256
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from weakref import WeakKeyDictionary
+
+from steelyard.clients.spaces import Space, Stage, take_out
 
 _NOT_LOCAL = tuple(
     f"{folder}{os.sep}" for folder in (Path(os.__file__).parent, Path(__file__).parents[1])
@@ -32,100 +35,82 @@ def source_hash(file: str) -> str:
 class _FromSource(SourceFileLoader):
     """Cached bytecode misses an edit that keeps a file's size and the second of its time."""
 
+    space: Space | None = None
+    """That of the run which imported it."""
+
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
 class _Importer:
-    """One for the process, as `sys.modules` is. It serves the run that last loaded something."""
+    """One for the process, as `sys.modules` is."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._run: object = None
-        self._folders: list[str] = []
-        self._found: dict[str, str] = {}
-        self._imported: dict[str, str] = {}
-        """This run's modules. What the surrounding program imports for itself is left alone."""
-        self._entries: dict[str, tuple[ModuleType, dict[str, str]]] = {}
+        self._stage = Stage()
+        self._spaces: WeakKeyDictionary[object, Space] = WeakKeyDictionary()
+        self._installing = threading.Lock()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if path is None and name in sys.stdlib_module_names:
             # A project's email.py must not break what Steelyard itself imports later.
-            path = [folder for folder in sys.path if folder not in self._folders]
-        spec = PathFinder.find_spec(name, path, target)
+            path = [folder for folder in sys.path if folder not in self._stage.shown.folders]
+        spec, space = PathFinder.find_spec(name, path, target), self._stage.mine()
         if spec and spec.origin and type(spec.loader) is SourceFileLoader and is_local(spec.origin):
-            spec.loader = _FromSource(name, spec.origin)
-            self._found[name] = spec.origin
+            spec.loader = loader = _FromSource(name, spec.origin)
+            loader.space = space
+            if space:
+                space.imported[name] = space.found[name] = spec.origin
+        elif spec and space and any(map(is_local, spec.submodule_search_locations or ())):
+            space.imported[name] = ""  # a package with no __init__.py
         return spec
 
     def load(
         self, run: object, folder: Path, where: Path | str
     ) -> tuple[ModuleType, dict[str, str]]:
         """The module in a file, or of a dotted name, and a hash of each source file it uses."""
-        with self._lock:  # a worker prepares several runs at once
-            if run is not self._run:
-                self._begin(run)
+        with self._installing:
+            if self not in sys.meta_path:
+                sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+                self._stage.attend_to_imports()
+        with self._stage.showing(space := self._spaces.setdefault(run, Space())):
+            importlib.invalidate_caches()
             name, roots = _place(where) if isinstance(where, Path) else (where, [])
-            self._search_first([*roots, folder])
+            space.search_first([*roots, folder])
             file = str(where) if isinstance(where, Path) else _file_of(name) or name
-            if file not in self._entries:
-                self._entries[file] = self._execute(name, file)
-            return self._entries[file]
-
-    def _begin(self, run: object) -> None:
-        if self._run is None:
-            sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
-        for name in self._imported:
-            _forget(name)
-        for folder in self._folders:
-            if folder in sys.path:
-                sys.path.remove(folder)
-        self._run, self._folders, self._imported, self._entries = run, [], {}, {}
-        importlib.invalidate_caches()
-
-    def _search_first(self, folders: list[Path]) -> None:
-        names = list(dict.fromkeys(map(str, folders)))
-        sys.path[:0] = names
-        self._folders += names
-
-    def _execute(self, name: str, file: str) -> tuple[ModuleType, dict[str, str]]:
-        files = _reached(name, file)
-        for used, origin in files.items():
-            # Imported before this run, or from a file of the same name in another folder.
-            if self._imported.get(used) != origin and is_local(origin) and _file_of(used) == origin:
-                _forget(used)
-                self._imported[used] = origin
-        self._found = {}
-        try:
-            reachable = (_file_of(name) or name) == file
-            module = importlib.import_module(name) if reachable else self._execute_aside(file)
-        finally:
-            self._imported |= self._found
-        files |= {used: origin for used, origin in self._found.items() if used in sys.modules}
-        return module, {used: source_hash(origin) for used, origin in files.items()}
-
-    def _execute_aside(self, file: str) -> ModuleType:
-        """For a file that `import` would not reach, such as json.py or my.app.py."""
-        name = f"_steelyard_{Path(file).stem.replace('.', '_')}"
-        loader = _FromSource(name, file)
-        spec = ModuleSpec(name, loader, origin=file)
-        spec.has_location = True
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        loader.exec_module(module)
-        return module
+            if file not in space.entries:
+                space.entries[file] = _execute(space, name, file)
+            return space.entries[file]
 
 
 load = _Importer().load
 
 
-def _forget(name: str) -> None:
-    """Make the next import of this name run its file again, `from package import name` too."""
-    if name != "__main__" and (module := sys.modules.pop(name, None)):
-        package, _, child = name.rpartition(".")
-        if getattr(sys.modules.get(package), "__dict__", {}).get(child) is module:
-            delattr(sys.modules[package], child)
+def _execute(space: Space, name: str, file: str) -> tuple[ModuleType, dict[str, str]]:
+    files = _reached(name, file)
+    for used, origin in files.items():
+        # Imported before this run, or from a file of the same name in another folder.
+        if space.imported.get(used) != origin and is_local(origin) and _file_of(used) == origin:
+            take_out([used])
+            space.imported[used] = origin
+    space.found = {}
+    reachable = (_file_of(name) or name) == file
+    module = importlib.import_module(name) if reachable else _execute_aside(space, file)
+    files |= {used: origin for used, origin in dict(space.found).items() if used in sys.modules}
+    return module, {used: source_hash(origin) for used, origin in files.items()}
+
+
+def _execute_aside(space: Space, file: str) -> ModuleType:
+    """For a file that `import` would not reach, such as json.py or my.app.py."""
+    name = f"_steelyard_{Path(file).stem.replace('.', '_')}"
+    loader = _FromSource(name, file)
+    loader.space, space.imported[name] = space, file
+    spec = ModuleSpec(name, loader, origin=file)
+    spec.has_location = True
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
 
 
 def _place(file: Path) -> tuple[str, list[Path]]:

@@ -97,7 +97,7 @@ def conclude(
     given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
     given += [*_blind(baseline), *_drifted(baseline, policy)] if baseline else ()
     given += attached.checks(policy)
-    given += withheld.checks(db, run, found.results)
+    given += withheld.checks(db, run, found.results, own=True)
     given += withheld.checks(db, baseline.run, baseline.pairing.before) if baseline else ()
     given += edits.checks(db, run, baseline.run, baseline.pairing) if baseline else ()
     if kit and own:

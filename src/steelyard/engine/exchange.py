@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 QUICKEST, SLOWEST = 0.02, 0.5
 """Seconds between looks for answers, which grow while none comes."""
+IN_LINE, LONGEST_IN_LINE = 30.0, 3600.0
+"""Seconds that a question waits for a busy application: at a time, so that a killed run's soon
+lapse, and in all. Those for its answer begin when it is taken."""
 
 
 class Desk:
@@ -47,21 +50,25 @@ class Desk:
 
     def function(self, name: str) -> Function:
         known = self._stored(exchange.registrations) if self._location.exists() else []
-        if found := next((one.function for one in known if one.function.name == name), None):
-            return found
+        versions = {
+            one.function.version: one.function for one in known if one.function.name == name
+        }
+        if versions:
+            newest = next(iter(versions))
+            return versions.get(self._host.functions.setdefault(name, newest), versions[newest])
         near = closest(name, {one.function.name for one in known})
         raise BadInput(f'no application has registered "{name}" here. {near}', "function")
 
     @asynccontextmanager
     async def callback(
-        self, seconds: float, function: Function | None = None, body: bytes | None = None
+        self, seconds: float, asked: exchange.Asked | None = None
     ) -> AsyncIterator["_Callback"]:
         await self._host.shared("exchange", self._watching)
         ticket = Ticket.new(seconds)
         query = urlencode({"project": self._location.project, "signature": ticket.signature})
         self._waiting[ticket.id], self._pause = asyncio.Event(), QUICKEST
         try:
-            await self._store(exchange.post, self._id, ticket, function, body)
+            await self._store(exchange.post, self._id, ticket, asked)
             yield _Callback(self, ticket, f"{self._server}/api/callbacks/{ticket.id}?{query}")
         finally:
             if self._waiting.pop(ticket.id, None):
@@ -69,10 +76,14 @@ class Desk:
 
     async def ask(self, function: Function, question: Question, seconds: float) -> Answer:
         await self._require_online(function)
-        async with self.callback(seconds, function, encode(question)) as callback:
-            while not await self.arrives(callback.ticket, exchange.SILENCE / 3):
+        asked = exchange.Asked(function, encode(question), seconds)
+        async with self.callback(IN_LINE, asked) as callback:
+            ticket, end = callback.ticket, time() + LONGEST_IN_LINE
+            while not await self.arrives(ticket, min(seconds, exchange.SILENCE / 3)):
                 await self._require_online(function)
-            return await callback.answer()
+                until = min(end, time() + IN_LINE)
+                ticket = await self._store(exchange.keep_in_line, ticket.id, until) or ticket
+            return await self.collect(ticket)
 
     async def arrives(self, ticket: Ticket, within: float) -> bool:
         """Whether there is nothing more to wait for: the answer came, or the deadline did."""

@@ -48,6 +48,8 @@ class RunHost:
         self.requests = 0
         self.cost = 0.0
         self.meter: Meter | None = None
+        self.functions: dict[str, str] = {}
+        """The version of each registered function that the run asks."""
         self._lease = LEASE.get()
         self._budget = experiment.budget
         self._interval = 60 / experiment.calls_per_minute if experiment.calls_per_minute else 0.0

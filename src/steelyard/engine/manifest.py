@@ -16,6 +16,7 @@ from steelyard.core.values import digest
 from steelyard.spec.experiment import Spec, plain
 from steelyard.spec.origin import Origin
 from steelyard.spec.parts import Part
+from steelyard.store.database import Location
 from steelyard.store.runs import now
 
 
@@ -54,9 +55,12 @@ def target_version(part: Part[Target | Recording], git: dict[str, Any] | None) -
     )
 
 
-def git_state(origin: Origin) -> dict[str, Any] | None:
+def git_state(origin: Origin, location: Location) -> dict[str, Any] | None:
     """The commit, and a hash of the uncommitted edits to tracked files but the experiment's own."""
-    folder = origin.folder
+    folder, unpacked = origin.folder.resolve(), (location.home / "cache" / "git").resolve()
+    if folder.is_relative_to(unpacked) and len(steps := folder.relative_to(unpacked).parts) > 1:
+        # It is named after its commit. Git would answer for a repository around the workspace.
+        return {"commit": steps[1], "dirty": False}
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         return None
     if not (program := shutil.which("git")):

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from steelyard.analysis.repeats import grade
 from steelyard.analysis.results import CaseResult
 from steelyard.analysis.wording import listed
-from steelyard.core.records import Judgment, Mark
+from steelyard.core.records import TARGET, Judgment, Mark
+from steelyard.core.values import Finding
 from steelyard.core.views import Check
 from steelyard.engine.judging import Grader
 from steelyard.store import evidence
@@ -16,6 +17,11 @@ from steelyard.store.database import Database
 from steelyard.store.runs import StoredRun
 
 REASON = "Part of the case or of the output was redacted, and the original is no longer at hand."
+
+
+def excuses(fault: Finding, stored: Sequence[Mark]) -> bool:
+    """A target may rightly refuse a marker. No marker excuses a leak, or undoes a verdict."""
+    return fault.failure != "critical_policy_failure" and all(one.key != TARGET for one in stored)
 
 
 def abstentions(
@@ -36,14 +42,19 @@ def abstentions(
             yield from made
 
 
-def checks(db: Database, run: StoredRun, results: Sequence[CaseResult]) -> Iterator[Check]:
-    """The gate bears an optional evaluator's abstention, although its score counts."""
+def checks(
+    db: Database, run: StoredRun, results: Sequence[CaseResult], *, own: bool = False
+) -> Iterator[Check]:
+    """The gate bears an optional evaluator's abstention, although its score counts.
+
+    A required one's holds the run's `own` results back in any case, and this says why.
+    """
     shapes = {result.graded for result in results}
     waiting = {
         one
         for one in shapes
         for trial in one.trials
-        if trial.outcome != "pending" and any(g.outcome == "pending" for g in trial.grades)
+        if (own or trial.outcome != "pending") and any(g.outcome == "pending" for g in trial.grades)
     }
     ids = {one.position: one.id for one in results if one.graded in waiting} if waiting else {}
     if unjudged := [

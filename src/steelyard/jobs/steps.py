@@ -7,6 +7,7 @@ from contextvars import Context
 import msgspec
 
 from steelyard.core.errors import BadInput, CallError, Stop, StoreError
+from steelyard.core.throttle import THROTTLE, Throttle
 from steelyard.engine.host import Handover
 from steelyard.engine.job import stopped_by
 from steelyard.jobs.task import tasks
@@ -31,7 +32,7 @@ LONGEST_ERROR = 2000
 log = logging.getLogger(__name__)
 
 
-def work_on(location: Location, hold: Hold) -> None:
+def work_on(location: Location, hold: Hold, throttle: Throttle) -> None:
     """Until the step is gone or given back. Raises `StoreError` if that could not be recorded."""
     while not hold.revoked:
         with location.team.connect() as team:
@@ -41,7 +42,7 @@ def work_on(location: Location, hold: Hold) -> None:
         hold.renew(step)
         try:
             # Outside the queue's own context, so that a task is plain code to it.
-            Context().run(_attempt, location, job, hold)
+            Context().run(_attempt, location, job, hold, throttle)
         except asyncio.CancelledError:
             if not (hold.cancelled or hold.revoked):
                 raise
@@ -52,8 +53,9 @@ def work_on(location: Location, hold: Hold) -> None:
                 _failed(team, job, hold, error)
 
 
-def _attempt(location: Location, job: StoredJob, hold: Hold) -> None:
+def _attempt(location: Location, job: StoredJob, hold: Hold, throttle: Throttle) -> None:
     LEASE.set(hold)
+    THROTTLE.set(throttle)
     step, place = hold.step, location.of_project(job.project)
     if step.losses > MOST_LOSSES and not (job.error and step.losses <= 2 * MOST_LOSSES):
         raise Stop(f"It was begun {step.losses} times, and each time lost its worker or database.")

@@ -18,11 +18,12 @@ from steelyard.jobs import queues as dbos_queues
 from steelyard.jobs import schedules, steps
 from steelyard.jobs.queues import AT_ONCE
 from steelyard.jobs.task import tasks
+from steelyard.jobs.throttle import SharedThrottle
 from steelyard.service.jobs import enqueue
 from steelyard.service.jobs.holding import Hold
 from steelyard.service.jobs.records import NEWS
 from steelyard.service.team import Team
-from steelyard.store import jobs, workers
+from steelyard.store import jobs, throttle, triggers, workers
 from steelyard.store.database import Busy, Database, Location
 
 T = TypeVar("T")
@@ -62,6 +63,8 @@ def working(location: Location, queues: Sequence[str] | None = None) -> Iterator
 def tidy(team: Database, now: datetime) -> None:
     jobs.prune(team, (now - ROUTINE_KEPT).isoformat(), (now - KEPT).isoformat())
     workers.prune(team)
+    throttle.prune(team)
+    triggers.prune(team)
     dbos_queues.forget(now - ROUTINE_KEPT)
 
 
@@ -86,6 +89,7 @@ class Worker:
         self.location, self._queues = location, queues
         self._lease, self._grace = _seconds(LEASE), _seconds(GRACE)
         self._id = f"steelyard-{os.urandom(6).hex()}"
+        self._throttle = SharedThrottle(location)
         self._holds: dict[str, Hold] = {}
         self._reported: dict[str, tuple[object, ...]] = {}
         self._sure_until = self._tidy_at = self._ended_at = 0.0
@@ -124,7 +128,7 @@ class Worker:
             hold = self._holds[id] = Hold(step, lambda: time.monotonic() < self._sure_until)
             hold.leaving = self._leaving.is_set()
             try:
-                steps.work_on(self.location, hold)
+                steps.work_on(self.location, hold, self._throttle)
             except (Handover, StoreError) as error:
                 if not (hold.leaving or hold.revoked):
                     log.warning("The job %s will be taken up again. %s", step.job, error)
@@ -165,6 +169,7 @@ class Worker:
 
     def _tend(self, team: Database) -> None:
         self._listen(team)
+        self._throttle.refresh(team)
         for id, hold in list(self._holds.items()):
             if self._reported.get(id) != (state := (hold.step, hold.done, hold.phase)):
                 jobs.report(team, *state)

@@ -142,6 +142,12 @@ class Line:
         return within(closed) and not within([one for one in every if one not in closed])
 
 
+def sweep(location: Location) -> None:
+    """The questions of a killed run hold its cases, unredacted."""
+    with location.connect() as db:
+        exchange.sweep(db)
+
+
 def deliver(server: Location, project: str, id: str, signature: str, answer: Answer) -> None:
     """Take a callback. One that is forged, repeated or late is refused, and changes nothing."""
     from steelyard.service.team import Team

@@ -59,6 +59,12 @@ def to_regrade(
     # A scenario would bring evaluators of its own, and nobody has vetted that of a file or upload.
     keys = stored.given if source.folder else stored.given | _UNVETTED
     spec = loading.load(db.location, options.actor, keys, overrides, stored.origin)
+    if source.folder and overrides and "secrets" not in overrides:
+        # What was an administrator's, and is not replaced, stays so.
+        fence = stored.given.get(experiment.FENCED)
+        places = map(tuple, fence["except"]) if fence else [("target",), ("baseline_target",)]
+        kept = {steps for steps in places if steps[0] not in overrides}
+        spec = msgspec.structs.replace(spec, vetted=spec.vetted | kept)
     return spec, msgspec.structs.replace(options, vetted=not overrides)
 
 

@@ -16,7 +16,7 @@ from steelyard.spec.schema_docs import field_docs, summary
 Schema = dict[str, Any]
 
 BESIDE_USE = ("name", "weight", "required", "threshold", "repeats", "failure")
-"""The options that may stand beside a stored evaluator's `use`."""
+"""What may stand beside a stored evaluator's `use`. None changes what it runs or calls."""
 
 _KINDS: tuple[Kind, ...] = ("source", "target", "evaluator", "scenario", "miner")
 _PATHS = {"type": "string", "description": "The folder where its relative paths start."}

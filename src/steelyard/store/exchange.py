@@ -14,6 +14,8 @@ from steelyard.store.database import Database
 
 SILENCE = 15.0
 """Seconds without a word, after which a function is offline."""
+FORGOTTEN_AFTER = 30 * 86_400
+"""Seconds without a word, after which a version goes when another is registered."""
 
 
 class Ticket(Struct, frozen=True):
@@ -45,28 +47,41 @@ class Registration(Struct, frozen=True):
         return time.time() - self.seen < SILENCE
 
 
-def post(
-    db: Database, desk: str, ticket: Ticket, function: Function | None, body: bytes | None
-) -> None:
-    row = (ticket.id, desk, ticket.signing, ticket.deadline, function and _address(function), body)
-    db.insert("questions (id, desk, signing, deadline, function, body)", [row])
+class Asked(Struct, frozen=True):
+    function: Function
+    body: bytes
+    seconds: float
+    """For the answer, from when the question is taken."""
+
+
+def post(db: Database, desk: str, ticket: Ticket, asked: Asked | None) -> None:
+    what = (_address(asked.function), asked.body, asked.seconds) if asked else (None, None, None)
+    row = (ticket.id, desk, ticket.signing, ticket.deadline, *what)
+    db.insert("questions (id, desk, signing, deadline, function, body, seconds)", [row])
 
 
 def take(db: Database, function: Function, most: int) -> list[tuple[Ticket, bytes]]:
     """The oldest questions to it. Each is handed out once, however many ask at the same time."""
-    sql = "SELECT id, signing, deadline, body FROM questions WHERE function = ? AND deadline > ?"
+    sql = "SELECT id, body FROM questions WHERE function = ? AND deadline > ?"
     waiting = db.query(f"{sql} ORDER BY key LIMIT ?", [_address(function), time.time(), most])
-    claim = "UPDATE questions SET function = NULL, body = NULL WHERE id = ? AND body IS NOT NULL"
+    claim = """
+        UPDATE questions SET function = NULL, body = NULL, deadline = ? + seconds
+        WHERE id = ? AND body IS NOT NULL RETURNING id, signing, deadline
+    """
     return [
-        (Ticket(*head), body)
-        for *head, body in waiting
-        if db.query(f"{claim} RETURNING 1", head[:1])
+        (Ticket(*row), body) for id, body in waiting for row in db.query(claim, [time.time(), id])
     ]
 
 
 def ticket(db: Database, id: str) -> Ticket | None:
     rows = db.query("SELECT id, signing, deadline FROM questions WHERE id = ?", [id])
     return Ticket(*rows[0]) if rows else None
+
+
+def keep_in_line(db: Database, id: str, until: float) -> Ticket | None:
+    """One that has been taken keeps the deadline that it was given then."""
+    db.query("UPDATE questions SET deadline = ? WHERE id = ? AND body IS NOT NULL", [until, id])
+    return ticket(db, id)
 
 
 def answer(db: Database, id: str, body: bytes) -> bool:
@@ -95,6 +110,8 @@ def register(db: Database, function: Function, owner: str) -> None:
     row = (function.name, function.version, owner, time.time(), time.time(), encode(function))
     again = "registered = excluded.registered, seen = excluded.seen, body = excluded.body"
     db.insert("functions", [row], f"ON CONFLICT (name, version) DO UPDATE SET {again}")
+    stale = [function.name, time.time() - FORGOTTEN_AFTER]
+    db.query("DELETE FROM functions WHERE name = ? AND seen < ?", stale)
 
 
 def see(db: Database, function: Function) -> None:

@@ -170,6 +170,11 @@ def queues_with_work(db: Database) -> set[str]:
     return {queue for (queue,) in db.query(sql)}
 
 
+def queues_awaited(db: Database, job: str) -> set[str]:
+    sql = "SELECT queue FROM job_steps WHERE job = ? AND worker IS NULL AND queue IS NOT NULL"
+    return {queue for (queue,) in db.query(sql, [job])}
+
+
 def claim(db: Database, id: str, worker: str) -> Step | None:
     sql = "UPDATE job_steps SET worker = ? WHERE id = ? AND coalesce(worker, ?) = ? RETURNING job"
     if not (rows := db.query(sql, [worker, id, worker, worker])):

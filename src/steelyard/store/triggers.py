@@ -14,6 +14,7 @@ from steelyard.store.jobs import OPEN
 Scheme = Literal["standard", "github", "gitlab"]
 Cause = Literal["manual", "schedule", "registered", "commit", "domain", "poll", "release"]
 State = Literal["waiting", "started", "done", "failed", "merged", "skipped"]
+KEPT_FIRINGS = 1000
 
 
 class Firing(Struct, frozen=True, kw_only=True):
@@ -127,6 +128,19 @@ def add_firing(db: Database, stored: Stored, occasion: str, firing: Firing) -> F
     row = (firing.id, stored.key, occasion, firing.state, encode(firing))
     db.insert(into, [row], "ON CONFLICT DO NOTHING")
     return _firings(db, "trigger_key = ? AND occasion = ?", [stored.key, occasion])[0]
+
+
+def prune(db: Database) -> None:
+    """Each trigger keeps its newest firings. A webhook keeps all, to know a repeat by them."""
+    sql = f"""
+        DELETE FROM firings WHERE key IN (
+            SELECT key FROM (
+                SELECT key, state, row_number() OVER (PARTITION BY trigger_key ORDER BY key DESC) n
+                FROM firings WHERE trigger_key IN (SELECT key FROM triggers WHERE secret IS NULL)
+            ) numbered WHERE n > {KEPT_FIRINGS} AND state NOT IN ('waiting', 'started')
+        )
+    """
+    db.query(sql)
 
 
 def change_firing(db: Database, firing: Firing, **changes: Any) -> Firing:

@@ -18,6 +18,7 @@ from steelyard.service.sight import Sight
 from steelyard.service.workspace import RunArguments, Workspace
 from steelyard.spec.experiment import Given
 from steelyard.store import jobs, runs
+from steelyard.store import workers as heartbeats
 from steelyard.store.cases import encode
 from steelyard.store.database import Database
 from steelyard.store.jobs import State, StoredJob
@@ -82,6 +83,11 @@ class Jobs:
         """A job, with its progress as of now."""
         with self._location.team.connect() as team:
             job = self._get(team, id)
+            if awaited := jobs.queues_awaited(team, id):
+                served = (one.queues for one in heartbeats.every(team) if one.alive)
+                for queue in awaited.difference(*served):
+                    name = "evaluation" if queue == "waiting" else queue
+                    job = msgspec.structs.replace(job, what=f"No worker serves the {name} queue")
         return records.shown(self._workspace, [job])[0]
 
     def find(

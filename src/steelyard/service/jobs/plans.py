@@ -46,6 +46,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """As `Spec.author`."""
     targets: bool
     """If not, the outputs are in the store."""
+    functions: dict[str, str] = {}
+    """As `RunHost.functions`, so that an application can be deployed in mid-run."""
     queue: str = "evaluation"
     notes: list[str] = []
     since: int = 0
@@ -112,6 +114,7 @@ def draw_up(order: Order, author: Actor | None) -> Plan:
         author=author,
         fence=kit.spec.author,
         targets=kit.target is not None,
+        functions=kit.host.functions,
         notes=order.notes,
     )
     return queued(plan, order)
@@ -169,9 +172,18 @@ def order_for(db: Database, run: StoredRun, plan: Plan, actor: Actor, notes: lis
         plan = structs.replace(plan, author=actor, vetted=frozenset())  # they have lost that trust
     spec = _spec(run, plan)
     with lend(spec, db.location, plan.author) as host:
+        host.functions |= plan.functions
         kit = Kit.build(spec, host, targets=plan.targets)
         _show_cases(db, run, kit)
-    if changed := manifest.differences(run.manifest, _as_here(run.manifest, kit)):
+    here = _as_here(run.manifest, kit)
+    began, now = ((one.git or {}).get("commit", "none")[:12] for one in (run.manifest, here))
+    if began != now:
+        raise BadInput(
+            f"The run {run.info.id} began at the git commit {began}, and its folder is now at"
+            f" {now}. The target may read any file there, and results are never mixed. Submit it"
+            " again, or go back to that commit and resume it."
+        )
+    if changed := manifest.differences(run.manifest, here):
         raise BadInput(
             f"Here, {listed(changed)} would not be what the run {run.info.id} began with, and"
             " results are never mixed. Give every worker the same files, and resume the run."
@@ -209,7 +221,8 @@ def _as_here(was: Manifest, kit: Kit) -> Manifest:
     now = structs.replace(was, evaluators=kit.rules)
     if not kit.target or isinstance(kit.target.plugin, Recording):
         return now  # its outputs are a column of the snapshot
-    git = was.git if kit.target.type in _ELSEWHERE else manifest.git_state(kit.spec.origin)
+    here = kit.target.type not in _ELSEWHERE
+    git = manifest.git_state(kit.spec.origin, kit.host.location) if here else was.git
     return structs.replace(now, target=manifest.target_version(kit.target, git), git=git)
 
 

@@ -18,11 +18,10 @@ from steelyard.spec import experiment as specs
 from steelyard.spec import registry
 from steelyard.spec.experiment import Spec
 from steelyard.spec.origin import Origin, Steps
+from steelyard.spec.schema import BESIDE_USE
 from steelyard.store.database import Location
 from steelyard.store.library import Item
 
-BESIDE_USE = ("name", "weight", "required", "threshold", "repeats", "failure")
-"""How an experiment counts a stored evaluator. None of them changes what it runs or calls."""
 _GUARDED = ("target", "baseline_target", "scenario", "dataset", "secrets", "miners")
 
 

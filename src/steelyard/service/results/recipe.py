@@ -4,8 +4,8 @@ from typing import Any
 
 from steelyard.core.records import Manifest
 from steelyard.service.datasets.binding import FACTS, GROUP
-from steelyard.service.library.assembling import BESIDE_USE
 from steelyard.service.loading import PLACES
+from steelyard.spec.schema import BESIDE_USE
 
 
 def recipe(manifest: Manifest) -> dict[str, Any]:

@@ -10,6 +10,7 @@ CREATE TABLE questions (
     deadline DOUBLE PRECISION NOT NULL,
     function TEXT,
     body {bytes},
+    seconds DOUBLE PRECISION,
     answer {bytes}
 );
 CREATE INDEX questions_by_desk ON questions (desk);

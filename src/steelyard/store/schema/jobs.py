@@ -57,6 +57,13 @@ CREATE TABLE job_meters (
     cost DOUBLE PRECISION NOT NULL
 );
 
+-- The next turn under an origin's limit, and the end of the pause that it has asked for.
+CREATE TABLE origins (
+    origin TEXT PRIMARY KEY,
+    turn DOUBLE PRECISION NOT NULL DEFAULT 0,
+    paused DOUBLE PRECISION NOT NULL DEFAULT 0
+);
+
 CREATE TABLE workers (
     id TEXT PRIMARY KEY,
     name TEXT NOT NULL,
