@@ -365,6 +365,7 @@ def test_another_400_costs_neither_the_limit_nor_the_schema(words, calls):
         (error_reply(400, "the case said insufficient_quota"), CallError, 1),
         (error_reply(400, headers={"x-should-retry": "true"}), CallError, 3),
         (error_reply(500, headers={"x-should-retry": "false"}), CallError, 1),
+        (error_reply(403, metadata={"reasons": ["violence"], "flagged_input": "Hi"}), CallError, 1),
         (error_reply(429), Stop, 3),
         (error_reply(429, headers={"Retry-After": "nan"}), Stop, 3),
         (error_reply(429, headers={"Retry-After": "86400"}), Stop, 1),

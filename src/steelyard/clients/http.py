@@ -164,7 +164,7 @@ class Client:
         said = f"{self._origin} answered {status}{tries}{response.quoted()}"
         if status == 402 or (response.out_of_quota() and (self._provider or status == 429)):
             return Stop(f"{said}. The quota is spent: add credit or raise the limit."), False
-        if status in (401, 403):
+        if status == 401 or (status == 403 and not response.flagged()):
             return Stop(f"{said}. {self._key_cure}"), False
         if status == 407:
             return Stop(f"{said}. Check the login in HTTP_PROXY."), False

@@ -77,6 +77,12 @@ class Response(Struct, gc=False):
         message = as_text(error.get("message"))[:MAX_QUOTED]
         return bool(_QUOTA_CODE.search(codes) or _QUOTA_WORDS.search(message))
 
+    def flagged(self) -> bool:
+        """Whether moderation refused this one input. OpenRouter says so with a 403."""
+        error = _error(self._decoded())
+        about = error.get("metadata") if isinstance(error, dict) else None
+        return isinstance(about, dict) and "flagged_input" in about
+
     def retry_after(self) -> float | None:
         """The seconds that the server asks for, if it names any."""
         from email.utils import mktime_tz, parsedate_tz
