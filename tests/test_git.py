@@ -11,8 +11,9 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from servers import Response, serve
 
-from steelyard.clients.git import checkout
+from steelyard.clients.git import checkout, listing
 from steelyard.core.errors import BadInput
 
 pytestmark = pytest.mark.needs("git")
@@ -33,10 +34,10 @@ class Host:
 
 
 class Repository:
-    def __init__(self, path):
+    def __init__(self, path, *options):
         path.mkdir()
         self.path, self.url = path, path.as_uri()
-        self.git("init", "-q", "-b", "main")
+        self.git("init", "-q", "-b", "main", *options)
 
     def git(self, *arguments):
         command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments]
@@ -249,3 +250,52 @@ def test_a_server_that_never_answers_is_given_up(host):
     host.timeout = 0.5
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(BadInput, match="took"):
         checkout(f"http://127.0.0.1:{silent.getsockname()[1]}/a.git", None, host)
+
+
+def test_a_tag_never_stands_in_for_a_branch_of_its_name(host, origin):
+    old, new = origin.commit("one"), origin.commit("two")
+    origin.git("tag", "main", old)
+    for location, ref in ((origin.url, "main"), (origin.url, "main~0"), ("origin", "main")):
+        with pytest.raises(BadInput, match="both a branch and a tag"):
+            checkout(location, ref, host)
+    assert checkout(origin.url, "refs/heads/main", host).commit == new
+    assert checkout(origin.url, "refs/tags/main", host).commit == old
+
+
+@pytest.mark.parametrize("ref", ["wanted", "FETCH_HEAD"])
+def test_an_earlier_fetch_leaves_no_ref_behind(host, origin, ref):
+    checkout(origin.url, origin.commit("one"), host)
+    with pytest.raises(BadInput, match="no such branch"):
+        checkout(origin.url, ref, host)
+
+
+def test_a_repository_may_use_sha256(host):
+    origin = Repository(host.folder / "origin", "--object-format=sha256")
+    for words in ("one", "two"):
+        commit, found = origin.commit(words), checkout(origin.url, None, host)
+        assert (found.commit, text(found)) == (commit, words)
+
+
+def test_a_confined_look_sends_no_login_of_the_machine(host, monkeypatch):
+    system = host.folder / "system"
+    system.write_text("[http]\nextraHeader = X-System: secret\n")
+    monkeypatch.delenv("GIT_CONFIG_NOSYSTEM")
+    given = {"SYSTEM": system, "COUNT": 1, "KEY_0": "http.extraHeader", "VALUE_0": "X-Job: secret"}
+    for name, value in given.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", str(value))
+    for confined, sent in ((False, {"X-System", "X-Job"}), (True, set())):
+        with serve(lambda _: Response("", 404)) as server, pytest.raises(BadInput):
+            listing(f"{server.url}/a.git", None, host, bool, confined=confined)
+        assert {"X-System", "X-Job"} & set(server.requests[0].headers) == sent
+
+
+def test_unpacked_commits_go_once_they_are_old_and_not_the_last_used(host, tmp_path, monkeypatch):
+    monkeypatch.setattr("steelyard.clients.git.KEPT_COMMITS", 1)
+    repository = Repository(tmp_path / "many")
+    trees = [checkout(repository.url, repository.commit(text), host) for text in "ab"]
+    for tree in trees:
+        os.utime(tree.path, (0, 0))
+    checkout(repository.url, trees[0].commit, host)
+    trees.append(checkout(repository.url, repository.commit("c"), host))
+    assert [tree.path.exists() for tree in trees] == [True, False, True]
+    assert (checkout(repository.url, trees[1].commit, host).path / "docs/a.md").read_text() == "b"

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from base64 import b64decode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,8 +21,12 @@ from steelyard.core.values import digest, excerpt
 _URL = re.compile(r"(https?|ssh|git|file)://|\$\{env:|\w[\w.-]*@\w[\w.-]*:", re.IGNORECASE)
 _REF = re.compile(r"[\w@][^\x00-\x20:*?\[\\]*")
 """Nothing that git could take for an option or a refspec."""
-_COMMIT = re.compile(r"[0-9a-f]{40}")
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_OTHER_HASH = re.compile(r"mismatched algorithms: client \w+; server (sha1|sha256)")
+"""A repository can fetch only from one that names its objects by the same hash."""
 _LARGEST_TEXT = 2**20
+KEPT_COMMITS, KEPT_SECONDS = 20, 7 * 86_400
+"""An unpacked commit stays while it is among the last used of its repository, or used lately."""
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=0")
 _ENVIRONMENT = {
@@ -103,6 +108,7 @@ def _folder_at(folder: Path, ref: str, host: Host) -> Checkout:
     git = _Git(folder, host.timeout)
     try:
         repository = git("rev-parse", "--absolute-git-dir")
+        git.require_one_meaning(ref, repository)
         prefix, commit = git("rev-parse", "--show-prefix"), git.commit(ref)
     except _Refused as error:
         raise BadInput(f'"{ref}" cannot be read from {folder}: {error}') from None
@@ -169,6 +175,13 @@ class _Git:
         except _Refused:
             raise _Refused("there is no such branch, tag or commit.") from None
 
+    def require_one_meaning(self, ref: str, repository: str) -> None:
+        """Git prefers the tag, so a stray one would hold a branch at an old commit."""
+        name = re.split(r"[~^]", ref)[0]
+        branch, tag = f"refs/heads/{name}", f"refs/tags/{name}"
+        if {branch, tag} <= set(self("ls-remote", "--", repository, branch, tag).split()):
+            raise BadInput(f'"{name}" is both a branch and a tag. Write {branch} or {tag}.')
+
 
 class _Mirror:
     """One repository in the cache: its objects, and a folder for each commit that was asked for."""
@@ -193,19 +206,26 @@ class _Mirror:
         self._git.settings += ["credential.helper=", f"credential.{origin}.helper={helper}"]
 
     def tree(self, ref: str) -> Checkout:
-        if _COMMIT.fullmatch(ref) and (self._home / ref).is_dir():
-            return Checkout(self._home / ref, ref)
-        with self._fetched(ref) as commit:
-            if not (self._home / commit).is_dir():
-                self._unpack(commit)
+        commit = ref
+        if not (_COMMIT.fullmatch(ref) and (self._home / ref).is_dir()):
+            with self._fetched(ref) as commit:
+                if not (self._home / commit).is_dir():
+                    self._unpack(commit)
+                    self._prune()
+        with suppress(OSError):  # a cache that can only be read
+            os.utime(self._home / commit)
         return Checkout(self._home / commit, commit)
 
     def listing(self, ref: str, read: Callable[[str], bool], confined: bool) -> Listing:
         git, files, texts = self._git, {}, {}
         if confined:
             git.settings += ["http.followRedirects=false", "credential.helper="]
-            # No .netrc, and no header or rewritten address from the user's own settings.
-            git.environment |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": os.devnull}
+            # No .netrc or certificate, and no header or rewritten address from any settings.
+            own = ("GIT_CONFIG", "GIT_SSL_CERT", "GIT_SSL_KEY")
+            git.environment = {k: v for k, v in git.environment.items() if not k.startswith(own)}
+            git.environment |= dict.fromkeys(
+                ("HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"), os.devnull
+            )
         with self._fetched(ref) as commit:
             for entry in filter(None, git("ls-tree", "-r", "-l", "-z", commit).split("\0")):
                 head, _, path = entry.partition("\t")
@@ -229,15 +249,29 @@ class _Mirror:
             raise BadInput(f'"{ref}" cannot be fetched from {self._url}: {error}') from None
 
     def _fetch(self, ref: str) -> str:
-        git = self._git
         for stale in self._objects.rglob("*.lock"):  # left by a fetch that was killed
             stale.unlink()
-        git("init", "--quiet", "--bare", "--template=")
+        init = ("init", "--quiet", "--bare", "--template=")
+        self._git(*init)
+        try:
+            return self._pull(ref)
+        except _Refused as refusal:
+            if not (theirs := _OTHER_HASH.search(str(refusal))):
+                raise
+        shutil.rmtree(self._objects)
+        self._git(*init, f"--object-format={theirs[1]}")
+        return self._pull(ref)
+
+    def _pull(self, ref: str) -> str:
+        git, fetched = self._git, self._objects / "FETCH_HEAD"
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
         try:
             git(*fetch, "--depth=1", "--", self._url, f"+{ref}:refs/wanted")
+            if b"\ttag '" in fetched.read_bytes():
+                git.require_one_meaning(ref, self._url)
             return git.commit("refs/wanted")
         except _Refused:
+            git("update-ref", "-d", "refs/wanted")  # or "wanted" would name the last one fetched
             # A short hash, `main~2` or a plain file server: each takes the whole history.
             deepen = ["--unshallow"] if (self._objects / "shallow").exists() else []
             wanted = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
@@ -245,6 +279,8 @@ class _Mirror:
                 wanted.append("+HEAD:refs/wanted")
                 ref = f"refs/wanted{ref[head.end() :]}"
             git(*fetch, "--prune", *deepen, "--", self._url, *wanted)
+            fetched.unlink(missing_ok=True)
+            git.require_one_meaning(ref, str(self._objects))
             return git.commit(ref)
 
     def _unpack(self, commit: str) -> None:
@@ -257,3 +293,9 @@ class _Mirror:
         (self._objects / "index").unlink(missing_ok=True)
         self._git(f"--work-tree={partial}", "read-tree", "--reset", "-u", commit)
         partial.rename(self._home / commit)
+
+    def _prune(self) -> None:
+        trees = (one for one in self._home.iterdir() if _COMMIT.fullmatch(one.name))
+        for used, tree in sorted((one.stat().st_mtime, one) for one in trees)[:-KEPT_COMMITS]:
+            if used < time.time() - KEPT_SECONDS:  # renamed first, so that none is left half there
+                shutil.rmtree(tree.rename(self._home / "partial"))
