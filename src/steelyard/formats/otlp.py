@@ -14,7 +14,7 @@ from steelyard.core.errors import BadInput
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 MOST_BYTES = 20 << 20
-"""Of a request, also once it is inflated. The protocol recommends this."""
+"""Of a request, also once it is inflated. The protocol lets exporters send 64 MiB."""
 MOST_SPANS = 20_000
 """In one request."""
 
