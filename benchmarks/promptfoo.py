@@ -39,7 +39,7 @@ def run(command, folder, url):
         **{f"PROMPTFOO_DISABLE_{name}": "1" for name in QUIET},
     }
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode not in (0, 1, 3, 4, 100):
+    if done.returncode not in (0, 1, 3, 100):  # promptfoo exits with 100 where a test fails
         sys.exit(f"{command} exited with {done.returncode}: {done.stdout}{done.stderr}")
     return done.stdout
 

@@ -69,17 +69,24 @@ def code_units(text: str) -> str:
 
 def as_pattern(source: str) -> str:
     """`new RegExp(source)` in the `regex` library's syntax, for searching `code_units`."""
-    parts, repeatable = [], False
+    parts: list[str] = []
+    groups, repeatable = [""], False
     for token in _TOKEN.finditer(code_units(source)):
         text = token[0]
         if token["repeat"] and not repeatable:
             raise BadInput(f"/{source}/ repeats nothing, or sets a flag, which JavaScript refuses.")
         repeatable = not (token["repeat"] or token["open"] or text in _UNREPEATABLE)
+        if token["open"]:
+            groups.append(text)
+        elif text == ")" and groups:
+            repeatable = groups.pop() not in ("(?<=", "(?<!")
         if token["members"] is not None:
             parts.append(_class(token["members"], source))
         elif group := token["name"] or (re.fullmatch(r"\\[1-9]\d*", text) and text[1:]):
             parts.append(rf"(?({group})\g<{group}>)")  # a group that took no part matches nothing
         elif token["open"] or token["repeat"]:
+            if re.fullmatch(r"\(\?<\w+>", text) and text in parts:
+                raise BadInput(f"/{source}/ gives two groups one name.")
             parts.append(text)
         elif text in ("[", "\\"):
             raise BadInput(f"/{source}/ has a {text} that is left open.")

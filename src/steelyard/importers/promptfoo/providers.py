@@ -69,7 +69,7 @@ class Providers:
         names = [provider.name for provider in found]
         for provider in found:
             if names.count(provider.name) > 1:
-                provider.name += f"-{digest([provider.target, provider.transforms], 8)}"
+                provider.name += f"-{digest(provider, 8)}"
         return list({provider.name: provider for provider in found}.values())
 
     def grader(self, given: Any, kind: str, place: str) -> dict[str, Any] | None:
