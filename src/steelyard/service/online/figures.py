@@ -103,10 +103,10 @@ def window(db: Database, last: str, until: datetime | None, rule: str | None) ->
 
 def production(db: Database, window: Window) -> Production:
     steps, seconds = windows.sums(db, window), windows.latencies(db, window)
-    whole = Sums(*map(sum, zip(*map(structs.astuple, steps.values()), strict=True)))
+    whole = Sums(*map(sum, zip(*map(structs.astuple, steps), strict=True)))
     median, slow = (seconds[ceil(q * len(seconds)) - 1] if seconds else None for q in (0.5, 0.95))
     every = [one.rule for one in rules.every(db).values() if window.rule in (None, one.rule.name)]
-    latest, none = windows.latest(db), Sums()
+    latest = windows.latest(db)
     return Production(
         start=moment(window.start),
         end=moment(window.end),
@@ -125,8 +125,7 @@ def production(db: Database, window: Window) -> Production:
         disliked=_share(whole.rated - whole.liked, whole.rated),
         periods=[
             Period(moment(window.start + n * window.step), step.traces, step.failed)
-            for n in range(_STEPS)
-            for step in [steps.get(n, none)]
+            for n, step in enumerate(steps)
         ],
         backlog=inbox.backlog(db),
         latest=None if latest is None else moment(latest),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from steelyard.store.database import Database, Row
 from steelyard.store.online.inbox import among
@@ -60,18 +60,14 @@ def _within(window: Window) -> tuple[str, list[Any]]:
     return f"{sql} AND {fits}", [*given, window.rule]
 
 
-def _period(window: Window) -> str:
-    return f"(started - {window.start:d}) / {window.step:d}"
-
-
-def sums(db: Database, window: Window) -> dict[int, Sums]:
-    """By the number of the step."""
-    within, given = _within(window)
-    rows = db.query(f"SELECT {_period(window)}, {_SUMS} {within} GROUP BY 1", given)
-    return {
-        n: Sums(*[int(one or 0) for one in counts], cost=cost or 0.0)  # type: ignore[misc]
-        for n, *counts, cost in rows
-    }
+def sums(db: Database, window: Window) -> list[Sums]:
+    """Of each step. A query for each is quicker than one that sorts them all."""
+    found = []
+    for start in range(window.start, window.end, window.step):
+        within, given = _within(structs.replace(window, start=start, end=start + window.step))
+        ((*counts, cost),) = db.query(f"SELECT {_SUMS} {within}", given)
+        found.append(Sums(*[int(n or 0) for n in counts], cost=cost or 0.0))  # type: ignore[misc]
+    return found
 
 
 def latencies(db: Database, window: Window) -> list[float]:
@@ -90,7 +86,8 @@ def least_rate(db: Database, window: Window) -> float | None:
 
 def outcomes(db: Database, window: Window, rate: float) -> list[Row]:
     """Of the traces that a sample at this rate takes: step, outcome, score, grades and count."""
-    sql = f"SELECT {_period(window)}, outcome, score, grades, count(*) {_MATCHES} AND draw < ?"
+    step = f"(started - {window.start:d}) / {window.step:d}"
+    sql = f"SELECT {step}, outcome, score, grades, count(*) {_MATCHES} AND draw < ?"
     return db.query(f"{sql} GROUP BY 1, 2, 3, 4", [window.rule, window.start, window.end, rate])
 
 

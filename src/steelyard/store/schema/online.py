@@ -22,7 +22,7 @@ CREATE TABLE online_spans (
     trace TEXT NOT NULL, id TEXT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (trace, id)
 );
 
--- It holds no text, and is narrow so that a window is quick to add up. liked is 1, 0 or null.
+-- It holds no text, and a window is added up from its index alone. liked is 1, 0 or null.
 CREATE TABLE online_traces (
     key {key},
     id TEXT NOT NULL UNIQUE,
@@ -39,7 +39,10 @@ CREATE TABLE online_traces (
     retrieval_errors INTEGER NOT NULL,
     liked INTEGER
 );
-CREATE INDEX online_traces_by_time ON online_traces (started);
+CREATE INDEX online_traces_by_time ON online_traces (
+    started, key, latency, input_tokens, output_tokens, cost, failed, tool_calls, tool_errors,
+    retrievals, retrieval_errors, liked
+);
 -- To tell a span that is sent again from one that is late.
 CREATE TABLE online_span_ids (trace BIGINT PRIMARY KEY, ids TEXT NOT NULL);
 
@@ -66,7 +69,7 @@ CREATE TABLE online_matches (
     grades TEXT,
     PRIMARY KEY (trace, rule)
 );
-CREATE INDEX online_matches_by_time ON online_matches (rule, started);
+CREATE INDEX online_matches_by_time ON online_matches (rule, started, rate, draw);
 CREATE INDEX online_matches_waiting ON online_matches (rule, trace) WHERE outcome = 'waiting';
 CREATE TABLE online_findings (
     trace BIGINT NOT NULL, rule TEXT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (trace, rule)
