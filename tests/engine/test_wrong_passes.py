@@ -247,3 +247,78 @@ def test_a_reply_that_also_says_fail_is_not_a_pass(project, reply, options):
     with serve(lambda request: openai_reply(reply)) as server:
         result = project.run(cases("+", output=output), evaluators=[judge(server, **options)])
     assert result.code == INVALID
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "case.metadata['answer']",
+        "case.metadata.get('answer')",
+        "{**case.metadata}['answer']",
+        "json.loads(json.dumps(case.metadata))['answer']",
+        "__import__('copy').deepcopy(case).metadata['answer']",
+    ],
+)
+def test_an_edit_to_metadata_that_a_function_reads_cannot_launder_a_failure(project, reading):
+    check = python(project, "check", f"def f(case, output): return output.text in {reading}")
+    gate = {"evaluators": [check]}
+    assert project.run(cases("++", answer=["yes"]), "--label", "main", **gate).code == PASS
+    edited = cases("+", answer=["yes"]) + cases("+-", answer=["yes", "no"])[1:]
+    held = project.run(edited, "--baseline", "main", **gate)
+    assert (held.code, rules(held)) == (REVIEW, ["dataset_changed"])
+    assert "(answer) was edited in 1 case since the baseline: c1." in held.json["reasons"][0]
+    assert held.json["comparison"]["shared"] == 2
+
+
+def test_metadata_that_a_function_does_not_read_may_change(project):
+    check = python(project, "check", "def f(case, output): return case.metadata['kind'] == 'a'")
+    project.run(cases("++", kind="a", note="old"), "--label", "main", evaluators=[check])
+    again = project.run(cases("+-", kind="a", note="new"), "--baseline", "main", evaluators=[check])
+    assert again.code == PASS
+
+
+def test_a_functions_data_files_are_part_of_its_version(project):
+    source = "def f(c, o): return o.text in pathlib.Path('lists/allowed.txt').read_text().split()"
+    gate = {"evaluators": [python(project, "check", source, data=["lists"])]}
+    assert "lists cannot be read" in project.run(cases("-"), **gate).err
+    project.write("lists/allowed.txt", "yes")
+    project.run(cases("+-"), "--label", "main", **gate)
+    project.write("lists/allowed.txt", "yes no")
+    moved = project.run(None, "--baseline", "main", **gate).json["comparison"]
+    assert (moved["improved"], moved["attribution"]["judge"]) == (0, 5)
+
+
+def test_grades_that_a_baseline_got_on_a_bad_day_do_not_stand(project):
+    def outputs(good):
+        return [row | {"output": f"{'good' if n < good else 'poor'}-{n}"} for n, row in numbered]
+
+    numbered = list(enumerate(cases("+" * 60)))
+    contains = [{"type": "contains", "value": "good"}]
+    project.run(outputs(60), "--label", "main", evaluators=contains)
+    source = """
+    def f(case, output):
+        return 'good' in output.text and not (flag('harsh') and int(case.id[1:]) >= 20)
+    """
+    gate = {"evaluators": [python(project, "check", source)]}
+    harsh = project.write("harsh", "")
+    project.run(None, "--baseline", "main", **gate)
+    harsh.unlink()
+    worse = project.run(outputs(40), "--baseline", "main", **gate)
+    assert (worse.code, worse.json["comparison"]["regressed"]) == (BLOCK, 20)
+    assert project.cli("show", "--case", "c59", "--json").json["change"] == "regressed"
+
+
+def test_a_resumed_baseline_still_knows_which_model_judged_it(project):
+    def model(request):
+        swapped = (project.folder / "swapped").exists()
+        return openai_reply(json.dumps({"pass": True}), model="m-2" if swapped else "m-1")
+
+    flaky = python(project, "check", "def f(case, output): return flag('fixed') or None")
+    with serve(model) as server:
+        gate = {"evaluators": [judge(server, repeats=1), flaky]}
+        assert project.run(cases("++"), "--label", "main", **gate).code == INVALID
+        project.write("fixed", "")
+        assert project.run(None, "--resume", **gate).code == PASS
+        project.write("swapped", "")
+        report = project.run(None, "--baseline", "main", **gate).json
+    assert any("Another model" in note for note in report["notes"])

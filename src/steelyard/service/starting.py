@@ -13,7 +13,7 @@ from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Recording, Source, Target
 from steelyard.core.records import DatasetVersion, Manifest
-from steelyard.engine import intake, manifest
+from steelyard.engine import intake, manifest, sides
 from steelyard.engine.host import RunHost
 from steelyard.engine.intake import Inspection, Selection
 from steelyard.engine.job import Order
@@ -139,7 +139,7 @@ def _draft(
         _check_policy(spec, kit, inspection)
         notes += binding.notes(spec.experiment, options.baseline is not None)
         trials = _trials(spec.experiment.trials, kit.target.plugin, notes)
-        git = manifest.git_state(spec.origin)
+        git = manifest.git_state(spec.origin, location)
         dataset = DatasetVersion(_dataset_name(sources), snapshot.hash, snapshot.size)
         target = manifest.target_version(kit.target, git)
         kit = _Bound.of(kit, binding.facts())
@@ -282,11 +282,15 @@ def _create(
 ) -> RunInfo:
     id = os.urandom(6).hex()
     _lock(db, id, held)
+    written = new.manifest
+    if baseline:
+        facts = sides.judged_before(db, written.evaluators, runs.load(db, baseline))
+        written = structs.replace(written, facts=written.facts | facts)
     return runs.create(
         db,
         id,
         new.kit.spec.experiment.name,
-        new.manifest,
+        written,
         label=label,
         baseline=baseline.id if baseline else None,
         folder=str(new.kit.spec.origin.folder),
