@@ -1,24 +1,21 @@
-"""One short question to each model that an experiment names."""
+"""One short question to each chat model that an experiment's plugins have prepared."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct, structs
-
-from steelyard.clients.models import Chat, Model
+from steelyard.clients.models import Chat
+from steelyard.clients.skills.bench import Bench
 from steelyard.core.checkups import Diagnosis
 from steelyard.core.errors import CallError, Stop
 from steelyard.core.plugins import Host, Plugin
-from steelyard.core.values import digest
 
-_NAMING = ("model", "panel", "judge")
 _QUESTION = [{"role": "user", "content": "Reply with the one word OK."}]
 
 
 async def check(host: Host, plugins: Sequence[Plugin]) -> AsyncIterator[Diagnosis]:
-    for model in {digest(model): model for model in _models(plugins, "")}.values():
-        chat = Chat(model, host)
-        subject = "model {name} at {base_url}".format_map(chat.identity())
+    found = _chats(plugins, set())
+    named = {"model {name} at {base_url}".format_map(chat.identity()): chat for chat in found}
+    for subject, chat in named.items():
         try:
             reply = await chat.complete(_QUESTION)
         except (CallError, Stop) as error:
@@ -27,12 +24,13 @@ async def check(host: Host, plugins: Sequence[Plugin]) -> AsyncIterator[Diagnosi
             yield Diagnosis(subject, "works", f"it answered in {reply.usage.latency:.2f} s")
 
 
-def _models(value: Any, option: str) -> Iterator[str | Model]:
-    if isinstance(value, Model) or (isinstance(value, str) and option in _NAMING):
-        yield value
-    elif isinstance(value, Struct):
-        for name, field in structs.asdict(value).items():
-            yield from _models(field, name)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _models(item, option)
+def _chats(held: Any, seen: set[int]) -> Iterator[Chat]:
+    """A plugin may hold others, as a panel does its judges."""
+    if isinstance(held, Chat):
+        yield held
+    elif isinstance(held, Plugin | Bench) and id(held) not in seen:
+        seen.add(id(held))
+        yield from _chats(held.__dict__, seen)
+    elif isinstance(held, dict | list | tuple):
+        for item in held.values() if isinstance(held, dict) else held:
+            yield from _chats(item, seen)
