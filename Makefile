@@ -11,6 +11,7 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -n auto --dist loadscope -q
+	TEST_DATABASE=postgres $(BIN)/pytest -n auto --dist loadscope -q @tests/on_postgres.txt
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
