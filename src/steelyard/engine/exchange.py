@@ -82,7 +82,8 @@ class Desk:
             while not await self.arrives(ticket, min(seconds, exchange.SILENCE / 3)):
                 await self._require_online(function)
                 until = min(end, time() + IN_LINE)
-                ticket = await self._store(exchange.keep_in_line, ticket.id, until) or ticket
+                kept = await self._store(exchange.keep_in_line, ticket.id, until)
+                ticket = kept or ticket
             return await self.collect(ticket)
 
     async def arrives(self, ticket: Ticket, within: float) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import msgspec
 
@@ -178,7 +178,7 @@ class Jobs:
         self, run: str, experiment: Given | None = None, fresh: bool = False, **arguments: Any
     ) -> Planned:
         workspace = self._workspace
-        options, _, overrides = workspace._split(experiment, RunArguments(**arguments))
+        options, _, overrides = workspace._split(experiment, cast(RunArguments, arguments))
         with ExitStack() as held:
             db = held.enter_context(workspace._open(run))
             source = workspace._find(db, run)
