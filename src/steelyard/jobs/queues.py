@@ -1,5 +1,7 @@
 """DBOS, set up for this product: its queues, and the tasks that are done by the clock."""
 
+import logging
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -9,6 +11,7 @@ from urllib.parse import quote
 
 from dbos import DBOS, DBOSConfig, DBOSPortableJSONSerializer
 
+from steelyard.core.errors import BadInput
 from steelyard.jobs.task import Queue, tasks
 from steelyard.store.database import Location
 
@@ -27,16 +30,20 @@ def launched(
     location: Location, worker: str, queues: Sequence[str], routine: Any
 ) -> Iterator[None]:
     """`routine` is the workflow that is given the time and the kind of a task that is due."""
+    if os.environ.get("DBOS__CLOUD") == "true":
+        raise BadInput("With DBOS__CLOUD, the job queue would report to its maker. Unset it.")
     config: DBOSConfig = {
         "name": "steelyard",
         "application_version": VERSION,
         "executor_id": worker,
         "serializer": DBOSPortableJSONSerializer(),
         "log_level": "ERROR",
+        "enable_otlp": False,
         "use_listen_notify": False,
         "scheduler_polling_interval_sec": 1.0,
         **_database(location, worker),
     }
+    logging.getLogger("dbos").handlers = [logging.NullHandler()]  # or it would write past our log
     DBOS(config=config)
     try:
         DBOS.listen_queues(queues)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from dbos import DBOS
 
+from steelyard.service.online.tending import look_for_traces
 from steelyard.service.pushes.tending import look_for_news
 from steelyard.service.triggers import tending
 from steelyard.store import triggers
@@ -24,6 +25,7 @@ def reconcile(location: Location) -> None:
         tending.catch_up(team, timed)
         _schedule(timed)
         look_for_news(team)
+        look_for_traces(team)
 
 
 def _schedule(timed: list[triggers.Stored]) -> None:

@@ -87,6 +87,8 @@ def launch(plan: Plan) -> Iterator[Launched]:
         environment = {"PATH": plan.layout.path, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8"}
         # A fixed order in sets, so that the same program gets the same verdict.
         environment |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+        # In an editable install our own plugin is out of sight there, and pytest would not start.
+        environment["PYTEST_ADDOPTS"] = "-p no:steelyard"
         try:
             process = subprocess.Popen(
                 [*jail, plan.layout.python, "-c", _START, own, json.dumps(settings)],

@@ -22,7 +22,7 @@ _BY_ROLE: dict[Role, str] = {
     "editor": """
         compare decide regrade judges.consistency judges.probe_verbosity issues.mine
         issues.rules.propose candidates.recommend candidates.catch_up holdouts.rotate
-        judges.rubrics.approve judges.rubrics.propose judges.taxonomy.propose
+        judges.rubrics.propose judges.taxonomy.propose
     """,
     "admin": "datasets.sync",
 }

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from msgspec import Struct, structs
 
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import NotFound, closest
 from steelyard.core.records import Manifest
 from steelyard.core.values import excerpt
 from steelyard.core.views import Side
@@ -73,7 +73,7 @@ def history(
         if closed:
             closed[0].require("see its cases")
         others = set(placings.some_ids(db, searched) if searched else ()) - {id}
-        raise BadInput(f'No run of "{experiment}" ran a case "{id}". {closest(id, others)}')
+        raise NotFound(f'No run of "{experiment}" ran a case "{id}". {closest(id, others)}')
     for sight in shown.values():
         sight.show(db, f"a case's history in {experiment}", [id])
     for (entry, new, now), (_, old, was) in pairwise(found):
