@@ -1,6 +1,6 @@
 """Named datasets, their versions, and where each case came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -11,6 +11,7 @@ from steelyard.store.database import Database, Row
 
 Purpose = Literal["regression", "capability"]
 Use = Literal["development", "release"]
+_STRETCH = 2048
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -133,20 +134,19 @@ def provenance(db: Database, dataset: Dataset, of: Version) -> tuple[Sequence[in
     return unpack(arrivals), unpack(lines)
 
 
-def keys_called(db: Database, id: str) -> set[int]:
-    """The stored cases that have this id, in whichever versions."""
-    rows = () if "\0" in id else db.query("SELECT key FROM cases WHERE id = ?", [id])
-    return {key for (key,) in rows}
+def keys_called(db: Database, near: Sequence[int], id: str) -> set[int]:
+    """Those of `near` that have this id, and perhaps such cases of other versions."""
+    rows = () if "\0" in id else _around(db, near, "id = ?", [id])
+    return {key for key, _ in rows}
 
 
-def keys_within(db: Database, slice: str | None, critical: bool) -> set[int]:
-    """The stored cases of a slice, or of any; with `critical`, only the critical ones."""
-    sql = "SELECT key, slices FROM cases WHERE critical >= ?"
+def keys_within(db: Database, near: Sequence[int], slice: str | None, critical: bool) -> set[int]:
+    """As `keys_called`, those of a slice, or of any; with `critical`, only the critical ones."""
     if slice is None:
-        return {key for key, _ in db.query(sql, [int(critical)])}
+        return {key for key, _ in _around(db, near, "critical >= ?", [int(critical)])}
     # Both databases have `replace`, and their `LIKE`s differ. It may match inside another name.
-    sql += " AND replace(slices, ?, '') != slices"
-    rows = db.query(sql, [int(critical), encode(slice).decode()])
+    condition = "critical >= ? AND replace(slices, ?, '') != slices"
+    rows = list(_around(db, near, condition, [int(critical), encode(slice).decode()]))
     fit = {names for names in {row[1] for row in rows} if slice in msgspec.json.decode(names)}
     return {key for key, names in rows if names in fit}
 
@@ -158,6 +158,13 @@ def amend(db: Database, subject: str, amendment: Amendment) -> None:
 def amendments(db: Database, subject: str) -> list[Amendment]:
     rows = db.query("SELECT body FROM amendments WHERE subject = ? ORDER BY key", [subject])
     return [msgspec.json.decode(body, type=Amendment) for (body,) in rows]
+
+
+def _around(db: Database, keys: Sequence[int], condition: str, values: list[Any]) -> Iterator[Row]:
+    """A version's keys lie close together, so the stretches that hold them are little more."""
+    sql = f"SELECT key, slices FROM cases WHERE key >= ? AND key < ? AND {condition}"
+    for stretch in {key // _STRETCH for key in keys}:
+        yield from db.query(sql, [stretch * _STRETCH, (stretch + 1) * _STRETCH, *values])
 
 
 def _dataset(row: Row) -> Dataset:

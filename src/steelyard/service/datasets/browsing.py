@@ -53,10 +53,10 @@ def positions(
     """With no filter, no case is read."""
     found: Sequence[int] = range(len(keys))
     if id is not None:
-        called = datasets.keys_called(db, id)
+        called = datasets.keys_called(db, keys, id)
         found = [at for at, key in enumerate(keys) if key in called]
     if slice is not None or critical:
-        fitting = datasets.keys_within(db, slice, critical)
+        fitting = datasets.keys_within(db, keys, slice, critical)
         found = [at for at in found if keys[at] in fitting]
     if len(words := search.casefold().split()) > MOST_WORDS:
         raise BadInput(f"A search takes up to {MOST_WORDS} words, not {len(words):,}.")

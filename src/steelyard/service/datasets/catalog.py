@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Unpack
@@ -61,17 +62,22 @@ class Preview(Struct, frozen=True):
 class _Survey(Plugin):
     limit: int
     first: list[Case]
-    fields: Counter[str]
-    slices: Counter[str]
+    shapes: Counter[tuple[Any, ...]]
+    """Cases by their slices and by what they have, since counting each field of each is slow."""
 
     def check(self, case: Case) -> None:
-        self.first += [case] * (len(self.first) < self.limit)
-        given = (
-            name for name in ("context", "expected", "slice") if getattr(case, name) is not None
-        )
-        columns = (f"metadata.{key}" for key in case.metadata)
-        self.fields.update(["input", *given, *["critical"] * case.critical, *columns])
-        self.slices.update(case.slices)
+        if len(self.first) < self.limit:
+            self.first.append(case)
+        has = case.context is not None, case.expected is not None, case.slice is not None
+        self.shapes[case.slices, (True, *has, case.critical), tuple(case.metadata)] += 1
+
+    def counts(self) -> tuple[dict[str, int], dict[str, int]]:
+        fields, slices = Counter[str](), Counter[str]()
+        for (within, has, columns), cases in self.shapes.items():
+            own = compress(("input", "context", "expected", "slice", "critical"), has)
+            fields.update(dict.fromkeys([*own, *(f"metadata.{key}" for key in columns)], cases))
+            slices.update(dict.fromkeys(within, cases))
+        return dict(fields), dict(slices)
 
 
 class Datasets(Desk):
@@ -105,10 +111,10 @@ class Datasets(Desk):
     def preview(self, source: Cases, *, limit: int = 5) -> Preview:
         """Read and check every case as an import would, and store nothing."""
         self._actor.require("editor", "import a dataset")
-        survey = _Survey(limit=limit, first=[], fields=Counter(), slices=Counter())
+        survey = _Survey(limit=limit, first=[], shapes=Counter())
         with reading(self._location, self._actor, source) as found, Snapshot() as snapshot:
             found.into(snapshot, survey)
-            counts = dict(survey.fields), dict(survey.slices)
+            counts = survey.counts()
             return Preview(snapshot.size, snapshot.hash, *counts, survey.first, found.notes())
 
     def edit(

@@ -151,7 +151,7 @@ def latest_cases(db: Database, dataset: Dataset) -> Iterable[Case]:
 def pick(db: Database, version: Version, ids: Collection[str]) -> Iterable[Case]:
     """The cases with these ids, in the version's order."""
     keys = members(db, version.hash) if ids else ()
-    if len(ids) == 1 and (found := datasets.keys_called(db, *ids).intersection(keys)):
+    if len(ids) == 1 and (found := datasets.keys_called(db, keys, *ids).intersection(keys)):
         return all_cases(db, list(found))
     by_id = dict(zip((head.id for head in all_heads(db, keys)), keys, strict=True))
     for id in ids:
