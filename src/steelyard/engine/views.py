@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any, cast
 
 from msgspec import Struct, structs
@@ -145,6 +146,20 @@ class Viewer:
                     chosen.append(result)
         return chosen
 
+    def blemished(self) -> list[CaseResult]:
+        """Those with fresh trials, or with a grade on either side that is no pass."""
+
+        @cache
+        def is_clean(graded: Graded) -> bool:
+            return all(grade.outcome == "pass" for trial in graded.trials for grade in trial.grades)
+
+        return [
+            one
+            for one in self.results
+            if not (is_clean(one.graded) and is_clean(self.before.get(one.position, one).graded))
+            or any(one.position in positions for positions in self._confirmed.values())
+        ]
+
     def views(self, results: Sequence[CaseResult]) -> Iterator[CaseView]:
         rules, beside = self._run.manifest.evaluators, self._beside
         ours = evidence.read(self._db, self._run, Arm.MAIN, [result.position for result in results])
@@ -234,21 +249,15 @@ def _trials(rules: Sequence[Rule], graded: Graded, stored: Stored) -> list[Trial
 def _trial(
     rules: Sequence[Rule], trial: Trial, output: Output | None, judgments: Sequence[Judgment]
 ) -> TrialView:
-    views = [_judgment(TARGET, one) for one in judgments if one.key == TARGET]
+    by_key: dict[str, list[Judgment]] = {}
+    for one in judgments:
+        by_key.setdefault(one.key, []).append(one)
+    views = [_judgment(TARGET, one) for one in by_key[TARGET]] if TARGET in by_key else []
     fault = views[0].reason if views else None if output else "there is no output for this case"
     grades, reason = {}, fault
     for rule, grade in zip(rules, trial.grades, strict=True):
-        own = [one for one in judgments if one.key == rule.key]
-        counted = standing(rule, own) if len(own) > 1 else None
-        mine = [
-            _judgment(
-                rule.name,
-                one,
-                dropped=(one.voice, one.repeat) in grade.dropped and one.outcome != "error",
-                superseded=counted is not None and counted[one.voice][one.repeat] is not one,
-            )
-            for one in sorted(own, key=lambda one: (one.voice, one.repeat))
-        ]
+        own = by_key.get(rule.key, ())
+        mine = [_judgment(rule.name, own[0])] if len(own) == 1 else _repeats(rule, grade, own)
         why, review = fault or _why(grade.judged or grade, mine), None
         if (people := grade.settlement) and (was := grade.judged):
             review = ReviewView(
@@ -261,8 +270,7 @@ def _trial(
                 judge_reason=why,
             )
             why = f"settled by {', '.join(people.by)} (it was {was.outcome}): {people.reason}"
-        confidence = None if grade.confidence is None else round(grade.confidence, 10)
-        scores = (_points(grade.score), _points(grade.plain_mean), confidence)
+        scores = (_points(grade.score), _points(grade.plain_mean), _points(grade.confidence, 1))
         grades[rule.name] = GradeView(grade.outcome, *scores, grade.failure, why, review)
         if reason is None and rule.required and grade.outcome == trial.outcome != "pass":
             reason = f"{rule.name}: {why}"
@@ -281,6 +289,19 @@ def _trial(
         usage=output.usage,
         details=output.details,
     )
+
+
+def _repeats(rule: Rule, grade: Grade, own: Sequence[Judgment]) -> list[JudgmentView]:
+    counted = standing(rule, own)
+    return [
+        _judgment(
+            rule.name,
+            one,
+            dropped=(one.voice, one.repeat) in grade.dropped and one.outcome != "error",
+            superseded=counted[one.voice][one.repeat] is not one,
+        )
+        for one in sorted(own, key=lambda one: (one.voice, one.repeat))
+    ]
 
 
 def _judgment(
@@ -307,15 +328,19 @@ def _judgment(
 def _why(grade: Grade, judgments: Sequence[JudgmentView]) -> str | None:
     if grade.unfinished:
         return "not judged yet"
-    counted = [one for one in judgments if not one.superseded]
     if grade.outcome == "pending" and grade.failure:
+        counted = [one for one in judgments if not one.superseded]
         passes, fails = (sum(one.outcome == side for one in counted) for side in ("pass", "fail"))
         unread = sum(one.outcome == "error" for one in counted)
         rest = f", with {unread} in error" if unread else ""
         return f"the verdicts are split, {passes} to pass and {fails} to fail{rest}"
     wanted = "abstained" if grade.outcome == "pending" else grade.outcome
-    return next((one.reason for one in counted if one.outcome == wanted), None)
+    for one in judgments:
+        if one.outcome == wanted and not one.superseded:
+            return one.reason
+    return None
 
 
-def _points(share: float | None) -> float | None:
-    return None if share is None else round(10 * share, 10)
+@lru_cache(maxsize=4096, typed=True)  # rounding is slow, and the values are few
+def _points(share: float | None, top: int = 10) -> float | None:
+    return None if share is None else round(top * share, 10)

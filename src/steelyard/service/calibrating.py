@@ -18,7 +18,7 @@ from steelyard.core.views import CaseView
 from steelyard.engine import sides
 from steelyard.engine.labels import Label, output_hash
 from steelyard.engine.standing import answered_by, standing
-from steelyard.service.run import Run
+from steelyard.service.run import Run, cases_called
 from steelyard.store import calibrations, runs
 from steelyard.store.calibrations import LABELS, Drawn, Record
 from steelyard.store.cases import encode
@@ -79,13 +79,13 @@ def calibrate(
 ) -> Assessment:
     """With any `targeted` label the figures are shown, and neither stand nor correct a score."""
     manifest, ids = run.report.manifest, {label.id for label in labels}
-    seen, others = look_up(run.as_judged().cases(), ids, subject)
+    seen = look_up(cases_called(run.as_judged(), ids), subject)
     stored = runs.load(db, info := runs.get(db, run.id)).counting(None)
     results = sides.results(db, stored, runs.ending(db, info)[1] or stored.positions)
     cases = {result.id: result for result in results if result.id in seen}
     for label in labels:
         if label.id not in cases:
-            cure = closest(label.id, [*cases, *others])
+            cure = closest(label.id, [*cases, *(result.id for result in results[:10_000])])
             raise BadInput(f"{file}:{label.line}: the run has no case {excerpt(label.id)}. {cure}")
     filled = [label for label in labels if label.values]
     reading = Reading(file, filled, subject, scale)
@@ -178,16 +178,10 @@ class Reading:
         return self._rule.share(value) if self._rule else (value - low) / (high - low)
 
 
-def look_up(
-    views: Iterable[CaseView], ids: set[str], subject: Subject
-) -> tuple[dict[str, list[_Seen]], list[str]]:
-    """The outputs of the cases with these ids, and some other ids to suggest."""
+def look_up(views: Iterable[CaseView], subject: Subject) -> dict[str, list[_Seen]]:
+    """The outputs of each case."""
     seen: dict[str, list[_Seen]] = {}
-    others: list[str] = []
     for view in views:
-        if view.id not in ids:
-            others += [view.id] if len(others) < 10_000 else []
-            continue
         seen[view.id] = outputs = []
         for trial in view.trials:
             grade = trial if subject.name == WHOLE else trial.grades[subject.name]
@@ -196,7 +190,7 @@ def look_up(
             outputs.append(
                 _Seen(output_hash(trial.output), crashed, grade.outcome == "fail", reason)
             )
-    return seen, others
+    return seen
 
 
 def matched_labels(

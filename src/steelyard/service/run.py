@@ -1,6 +1,6 @@
 """A decided run, as the Python API hands it out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import Literal, TextIO
@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from steelyard.analysis.report import Report
+from steelyard.analysis.results import CaseResult
 from steelyard.core.errors import NotFound, closest
 from steelyard.core.records import Decision, Manifest
 from steelyard.core.views import CaseView
@@ -21,6 +22,7 @@ from steelyard.store.database import Location
 from steelyard.store.issues import TrackedIssue
 
 Format = Literal["json", "markdown", "junit", "html"]
+Choice = Callable[[Viewer], Sequence[CaseResult]]
 EXIT_CODES: dict[Decision, int] = {"PASS": 0, "BLOCK": 1, "REVIEW": 3, "INVALID": 4}
 
 
@@ -126,8 +128,9 @@ class Run:
 
         With `most_of_a_kind`, the most pressing come first, and only so many of each kind.
         """
-        self._sight.require("see its cases")  # at once, and not at the first case
-        return self._cases(most_of_a_kind)
+        if most_of_a_kind:
+            return cases_chosen(self, lambda viewer: viewer.pressing_first(most_of_a_kind))
+        return cases_chosen(self, lambda viewer: viewer.results)
 
     def as_judged(self) -> "Run":
         """For measuring the evaluators: its cases have their grades, and none of people's."""
@@ -171,17 +174,17 @@ class Run:
             writer.write(self.report, self._shown(most), file)
 
     def _shown(self, most_of_a_kind: int | None) -> Iterator[CaseView]:
-        return iter(()) if self._sight.closed else self._cases(most_of_a_kind)
+        return iter(()) if self._sight.closed else self.cases(most_of_a_kind=most_of_a_kind)
 
     def _show(self, what: str, ids: Sequence[str] | None) -> None:
         if self._sight.counts:
             with self._location.connect() as db:
                 self._sight.show(db, f"{what} of the run {self.id}", ids)
 
-    def _cases(self, most_of_a_kind: int | None) -> Iterator[CaseView]:
+    def _cases(self, choose: Choice) -> Iterator[CaseView]:
         with self._location.connect() as db:
             viewer = Viewer.of_report(db, self._report, self._positions)
-            chosen = viewer.pressing_first(most_of_a_kind) if most_of_a_kind else viewer.results
+            chosen = choose(viewer)
             if self._sight.counts:
                 some = len(chosen) < self._report.manifest.dataset.cases
                 self._show("the cases", [one.id for one in chosen] if some else None)
@@ -190,3 +193,14 @@ class Run:
     def _attached(self, kind: attachments.Kind) -> Iterator[tuple[str, bytes]]:
         with self._location.connect() as db:
             yield from attachments.read(db, runs.get(db, self.id), kind)
+
+
+def cases_chosen(run: Run, choose: Choice) -> Iterator[CaseView]:
+    """Some cases of a run in this workspace. The others' texts are not read."""
+    run._sight.require("see its cases")  # at once, and not at the first case
+    return run._cases(choose)
+
+
+def cases_called(run: Run, ids: Container[str]) -> Iterator[CaseView]:
+    """Those that it has of these, in the dataset's order."""
+    return cases_chosen(run, lambda viewer: [one for one in viewer.results if one.id in ids])

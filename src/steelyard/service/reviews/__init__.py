@@ -18,7 +18,7 @@ from steelyard.service.reviews import deciding, showing, verdicts
 from steelyard.service.reviews.items import Finder, anew, crashed
 from steelyard.service.reviews.queue import Queue
 from steelyard.service.reviews.showing import Entry, Sheet, obstacle, person
-from steelyard.service.run import Listed, Run
+from steelyard.service.run import Listed, Run, cases_called
 from steelyard.store import calibrations, reviews, runs, settlements
 from steelyard.store.reviews import Lane, Record
 from steelyard.store.runs import Revision, RunInfo
@@ -214,8 +214,7 @@ class Reviews:
             trials = {result.id: trial for result, trial in chosen}
             drawn = {
                 view.id: finder.item("random", view, trials[view.id], name)
-                for view in found.as_judged().cases()
-                if view.id in trials
+                for view in cases_called(found.as_judged(), trials)
             }
             items = [anew(drawn[id], info.id) for id in trials]
             with queue.db.transaction():

@@ -11,13 +11,14 @@ from steelyard.analysis.subjects import WHOLE, Subject
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.records import Decision, Settlement
 from steelyard.engine.labels import Label
+from steelyard.engine.views import Viewer
 from steelyard.service import calibrating, references
 from steelyard.service.access import Actor
 from steelyard.service.calibrating import Assessment
 from steelyard.service.reviews import deciding, verdicts
 from steelyard.service.reviews.items import Finder
 from steelyard.service.reviews.showing import obstacle, person
-from steelyard.service.run import Run
+from steelyard.service.run import Run, cases_chosen
 from steelyard.service.sight import Sight
 from steelyard.store import reviews, runs, settlements
 from steelyard.store.cases import all_heads
@@ -54,7 +55,9 @@ class Queue:
                 continue
             body, positions = runs.ending(self.db, info)
             finder = Finder(report := msgspec.json.decode(body, type=Report))
-            cases = Run(self.db.location, report, positions, _UNSEEN).cases()
+            cases = cases_chosen(
+                Run(self.db.location, report, positions, _UNSEEN), Viewer.blemished
+            )
             found = finder.find(cases) if finder.may_find else []
             with self.db.transaction():
                 reviews.add(self.db, info, found)

@@ -14,7 +14,7 @@ from steelyard.core.views import CaseView, TrialView
 from steelyard.engine import sides
 from steelyard.engine.labels import Label
 from steelyard.service.calibrating import GivenLabels, Reading, Scale, look_up, matched_labels
-from steelyard.service.run import Run
+from steelyard.service.run import Run, cases_called
 from steelyard.store import improvements, runs, settlements
 from steelyard.store.database import Database
 
@@ -70,11 +70,11 @@ def gather(db: Database, run: Run, subject: Subject, given: LabelSet | None = No
     ids = {label.id for _, labels, _ in sets for label in labels} | {one.case for one in settled}
     if not ids:
         return []
-    views = {view.id: view for view in run.cases() if view.id in ids}
+    views = {view.id: view for view in cases_called(run, ids)}
     stored = runs.load(db, info := runs.get(db, run.id))
     results = sides.results(db, stored, runs.ending(db, info)[1] or stored.positions)
     cases = {result.id: result for result in results if result.id in views}
-    seen = look_up(views.values(), ids, subject)[0]
+    seen = look_up(views.values(), subject)
     found: dict[tuple[str, int | None], Said] = {}
     for name, labels, scale in sets:
         for label in labels if given else ():
