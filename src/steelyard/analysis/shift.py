@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    import numpy as np
 
 ALARM = 0.01
 """The chance of an alarm, at most, where both sides are drawn from the same questions."""
@@ -40,6 +43,8 @@ class Shift(Struct, frozen=True, kw_only=True):
 
 def measure(offline: Sequence[str], online: Sequence[str], seed: int = 0) -> Shift:
     """Nothing is weighted by side, so the shuffles are exact whatever the texts."""
+    import numpy as np
+
     texts, cut = [*offline, *online], len(offline)
     words, has = _incidence(texts)
     vectors = has * np.log((1 + len(texts)) / (1 + has.sum(0)))
@@ -77,8 +82,10 @@ def measure(offline: Sequence[str], online: Sequence[str], seed: int = 0) -> Shi
     )
 
 
-def _incidence(texts: Sequence[str]) -> tuple[list[str], np.ndarray]:
+def _incidence(texts: Sequence[str]) -> tuple[list[str], "np.ndarray"]:
     """The commonest words that two texts or more have, and which text has which."""
+    import numpy as np
+
     sets = [set(_WORD.findall(text[:5000].casefold())) for text in texts]
     counts = Counter(word for some in sets for word in some)
     shared = sorted((word for word in counts if counts[word] > 1), key=lambda w: (-counts[w], w))
@@ -89,6 +96,6 @@ def _incidence(texts: Sequence[str]) -> tuple[list[str], np.ndarray]:
     return list(column), has
 
 
-def _p(statistics: np.ndarray) -> float:
+def _p(statistics: "np.ndarray") -> float:
     """The first is that of the sides as they are."""
-    return float(np.mean(statistics >= statistics[0] - 1e-9))
+    return float((statistics >= statistics[0] - 1e-9).mean())

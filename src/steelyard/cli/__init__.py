@@ -40,7 +40,10 @@ def steelyard() -> None:
 
     Exit codes: 0 PASS, 1 BLOCK, 2 bad usage or input, 3 REVIEW, 4 INVALID.
     """
-    name = click.get_current_context().invoked_subcommand
+    context = click.get_current_context()
+    if context.obj:
+        gc.freeze()  # so that the exit does not search all that the command has imported
+    name = context.invoked_subcommand
     if name in ON_ITS_MACHINE and os.environ.get("STEELYARD_URL"):
         raise BadInput(
             f"`steelyard {name}` works on a server's own machine, and STEELYARD_URL names a server."
