@@ -11,6 +11,7 @@ from serving import assert_accessible, chromium, site, until, visiting  # noqa: 
 from steelyard import Actor, Workspace
 from steelyard.formats.yaml import Document
 from steelyard.service.access import Forbidden
+from steelyard.service.templates import write_template
 
 CASES = [
     {"id": f"c{n}", "input": f"q{n}", "expected": "007", "reply": "007" if n else HOSTILE}
@@ -198,6 +199,15 @@ def test_saving_never_overwrites_unasked_and_versions_show_their_changes(team):
     assert Document(export.text, "").value["policy"] == {"score": 7}
     across = Screen.at(team.client(), f"{team.url}/experiments/bot", version=1, against=3)
     assert "Changes since version 1" in across.text
+
+
+@pytest.mark.parametrize("template", ["starter", "knowledge_base"])
+def test_what_was_saved_from_a_folder_keeps_its_files_when_edited(team, tmp_path, template):
+    write_template(template, tmp_path)
+    team.workspace.library.save("experiment", "bot", tmp_path / "experiment.yaml")
+    screen = wizard(team, "administrator", edit="bot", step=3).press("Save without running")
+    assert screen.status == 200, screen.text
+    assert team.workspace.evaluate({"use": "bot@2"}).decision == "PASS"
 
 
 def test_a_version_or_a_group_can_be_bound(team):

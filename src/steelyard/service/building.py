@@ -17,7 +17,7 @@ from steelyard.service.library.assembling import Assembly
 from steelyard.service.workspace import Workspace
 from steelyard.spec import schema
 from steelyard.spec.origin import Origin
-from steelyard.spec.registry import Kind
+from steelyard.spec.registry import PATHS, Kind
 from steelyard.store.datasets import Version
 from steelyard.store.triggers import Trigger
 
@@ -72,6 +72,32 @@ def glimpse(workspace: Workspace, reference: str) -> Glimpse | None:
     shown = about.settings.use != "release"
     cases = list(workspace.datasets.cases(str(version), limit=SHOWN_CASES)) if shown else []
     return Glimpse(version, [] if grouped else versions, cases)
+
+
+def editable(item: Item) -> dict[str, Any]:
+    """Its spec, such that it reads the same files when it is saved from another folder."""
+    if not (folder := item.folder):
+        return dict(item.spec)
+
+    def part(one: Any) -> Any:
+        if isinstance(one, list):
+            return [part(each) for each in one]
+        if isinstance(one, str):
+            return {"type": one, PATHS: folder}
+        return one if not one or "use" in one else {PATHS: folder, **one}
+
+    def source(one: Any) -> Any:
+        if isinstance(one, list):
+            return [source(each) for each in one]
+        if isinstance(one, str):
+            return str(path) if (path := Path(folder, one)).exists() else one
+        return part(one) if isinstance(one, dict) and ("type" in one or "path" in one) else one
+
+    if item.kind in ("target", "evaluator"):
+        return dict(part(item.spec))
+    moves = dict.fromkeys(("scenario", "target", "baseline_target", "evaluators"), part)
+    moves["dataset"] = source
+    return {key: moves[key](one) if key in moves else one for key, one in item.spec.items()}
 
 
 def schedule_of(workspace: Workspace, experiment: str) -> Trigger | None:

@@ -33,7 +33,7 @@ def begin(request: Web, workspace: NamedDependency[Workspace]) -> Html:
     query, spec = request.query_params, dict[str, Any]()
     for key, kind in _STARTS.items():
         if key in query:
-            spec = dict(workspace.library.get(kind, query[key]).spec)
+            spec = building.editable(workspace.library.get(kind, query[key]))
             if key != "edit":
                 spec.pop("name", None)
     if "dataset" in query:
