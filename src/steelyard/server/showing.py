@@ -1,11 +1,10 @@
 """What the pages of a run share: its frame, and the filters of its cases."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import msgspec
-from litestar.params import QueryParameter
 from msgspec import Struct, structs
 
 from steelyard.core.errors import BadInput
@@ -20,7 +19,6 @@ from steelyard.service.results.choosing import word
 from steelyard.service.workspace import Workspace
 
 ROOM = Room(rows=50, text=300, highlights=0, draws=True, commands=False)
-PageNumber = Annotated[int, QueryParameter(name="page", ge=1, le=10**7)]
 
 
 class Filters(Struct, frozen=True):

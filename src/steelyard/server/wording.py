@@ -2,7 +2,6 @@
 
 import re
 
-_COMMAND = r"`steelyard [^`]*`"
 _RESUME = r"with `steelyard run FILE --resume`"
 ADVICE = {
     r"--resume goes on from there": "Resume goes on from there",
@@ -27,7 +26,8 @@ ADVICE = {
     r"`steelyard files RUN --out DIR` writes": "The Reports tab has",
     r"See `steelyard show (\w+)`": r"See the run \1",
     r"from `steelyard runs`": "from the list of runs",
-    rf" or with {_COMMAND}| {_COMMAND} (?:lists them|lists the runs|has them|gives their ids)\.": "",
+    r" or with `steelyard address allow`": "",
+    r" `steelyard [^`]*` (?:lists them|lists the runs|has them|gives their ids)\.": "",
     r"Name (?:its|their) experiment with --experiment, or re-grade": "Re-grade",
     r", and give them with --labels| with --(?:evaluator|sample)\b": "",
     r" --(?:evaluator picks another|by names the field of the domain)\.": "",
