@@ -19,7 +19,9 @@ from steelyard.formats.templates import Template, Variables
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "get", "post", "put", "patch", "delete"]
 
-_DOLLAR = re.compile(r"\$\{\s*([A-Za-z_]\w*(?:\.\w+|\[[^\]]+\])*)\s*\}")
+LONGEST_URL = 4096
+
+_DOLLAR = re.compile(r"\$\{\s*([A-Za-z_]\w*(?:\.\w+|\[[^\]]{1,200}\])*)\s*\}")
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 _SLOT = re.compile(r"<(\d+)>")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*["{])')
@@ -130,6 +132,11 @@ class Endpoint:
             self._slots.append(self._compile(match[0], "url"))
             return f"\0{len(self._slots) - 1}\1"
 
+        if len(url) > LONGEST_URL:
+            message = (
+                f"a URL may have {LONGEST_URL:,} characters. Put the rest in `query` or `body`."
+            )
+            raise BadInput(message, "url")
         url = _EXPRESSION.sub(slot, _DOLLAR.sub(r"{{ \1 }}", url))
         if re.search(r"\{[{%]", url):
             raise BadInput("a URL takes only whole {{ ... }} placeholders, and no {% %}.", "url")

@@ -12,7 +12,7 @@ import msgspec
 
 from steelyard.core.errors import BadInput
 from steelyard.formats.javascript import code_units, printed, stringified
-from steelyard.formats.templates import FUEL
+from steelyard.formats.templates import FUEL, require_shallow
 
 if TYPE_CHECKING:
     import minijinja
@@ -98,6 +98,7 @@ def names(source: str) -> frozenset[str]:
 
     if not _is_template(source):
         return frozenset()
+    require_shallow(source)
     for name in re.findall(r"(?:\||\{%-?\s*filter\s)\s*(\w+)", _code(source)):
         if name not in FILTERS:
             raise BadInput(f'the filter "{name}" is not supported.')

@@ -16,12 +16,15 @@ if TYPE_CHECKING:
 TARGET_NAMES = ("input", "context")
 EVALUATOR_NAMES = ("input", "context", "expected", "metadata", "output")
 FUEL = 1_000_000
+MOST_TOKENS = 4000
 
 _TAG = re.compile(r"\{[{%#]")
 _ONE_PATH = re.compile(r"\{\{\s*([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)\s*\}\}")
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _COLUMN = re.compile(r"""\bmetadata\[(["'])(.*?)\1\]""")
 _GUARD = re.compile(r"\b(default|defined|undefined|if)\b")
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\w+|\S""", re.DOTALL)
+_RAW, _END_RAW = (re.compile(rf"\{{%[-+]?\s*{word}\s*[-+]?%\}}") for word in ("raw", "endraw"))
 
 Variables = Mapping[str, Any]
 _Render = Callable[[Variables], Any]
@@ -96,6 +99,7 @@ class Template:
     def _compile_jinja(self, source: str) -> _Render:
         import minijinja
 
+        require_shallow(source, self._option)
         whole = _ONE_EXPRESSION.fullmatch(source)
         keeps_type = bool(whole) and not source.startswith("{{-") and not source.endswith("-}}")
         environment = _environment(keeps_type)
@@ -160,6 +164,28 @@ class Template:
         cure = "To keep braces as text, put them between {% raw %} and {% endraw %}."
         cure = f" {cure}" if error.kind == "SyntaxError" else ""
         return BadInput(f"the template {_shown(source)} fails: {cause}.{cure}", self._option)
+
+
+def require_shallow(source: str, option: str | tuple[()] = ()) -> None:
+    """MiniJinja recurses along a chain of operators, and a long one would end the process."""
+    at = tokens = 0
+    while tag := _TAG.search(source, at):
+        if raw := _RAW.match(source, tag.start()):
+            end = _END_RAW.search(source, raw.end())
+            at = end.end() if end else len(source)
+            continue
+        if tag[0] == "{#":
+            at = source.find("#}", tag.end()) % (len(source) + 1)
+            continue
+        at, depth = len(source), 0
+        for token in _TOKEN.finditer(source, tag.end()):
+            if depth <= 0 and source.startswith(("}}", "%}"), token.start()):
+                at = token.end()
+                break
+            depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+            if (tokens := tokens + 1) > MOST_TOKENS:
+                message = f"the tags of {_shown(source)} hold over {MOST_TOKENS:,} words and signs."
+                raise BadInput(f"{message} Move that logic into a Python function.", option)
 
 
 def _shown(source: str) -> str:
