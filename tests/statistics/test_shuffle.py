@@ -138,7 +138,8 @@ def test_trial_counts_with_no_common_step_are_dealt():
 
 @pytest.mark.parametrize(
     ("cases", "trials"),
-    [(40, (1, 1)), (20_000, (1, 1)), (100, (3, 3)), (2000, (3, 3)), (3000, (1, 5)), (15, (8, 8))],
+    [(40, (1, 1)), (20_000, (1, 1)), (100, (3, 3)), (2000, (3, 3)), (3000, (1, 5))]
+    + [(15, trials) for trials in [(8, 8), (10, 10), (6, 11), (12, 12)]],
 )
 @pytest.mark.parametrize("z", [0.5, 2, 3])
 def test_dealing_agrees_with_counting(cases, trials, z):

@@ -7,6 +7,7 @@ nothing, and is left out.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations
 from math import ceil, comb, exp, fsum, gcd, inf, lcm, log, prod, sqrt
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,6 +32,7 @@ _MOST_TRANSFORMED = 1 << 25  # points of them all
 _DECKS = 128
 _DECK_SIZE = 4096
 _BATCH = 1 << 18  # outputs dealt at once
+_MOST_LISTED = 20  # outputs of a case whose every hand is listed
 
 
 def delta(pairs: Mapping[Pair, int]) -> float:
@@ -201,6 +203,39 @@ class _Deck(NamedTuple):
     values: "Floats"
     taken: int
 
+    def draw(self, random: "np.random.Generator", size: int) -> "Floats":
+        import numpy as np
+
+        values, taken = self
+        if taken == 1:
+            return values[random.integers(len(values), size=size)]
+        if len(values) > _MOST_LISTED:
+            return random.permuted(np.tile(values, (size, 1)), axis=1)[:, :taken].sum(axis=1)
+        # Looking up the sum of each half of a hand is far quicker than shuffling.
+        hands, half = _hands(len(values), taken), len(values) // 2
+        drawn = hands[random.integers(len(hands), size=size)]
+        low, high = drawn & (1 << half) - 1, drawn >> half
+        sums: Floats = _subset_sums(values[:half])[low] + _subset_sums(values[half:])[high]
+        return sums
+
+
+def _subset_sums(values: "Floats") -> "Floats":
+    """Each at the number whose bits say which values are in it."""
+    import numpy as np
+
+    sums = np.zeros(1)
+    for value in values:
+        sums = np.concatenate([sums, sums + value])
+    return sums
+
+
+@lru_cache(maxsize=16)
+def _hands(outputs: int, taken: int) -> "NDArray[np.intp]":
+    """Every way to take so many, as such numbers."""
+    import numpy as np
+
+    return np.flatnonzero(_subset_sums(np.ones(outputs)) == taken)
+
 
 class _Rest(NamedTuple):
     """The sum of the cases that get no deck: its moments, and the step between its values."""
@@ -235,12 +270,8 @@ def _dealt(pools: Mapping[_Pool, int], change: float, seed: int, deals: int) -> 
     for stage, plenty in (1_999, 400), (9_999, 30), (deals, 0):
         while size := min(batch, stage - done):
             sums = rest.draw(random, size)
-            for values, taken in decks:
-                if taken == 1:
-                    sums += values[random.integers(len(values), size=size)]
-                else:
-                    hands = random.permuted(np.tile(values, (size, 1)), axis=1)
-                    sums += hands[:, :taken].sum(axis=1)
+            for deck in decks:
+                sums += deck.draw(random, size)
             hits += int(np.count_nonzero(sums <= limit))
             done += size
         if hits >= plenty:
