@@ -217,6 +217,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
     attribution: Attribution | None = None
 
 
+ID_LISTS = ("critical_regressions", "new", "gone", "changed")
+"""The fields of a `Comparison` that list cases by id."""
+
+
 class Spending(Struct, frozen=True):
     """What the calls of one side took. A sum is null where no reply gave its part."""
 

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from msgspec import Struct
 
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, about
 from steelyard.core.plugins import Host
 
 Option = tuple[str | int, ...]
@@ -24,10 +24,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def secret(host: Host, variable: str, option: Option) -> str:
-    try:
+    with about(*option):
         return host.secret(variable)
-    except BadInput as error:
-        raise BadInput(str(error), option) from None
 
 
 def with_secrets(text: str, host: Host, option: Option) -> str:

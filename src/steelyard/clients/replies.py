@@ -6,7 +6,6 @@ import msgspec
 from msgspec import Struct
 
 from steelyard.core.values import ToolCall, Usage, as_text
-from steelyard.formats.thinking import after_thinking as after_thinking
 
 BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "schema_enforcement_failed")
 """Finish reasons that come with status 200 and some text, though the server gave the reply up."""

@@ -15,7 +15,7 @@ from steelyard.clients.deltas import Deltas
 from steelyard.clients.events import Event, Lines, ServerSent
 from steelyard.clients.replies import BROKEN_OFF, field
 from steelyard.clients.responses import explanation
-from steelyard.core.errors import BadInput, CallError
+from steelyard.core.errors import BadInput, CallError, under
 from steelyard.core.values import ToolCall
 from steelyard.formats.paths import JsonPath
 
@@ -46,14 +46,12 @@ class Rules:
         if options.text and not options.json:
             raise BadInput("with json: false, all of a chunk is its text.", ("stream", "text"))
         self.openai = options.json and not options.text and not has_output
-        try:
+        with under("stream"):
             self.text = JsonPath(options.text, "text") if options.text else None
             self.when = _compile(options.when, "when") if options.when else None
             self.call = _compile(options.call, "call") if options.call else None
             self.done = _compile(options.done, "done") if options.done else None
             self.error = _compile(options.error, "error") if options.error else _usual_error
-        except BadInput as error:
-            raise BadInput(str(error), ("stream", *error.option)) from None
 
 
 def _compile(selector: Selector, option: str) -> _Test:

@@ -1,7 +1,8 @@
 """The ways in which work can go wrong. Each has its own effect on a run."""
 
 import errno
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,6 +49,24 @@ class CallError(Exception):
 
 class StoreError(Exception):
     """The workspace could not be read or written: a full disk, a damaged file, no server."""
+
+
+@contextmanager
+def about(*option: str | int) -> Iterator[None]:
+    """A `BadInput` from within is about this option, whichever one it named."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(str(error), option) from None
+
+
+@contextmanager
+def under(*option: str | int) -> Iterator[None]:
+    """A `BadInput` from within names an option inside this one."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(str(error), (*option, *error.option)) from None
 
 
 def is_disk_full(error: BaseException) -> bool:

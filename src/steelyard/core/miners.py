@@ -6,10 +6,8 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
-from steelyard.core.plugins import Plugin
+from steelyard.core.plugins import Plugin, Words
 from steelyard.core.values import Case, Issue, Output, Severity, Usage
-
-Words = Annotated[str, Meta(pattern=r"\S")]
 
 
 class Material(Struct, frozen=True):

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Weight = Annotated[float, Meta(ge=0, le=1e9)]
+Words = Annotated[str, Meta(pattern=r"\S")]
 
 
 class Host(Protocol):
@@ -146,7 +148,7 @@ class Evaluator(Plugin, kw_only=True):
 
     name: str = ""
     """What reports and policies call it. By default its type."""
-    weight: Annotated[float, Meta(ge=0, le=1e9)] = 1.0
+    weight: Weight = 1.0
     """Its share of the score."""
     threshold: float | None = None
     """The least number that passes. By default 70% of the way up the scale."""

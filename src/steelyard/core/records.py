@@ -1,5 +1,6 @@
 """What a run leaves behind: its judgments, and the manifest that makes it reproducible."""
 
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -17,6 +18,12 @@ TARGET = "target"
 
 METADATA_READ, EVERY_COLUMN = "metadata_read", "*"
 """In the details of a function's judgment: the metadata columns that it looked at."""
+
+
+def timestamp(when: datetime | float) -> str:
+    """A time as records hold it: in UTC and to the second, so that the texts sort as times do."""
+    moment = when if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
+    return moment.astimezone(UTC).isoformat(timespec="seconds")
 
 
 class Mark(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True):

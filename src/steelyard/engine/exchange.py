@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
 from time import time
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
@@ -13,6 +12,7 @@ import msgspec
 
 from steelyard.core.errors import BadInput, CallError, StoreError, closest
 from steelyard.core.exchange import Answer, Function, Question
+from steelyard.core.records import timestamp
 from steelyard.store import accounts, exchange
 from steelyard.store.cases import encode
 from steelyard.store.exchange import Ticket
@@ -136,7 +136,7 @@ class Desk:
 class _Callback:
     def __init__(self, desk: Desk, ticket: Ticket, url: str) -> None:
         self._desk, self.ticket, self.url = desk, ticket, url
-        self.deadline = datetime.fromtimestamp(ticket.deadline, UTC).isoformat(timespec="seconds")
+        self.deadline = timestamp(ticket.deadline)
 
     async def answer(self) -> Answer:
         return await self._desk.collect(self.ticket)

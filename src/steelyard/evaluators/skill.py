@@ -10,11 +10,9 @@ from steelyard.clients.models import Model
 from steelyard.clients.sandbox import Isolation, Limits
 from steelyard.clients.skills import Bench, Bounds, Repository, Submit, Task, Unfinished, clipped
 from steelyard.core.errors import BadInput, closest
-from steelyard.core.plugins import Evaluator, Host, Seconds
+from steelyard.core.plugins import Evaluator, Host, Seconds, Words
 from steelyard.core.values import Abstain, Case, Issue, Output, Score, Severity, excerpt
 from steelyard.evaluators.judge import prompt
-
-Words = Annotated[str, Meta(pattern=r"\S")]
 
 _ROLE = (
     "You are judging the work of an AI application. All of it is in case.json, and the answer"

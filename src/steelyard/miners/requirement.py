@@ -9,10 +9,9 @@ from msgspec import Meta, Struct
 
 from steelyard.clients.git import checkout
 from steelyard.clients.models import Chat, Model
-from steelyard.clients.skills import about
-from steelyard.core.errors import BadInput
-from steelyard.core.miners import Found, Material, Miner, Supply, Words
-from steelyard.core.plugins import Host
+from steelyard.core.errors import BadInput, about
+from steelyard.core.miners import Found, Material, Miner, Supply
+from steelyard.core.plugins import Host, Words
 from steelyard.core.quotes import Text
 from steelyard.core.values import Evidence, Issue, Severity, digest
 from steelyard.formats.text import read_text

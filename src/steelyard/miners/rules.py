@@ -12,8 +12,7 @@ from msgspec import Struct, structs
 
 from steelyard.clients.git import checkout
 from steelyard.clients.models import Chat, Model
-from steelyard.clients.skills import about
-from steelyard.core.errors import BadInput, CallError
+from steelyard.core.errors import BadInput, CallError, about
 from steelyard.core.miners import Found, Material, MiningRule, RuleMiner, Supply
 from steelyard.core.plugins import Host, Seconds
 from steelyard.core.quotes import Text, spaced

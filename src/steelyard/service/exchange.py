@@ -1,7 +1,6 @@
 """The server's end of the exchange: callbacks, and the functions that applications register."""
 
 import hmac
-from datetime import UTC, datetime
 from math import isfinite
 from operator import attrgetter
 from time import time
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.exchange import Answer, Function, Question
+from steelyard.core.records import timestamp
 from steelyard.core.values import Case
 from steelyard.service.access import Forbidden
 from steelyard.service.sight import may_read
@@ -40,7 +40,7 @@ class Registered(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, one: Registration) -> "Registered":
-        seen = datetime.fromtimestamp(one.seen, UTC).isoformat(timespec="seconds")
+        seen = timestamp(one.seen)
         fields = msgspec.structs.asdict(one.function)
         return cls(**fields, owner=one.owner, online=one.online, seen=seen)
 

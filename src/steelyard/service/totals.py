@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from steelyard.analysis.report import Report
+from steelyard.analysis.report import ID_LISTS, Report
 from steelyard.analysis.wording import listed
 from steelyard.core.views import Check
 from steelyard.service.datasets.binding import FACTS
@@ -33,7 +33,6 @@ _MANIFEST = """
     created experiment dataset target evaluators taxonomy policy trials seed git environment
     regraded_from
 """
-_ID_LISTS = ("critical_regressions", "new", "gone", "changed")
 
 # The reasons of these rules hold only figures, and the names of slices and evaluators.
 _FIGURES = """
@@ -62,7 +61,7 @@ _REWORDED = {
 def totals_only(report: Report, names: Sequence[str]) -> Report:
     checks = list(dict.fromkeys(map(figures_only, report.checks)))
     if comparison := report.comparison:
-        blanks = {name: [WITHHELD] * len(getattr(comparison, name)) for name in _ID_LISTS}
+        blanks = {name: [WITHHELD] * len(getattr(comparison, name)) for name in ID_LISTS}
         comparison = _only(comparison, _COMPARISON, **blanks)
     facts = {name: found for name, found in report.manifest.facts.items() if name == FACTS}
     return _only(

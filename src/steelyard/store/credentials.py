@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from steelyard.core.records import timestamp
 from steelyard.store.database import Database, marks
 from steelyard.store.runs import now
 
@@ -30,7 +31,7 @@ class Credential(Struct, frozen=True):
 
 
 def after(span: timedelta) -> str:
-    return (datetime.now(UTC) + span).isoformat(timespec="seconds")
+    return timestamp(datetime.now(UTC) + span)
 
 
 def issue(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, structs
 
-from steelyard.core.records import Counted, Decision, Manifest
+from steelyard.core.records import Counted, Decision, Manifest, timestamp
 from steelyard.store.cases import encode, members, pack, unpack
 from steelyard.store.database import Database
 
@@ -105,7 +105,7 @@ class StoredRun(Struct, frozen=True):
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+    return timestamp(datetime.now(UTC))
 
 
 def create(

@@ -1,10 +1,10 @@
 """The workers' heartbeats, on the database's clock, since those of their machines may differ."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from steelyard.core.records import timestamp
 from steelyard.store.database import Database
 
 FORGOTTEN_AFTER = 3600
@@ -31,13 +31,9 @@ def beat(db: Database, id: str, name: str, queues: Sequence[str], lease: float) 
 def every(db: Database) -> list[Worker]:
     sql = f"SELECT id, name, queues, seen, expires > {db.clock} FROM workers ORDER BY name"
     return [
-        Worker(id, name, queues.split(), _when(seen), bool(alive))
+        Worker(id, name, queues.split(), timestamp(seen), bool(alive))
         for id, name, queues, seen, alive in db.query(sql)
     ]
-
-
-def _when(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def remove(db: Database, id: str) -> None:

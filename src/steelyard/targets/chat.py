@@ -5,12 +5,13 @@ from typing import Any
 
 from steelyard.clients import models
 from steelyard.clients.models import Model
-from steelyard.clients.replies import after_thinking, assistant_message, field
+from steelyard.clients.replies import assistant_message, field
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Case, Output, as_text
 from steelyard.formats.templates import TARGET_NAMES, Template, target_variables
 from steelyard.formats.text import FILE, option_text
+from steelyard.formats.thinking import after_thinking
 
 Message = dict[str, Any]
 

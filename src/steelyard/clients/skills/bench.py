@@ -7,11 +7,11 @@ from steelyard.clients.models import Chat, Model
 from steelyard.clients.sandbox import Isolation, Limits, Sandbox
 from steelyard.clients.skills import finding
 from steelyard.clients.skills.attempt import WORDS, Attempt, Script, Task, Work
-from steelyard.clients.skills.finding import Repository, about
+from steelyard.clients.skills.finding import Repository
 from steelyard.clients.skills.folder import SCRIPT_KEY, Skill
 from steelyard.clients.skills.meter import Bounds, Meter
 from steelyard.clients.skills.tools import DESCRIBED
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, about, closest
 from steelyard.core.plugins import Host
 from steelyard.core.values import excerpt
 

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,7 +10,7 @@ from msgspec import Struct
 from steelyard.clients.git import Checkout, checkout
 from steelyard.clients.skills import folder
 from steelyard.clients.skills.folder import Skill
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, about, closest
 from steelyard.core.plugins import Host
 from steelyard.core.values import excerpt
 
@@ -25,14 +24,6 @@ class Repository(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     ref: str | None = None
     path: str = "."
     """A folder inside it."""
-
-
-@contextmanager
-def about(*option: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(str(error), option) from None
 
 
 def find(skill: str | Repository, skills: str | Repository, host: Host) -> Skill:

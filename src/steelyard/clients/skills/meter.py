@@ -6,10 +6,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from steelyard.clients.models import Chat, Reply
-from steelyard.clients.replies import after_thinking, assistant_message
+from steelyard.clients.replies import assistant_message
 from steelyard.core.errors import CallError
 from steelyard.core.plugins import Host
 from steelyard.core.values import ToolCall, Usage, as_text
+from steelyard.formats.thinking import after_thinking
 
 Message = dict[str, Any]
 

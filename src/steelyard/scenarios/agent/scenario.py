@@ -3,19 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import fmean, median
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
-from steelyard.core.errors import BadInput
-from steelyard.core.plugins import Conclusion, Evaluator, Host, Scenario
+from steelyard.core.errors import BadInput, under
+from steelyard.core.plugins import Conclusion, Evaluator, Host, Scenario, Weight
 from steelyard.core.views import CaseView, Table, TrialView
 from steelyard.evaluators.judge.evaluator import Dimension, Judge
 from steelyard.evaluators.tool_calls import ToolCalls
-
-Weight = Annotated[float, Meta(ge=0, le=1e9)]
 
 _RUBRICS = {
     "accuracy": (
@@ -125,7 +123,5 @@ class AgentScenario(Scenario):
 
     def _add(self, type: str, evaluator: Evaluator, option: str, host: Host) -> None:
         self._specs.append({"type": type, **msgspec.to_builtins(evaluator)})
-        try:  # A copy is tried here, where a complaint can be given its line.
+        with under(option):  # A copy is tried here, where a complaint can be given its line.
             replace(evaluator).prepare(host)
-        except BadInput as error:
-            raise BadInput(str(error), (option, *error.option)) from None

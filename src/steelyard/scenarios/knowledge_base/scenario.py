@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from msgspec import Struct
 
 from steelyard.clients.git import checkout
 from steelyard.clients.models import Chat, Model
-from steelyard.core.errors import BadInput, closest
+from steelyard.core.errors import BadInput, about, closest
 from steelyard.core.plugins import Conclusion, Host, Scenario
 from steelyard.core.views import CaseView
 from steelyard.formats.text import read_text
@@ -77,14 +76,14 @@ class KnowledgeBase(Scenario, kw_only=True):
         self._docs = _open(self.docs, host, "docs")
         self._workspace = _open(self.workspace, host, "workspace") if self.workspace else None
         self._sources = self._open_sources(host)
-        with _about("workspace"):
+        with about("workspace"):
             path = self._in_workspace(CONVENTIONS)
             self._conventions = read_text(path) if path else ""
-        with _about("manifest" if self.manifest else "workspace"):
+        with about("manifest" if self.manifest else "workspace"):
             manifest = self._read_manifest(host)
             self._plan = Plan(manifest)
             self._check_plan()
-        with _about("docs"):
+        with about("docs"):
             self._pages = Pages(self._docs.folder, self._plan.excludes)
         if not self._pages.named:
             message = f"there is no page in the docs. A page's name ends in {', '.join(SUFFIXES)}."
@@ -187,7 +186,7 @@ class KnowledgeBase(Scenario, kw_only=True):
             return SourceIndex({n if len(sources) > 1 else "": sources[n].folder for n in names})
 
         for number, name in enumerate(sources):
-            with _about("source", number):
+            with about("source", number):
                 if not index(name).files:
                     raise BadInput(
                         f'the source "{name}" has no Python, Java, Go, TypeScript or JavaScript'
@@ -203,17 +202,9 @@ class KnowledgeBase(Scenario, kw_only=True):
         return {domain: index(*sorted(set(names))) for domain, names in chosen.items() if names}
 
 
-@contextmanager
-def _about(*option: str | int) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(str(error), option) from None
-
-
 def _open(given: str | Repository, host: Host, *option: str | int) -> _Opened:
     wanted = Repository(given) if isinstance(given, str) else given
-    with _about(*option):
+    with about(*option):
         found = checkout(wanted.location, wanted.ref, host)
         folder = _within(found.path, wanted.folder)
         if not folder.is_dir():

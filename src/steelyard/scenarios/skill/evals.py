@@ -5,22 +5,20 @@ from base64 import b64encode
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from steelyard.clients.sandbox import relative
 from steelyard.core.errors import BadInput
-from steelyard.core.plugins import Source
+from steelyard.core.plugins import Source, Words
 from steelyard.core.values import Case, derived_id, excerpt
 from steelyard.formats.text import read_text
 
 FILE = "evals/evals.json"
 MAX_INPUT = 10_000_000
 """Bytes, for all the files of one eval."""
-
-Words = Annotated[str, Meta(pattern=r"\S")]
 
 
 class _Stated(Struct, forbid_unknown_fields=True):

@@ -7,8 +7,8 @@ import msgspec
 
 from steelyard.clients.models import Chat, Model
 from steelyard.clients.sandbox import Isolation, Limits, relative
-from steelyard.clients.skills import Bench, Bounds, Repository, Script, about
-from steelyard.core.errors import BadInput
+from steelyard.clients.skills import Bench, Bounds, Repository, Script
+from steelyard.core.errors import BadInput, about, under
 from steelyard.core.plugins import Conclusion, Evaluator, Host, Scenario, Seconds
 from steelyard.core.values import Case
 from steelyard.core.views import CaseView
@@ -65,10 +65,8 @@ class Skill(Scenario, kw_only=True):
         self._both: list[Evaluator] = []
         self._add_judge(host)
         for index, given in enumerate(self.evaluators):
-            try:
+            with under("evaluators", index):
                 spec, evaluator = twins.read(given, host, [one.name for one in self._both])
-            except BadInput as error:
-                raise BadInput(str(error), ("evaluators", index, *error.option)) from None
             self._specs.append(spec)
             self._both.append(evaluator)
         self._required = [one.name for one in self._both if one.required]

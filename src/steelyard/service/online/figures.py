@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from steelyard.analysis.intervals import Estimate, estimate
 from steelyard.core.errors import BadInput
+from steelyard.core.records import timestamp
 from steelyard.core.values import excerpt
 from steelyard.service.online import rules as online_rules
 from steelyard.store import runs
@@ -84,7 +85,7 @@ class Production(Struct, frozen=True, kw_only=True):
 
 
 def moment(milliseconds: int) -> str:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="seconds")
+    return timestamp(milliseconds / 1000)
 
 
 def window(db: Database, last: str, until: datetime | None, rule: str | None) -> Window:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from steelyard.analysis.report import Report
+from steelyard.analysis.report import ID_LISTS, Report
 from steelyard.core.values import digest
 from steelyard.core.views import Check
 from steelyard.store import decisions, insights
@@ -17,7 +17,6 @@ from steelyard.store.runs import RunInfo
 VERSION = 1
 """Raise it when the result would differ, so that stored gists are made again."""
 LISTED, REASONS_OF_A_RULE, TABLE_ROWS, LONGEST_PART = 20, 6, 200, 20_000
-ID_LISTS = ("critical_regressions", "new", "gone", "changed")
 
 
 class Gist(Struct, frozen=True):

@@ -1,13 +1,12 @@
 """An item as one reviewer may see it."""
 
 import time
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct, structs
 
 from steelyard.analysis.subjects import Subject
-from steelyard.core.records import Outcome
+from steelyard.core.records import Outcome, timestamp
 from steelyard.core.values import Form, ToolCall
 from steelyard.core.views import CaseView
 from steelyard.service.reviews import verdicts
@@ -112,10 +111,7 @@ def entry(db: Database, item: Item) -> Entry:
         status="settled" if settled else "conflict" if conflict else "open",
         reviews=len(records),
         needed=verdicts.turns(item, records),
-        reserved={
-            name: datetime.fromtimestamp(until, UTC).isoformat(timespec="seconds")
-            for name, until in held.items()
-        },
+        reserved={name: timestamp(until) for name, until in held.items()},
         outcome=settled.outcome if settled else None,
     )
 

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput
-from steelyard.core.records import Manifest, Rule
+from steelyard.core.records import Manifest, Rule, timestamp
 from steelyard.service import references
 from steelyard.service.access import Actor
 from steelyard.service.datasets import names
@@ -102,4 +102,4 @@ def _when(manifest: Manifest) -> str:
         said = datetime.fromisoformat(manifest.created).astimezone(UTC)
     except (ValueError, OverflowError):
         return runs.now()
-    return said.isoformat(timespec="seconds") if said < datetime.now(UTC) + _SKEW else runs.now()
+    return timestamp(said) if said < datetime.now(UTC) + _SKEW else runs.now()

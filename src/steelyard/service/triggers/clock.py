@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from croniter import croniter
 
 from steelyard.core.errors import BadInput, closest
+from steelyard.core.records import timestamp
 from steelyard.core.values import excerpt
 from steelyard.service.access import Actor
 
@@ -57,4 +58,4 @@ def following(cron: str, timezone: str, after: datetime) -> str:
     while True:
         moment: datetime = times.get_next(datetime).astimezone(UTC)
         if moment > after and (hours == "*" or not moment.astimezone(zone).fold):
-            return moment.isoformat(timespec="seconds")
+            return timestamp(moment)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
+from steelyard.core.records import timestamp
 from steelyard.service.references import SHORTEST_PREFIX
 from steelyard.store import attachments, pruning, runs, upkeep
 from steelyard.store.database import Busy, Database
@@ -59,7 +60,7 @@ def apply(db: Database) -> Plan:
 
 
 def _reasons(db: Database, days: int, latest: int, newest_first: list[RunInfo]) -> dict[str, str]:
-    since = (datetime.now(UTC) - timedelta(days)).isoformat(timespec="seconds")
+    since = timestamp(datetime.now(UTC) - timedelta(days))
     decided, newer = pruning.last_decided(db), Counter[str]()
     reviewed, calibrated = pruning.reviewed(db), pruning.calibrated(db)
     promoted, awaited = pruning.promoted(db), pruning.awaited(db)

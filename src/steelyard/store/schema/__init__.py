@@ -23,26 +23,32 @@ from steelyard.store.schema import (
     triggers,
 )
 
-_TOPICS = (
-    runs,
-    datasets,
-    calibration,
-    issues,
-    insights,
-    reviews,
-    rubrics,
-    accounts,
-    jobs,
-    library,
-    triggers,
-    pushes,
-    exchange,
-    operations,
-    results,
-    online,
+__all__ = ["MIGRATIONS", "TEAM_MIGRATIONS"]
+
+_TABLES = (
+    runs.TABLES,
+    datasets.TABLES,
+    calibration.TABLES,
+    issues.TABLES,
+    insights.TABLES,
+    reviews.TABLES,
+    rubrics.TABLES,
+    library.TABLES,
+    pushes.TABLES,
+    exchange.TABLES,
+    operations.TABLES,
+    results.TABLES,
+    online.TABLES,
+)
+_TEAM_TABLES = (
+    accounts.TEAM_TABLES,
+    jobs.TEAM_TABLES,
+    triggers.TEAM_TABLES,
+    pushes.TEAM_TABLES,
+    online.TEAM_TABLES,
 )
 _FORMATS = "CREATE TABLE formats (version INTEGER NOT NULL);"
 
-MIGRATIONS = (_FORMATS + "".join(getattr(topic, "TABLES", "") for topic in _TOPICS),)
+MIGRATIONS = (_FORMATS + "".join(_TABLES),)
 """Of each project."""
-TEAM_MIGRATIONS = (_FORMATS + "".join(getattr(topic, "TEAM_TABLES", "") for topic in _TOPICS),)
+TEAM_MIGRATIONS = (_FORMATS + "".join(_TEAM_TABLES),)
