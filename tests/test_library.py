@@ -133,6 +133,16 @@ def test_a_file_names_stored_parts_and_the_manifest_says_which(project, admin):
     assert refused.code == 2 and "experiment.yaml:" in refused.err and '"loud"' in refused.err
 
 
+def test_files_of_one_name_are_stored_under_the_names_in_them(project, admin):
+    target = {"type": "http", "url": "http://127.0.0.1/ask"}
+    for name in ("shop", "search"):
+        file = project.write(f"{name}/experiment.yaml", experiment(name=name, target=target))
+        saved = project.cli("library", "save", "experiment", file)
+        assert saved.out == f"It is the experiment {name}@1.\n"
+    refused = project.cli("library", "submit", "experiment.yaml")
+    assert "`steelyard library save experiment FILE`" in refused.err
+
+
 def test_nobody_else_says_what_came_from_the_library(admin):
     run = admin.evaluate(experiment(target=ECHO, library={"target": "bot@7"}))
     assert "library" not in run.report.manifest.experiment

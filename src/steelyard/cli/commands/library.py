@@ -6,7 +6,7 @@ from steelyard.cli import output
 from steelyard.cli.datasets import print_rows, show, when
 from steelyard.cli.output import json_option
 from steelyard.service.library import Item, Kind
-from steelyard.service.library.naming import KINDS
+from steelyard.service.library.naming import KINDS, name_of
 from steelyard.service.workspace import Workspace
 
 kind_argument = click.argument("kind", type=click.Choice(KINDS), metavar="KIND")
@@ -24,12 +24,12 @@ def command() -> None:
 @command.command()
 @kind_argument
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--name", help="By default the file's, without its ending.")
+@click.option("--name", help="By default the `name` in the file, or else the file's own.")
 @click.option("--note", default="", help="What changed, and why.")
 @json_option
 def save(kind: Kind, file: Path, name: str | None, note: str, as_json: bool) -> None:
     """Check a YAML file, and store it as the next version if it differs from the last."""
-    item = Workspace().library.save(kind, name or file.stem, file, note)
+    item = Workspace().library.save(kind, name or name_of(file), file, note)
     show(item, as_json, lambda one: click.echo(f"It is the {kind} {one.reference}."))
 
 

@@ -1,10 +1,12 @@
 """What a stored item is called: NAME for its latest version, or NAME@3."""
 
+from pathlib import Path
 from typing import Any, get_args
 
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import excerpt
 from steelyard.service.datasets.names import REFERENCE
+from steelyard.spec.origin import Origin
 from steelyard.store import library
 from steelyard.store.database import Database
 from steelyard.store.library import Item, Kind
@@ -25,6 +27,11 @@ def split(kind: str, reference: Any) -> tuple[str, int | None]:
     return match[1], None if match[2] in (None, "latest") else int(match[2])
 
 
+def name_of(file: Path) -> str:
+    """Many files are called experiment.yaml, and one must not become another's next version."""
+    return str(Origin.read(file)[0].get("name") or file.stem)
+
+
 def item(db: Database | None, kind: str, reference: Any) -> Item:
     """`db` is None where there is no workspace yet."""
     known, (name, version) = kind_of(kind), split(kind, reference)
@@ -33,5 +40,8 @@ def item(db: Database | None, kind: str, reference: Any) -> Item:
     if db and (latest := library.get(db, known, name)):
         raise NotFound(f"There is no {kind} {reference}. The latest is {latest.reference}.")
     names = library.names(db, known) if db else []
-    cure = closest(name, names) if names else f"Store one with `steelyard library save {kind}`."
+    if names and not name.endswith((".yaml", ".yml")):
+        cure = closest(name, names)
+    else:
+        cure = f"Store one with `steelyard library save {kind} FILE`."
     raise NotFound(f'No stored {kind} is called "{name}". {cure}')
