@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, deque
+from functools import cache
 from html.parser import HTMLParser
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
@@ -27,6 +28,7 @@ class Parsed(HTMLParser):
         return [given[name] for _, given in self.elements for name in names if name in given]
 
 
+@cache
 def routes(location, method):
     """The pages' own, as in `/p/{project}/runs/{run}`. The fixed come before the open."""
     found = [one.path for one in create(location).routes if method in one.methods]
@@ -41,11 +43,14 @@ def crawl(client, location, *starts, most=1):
     while waiting:
         address = waiting.popleft()
         _, _, path, query, _ = urlsplit(address)
-        route = next((one for one, fit in patterns.items() if re.fullmatch(fit, path)), path)
+        fitting = (one for one, fit in patterns.items() if re.fullmatch(fit, path))
+        route = next(fitting, re.sub("[0-9a-f]{12}", "{id}", path))
         filters = sorted({pair if pair[0] in VIEWS else pair[:1] for pair in parse_qsl(query)})
+        if len(filters) > 2 and route in {shape[0] for shape in shapes}:
+            continue
         shape = (route, path.rpartition("/")[2] if route.endswith("{what}") else "", *filters)
         shapes[shape] += 1
-        if shapes[shape] > (1 if len(filters) > 1 else most) and address not in starts:
+        if shapes[shape] > (1 if set(filters) - {("id",)} else most) and address not in starts:
             continue
         reply = client.get(address, headers={"Accept": "text/html"}, follow_redirects=True)
         is_page = reply.headers["content-type"].startswith("text/html")

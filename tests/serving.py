@@ -177,7 +177,8 @@ def assert_accessible(page):
     """No serious or critical violation, by axe."""
     if not AXE.exists():
         lacking("axe-core is not installed: run `make tools`")
-    page.evaluate(AXE.read_text())
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
     found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
     serious = [one for one in found if one["impact"] in ("serious", "critical")]
     assert [(one["id"], [node["html"] for node in one["nodes"]]) for one in serious] == []
