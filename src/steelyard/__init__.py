@@ -14,6 +14,7 @@ from steelyard.core.plugins import (
     Scenario,
     Source,
     Target,
+    Verdict,
 )
 from steelyard.core.policy import Policy
 from steelyard.core.values import (
@@ -32,7 +33,11 @@ from steelyard.core.views import CaseView, Check, Table
 if TYPE_CHECKING:
     from steelyard.analysis.report import Report
     from steelyard.core.briefing import Briefing, Explanation
-    from steelyard.core.miners import Found, Material, Miner
+    from steelyard.core.checkups import Diagnosis
+    from steelyard.core.importing import Translation
+    from steelyard.core.miners import Found, Material, Miner, Supply
+    from steelyard.core.news import News, Sender
+    from steelyard.core.watching import Sighting, Watcher
     from steelyard.remote.sdk import evaluator
     from steelyard.service.access import Actor, Forbidden
     from steelyard.service.datasets.reading import Upload
@@ -51,6 +56,7 @@ __all__ = [
     "CaseView",
     "Check",
     "Conclusion",
+    "Diagnosis",
     "Evaluator",
     "Evidence",
     "Explanation",
@@ -61,6 +67,7 @@ __all__ = [
     "Issue",
     "Material",
     "Miner",
+    "News",
     "NotFound",
     "Output",
     "Policy",
@@ -69,15 +76,21 @@ __all__ = [
     "Run",
     "Scenario",
     "Score",
+    "Sender",
     "Severity",
+    "Sighting",
     "Source",
     "Stop",
     "StoreError",
+    "Supply",
     "Table",
     "Target",
     "ToolCall",
+    "Translation",
     "Upload",
     "Usage",
+    "Verdict",
+    "Watcher",
     "Workspace",
     "__version__",
     "aevaluate",
@@ -87,16 +100,23 @@ __all__ = [
 
 _HOMES = {
     "Actor": "service.access",
-    "Forbidden": "service.access",
-    "Upload": "service.datasets.reading",
     "Briefing": "core.briefing",
+    "Diagnosis": "core.checkups",
     "Explanation": "core.briefing",
+    "Forbidden": "service.access",
     "Found": "core.miners",
+    "Interrupted": "service.pending",
     "Material": "core.miners",
     "Miner": "core.miners",
+    "News": "core.news",
     "Report": "analysis.report",
-    "Interrupted": "service.pending",
     "Run": "service.run",
+    "Sender": "core.news",
+    "Sighting": "core.watching",
+    "Supply": "core.miners",
+    "Translation": "core.importing",
+    "Upload": "service.datasets.reading",
+    "Watcher": "core.watching",
     "Workspace": "service.workspace",
     "aevaluate": "service.workspace",
     "evaluate": "service.workspace",

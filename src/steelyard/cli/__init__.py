@@ -15,6 +15,8 @@ import click
 from steelyard.core import __version__
 from steelyard.core.errors import BadInput, StoreError, closest, is_disk_full
 
+__all__ = ["main", "steelyard"]
+
 BAD_INPUT, INVALID = 2, 4
 COMMANDS = "steelyard.cli.commands"
 ON_ITS_MACHINE = ("address", "backup", "move", "project", "restore", "token", "user")

@@ -7,8 +7,8 @@ from typing import TypeVar
 import click
 
 from steelyard.service.access import ROLES
+from steelyard.service.paging import MOST
 from steelyard.service.team import Team
-from steelyard.service.team.paging import MOST
 from steelyard.store.database import Location
 
 T = TypeVar("T")

@@ -10,7 +10,8 @@ from steelyard.server.forms.values import Typed
 from steelyard.server.rendering import Html, Web, link
 from steelyard.service import building
 from steelyard.service.access import Forbidden
-from steelyard.service.library import MOST, Item, Kind
+from steelyard.service.library import Item, Kind
+from steelyard.service.paging import MOST
 from steelyard.service.workspace import Workspace
 from steelyard.spec import registry
 

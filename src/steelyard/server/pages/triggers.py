@@ -12,7 +12,7 @@ from steelyard.server.forms.values import Typed, typed_in
 from steelyard.server.paging import listed
 from steelyard.server.rendering import Fields, Html, Web, action, go, link, page, render
 from steelyard.server.showing import api
-from steelyard.service.library import MOST
+from steelyard.service.paging import MOST
 from steelyard.service.triggers import Trigger
 from steelyard.service.triggers.clock import timezones
 from steelyard.service.workspace import Workspace

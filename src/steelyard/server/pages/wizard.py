@@ -13,7 +13,8 @@ from steelyard.server.rendering import Fields, Html, Web, action, go, here, link
 from steelyard.server.wording import timetable
 from steelyard.service import building
 from steelyard.service.datasets.binding import GROUP
-from steelyard.service.library import MOST, Kind
+from steelyard.service.library import Kind
+from steelyard.service.paging import MOST
 from steelyard.service.triggers import TriggerOptions, clock
 from steelyard.service.workspace import Workspace
 

@@ -15,6 +15,7 @@ from steelyard.analysis.coverage import Coverage, cover
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Plugin
 from steelyard.core.values import Case
+from steelyard.service import paging
 from steelyard.service.datasets import browsing, holdouts, names, settings, versions
 from steelyard.service.datasets.browsing import CasePage, Provenance
 from steelyard.service.datasets.desk import Desk
@@ -218,8 +219,7 @@ class Datasets(Desk):
 
         Each word of `search` must be in some value of the case, in any case of letters.
         """
-        if offset < 0 or limit < 0:
-            raise BadInput("offset and limit cannot be negative.")
+        paging.require_not_negative(offset, limit)
         with self._open() as db:
             dataset, version, sight = self._find(db, reference)
             sight.require("see its cases")

@@ -9,6 +9,7 @@ from msgspec import Struct
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import Severity
 from steelyard.engine import attachments
+from steelyard.service import paging
 from steelyard.service.datasets.desk import checked
 from steelyard.service.issues.seeing import Seeing
 from steelyard.service.issues.sifting import IssuePage, Sieve
@@ -85,8 +86,7 @@ class Issues:
     ) -> IssuePage:
         """`find`, with counts. Each word of `search` must be in the title, case, file or quotes."""
         sieve = Sieve(_wanted(filters), search)
-        if offset < 0 or (limit or 0) < 0:
-            raise BadInput("offset and limit cannot be negative.")
+        paging.require_not_negative(offset, limit)
         if run is not None:
             if experiment is not None:
                 raise BadInput("name a run or an experiment, not both.")

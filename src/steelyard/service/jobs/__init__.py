@@ -8,14 +8,15 @@ import msgspec
 
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.engine.job import Order
-from steelyard.service import loading, references, revisiting, starting
+from steelyard.service import loading, paging, references, revisiting, starting
+from steelyard.service.arguments import RunArguments
 from steelyard.service.jobs import calling, plans, records
 from steelyard.service.jobs.holding import CANCELLED
 from steelyard.service.jobs.plans import Plan
 from steelyard.service.jobs.records import CALL, RUN, Job, counts, enqueue, follow, workers
 from steelyard.service.jobs.running import Course
 from steelyard.service.sight import Sight
-from steelyard.service.workspace import RunArguments, Workspace
+from steelyard.service.workspace import Workspace
 from steelyard.spec.experiment import Given
 from steelyard.store import jobs, runs
 from steelyard.store import workers as heartbeats
@@ -27,7 +28,6 @@ from steelyard.store.workers import Worker
 
 __all__ = ["Job", "Jobs", "State", "Worker", "counts", "enqueue", "follow", "workers"]
 
-MOST_LISTED = 1000
 RESCUE = 60
 """Seconds after which a worker ends a cancelled run, should its canceller have died first."""
 
@@ -101,8 +101,8 @@ class Jobs:
         limit: int = 50,
     ) -> list[Job]:
         """Newest first. With `routine` or a `kind`, also those that the server set off itself."""
-        if offset < 0 or not 0 <= limit <= MOST_LISTED:
-            raise BadInput(f"offset cannot be negative, and limit must be 0 to {MOST_LISTED:,}.")
+        if offset < 0 or not 0 <= limit <= paging.MOST:
+            raise BadInput(f"offset cannot be negative, and limit must be 0 to {paging.MOST:,}.")
         if not self._location.team.exists() or not f"{kind}{run}".isprintable():
             return []
         with self._location.team.connect() as team:

@@ -9,11 +9,12 @@ from msgspec import structs
 
 from steelyard.core.errors import BadInput
 from steelyard.core.values import digest
-from steelyard.service import loading
+from steelyard.service import loading, paging
+from steelyard.service.arguments import RunArguments
 from steelyard.service.datasets import names
 from steelyard.service.library import checking, naming
 from steelyard.service.library.assembling import Assembly
-from steelyard.service.workspace import RunArguments, Workspace
+from steelyard.service.workspace import Workspace
 from steelyard.spec.origin import Origin
 from steelyard.store import library, runs
 from steelyard.store.database import Database
@@ -22,10 +23,9 @@ from steelyard.store.library import Item, Kind
 if TYPE_CHECKING:
     from steelyard.service.jobs import Job
 
-__all__ = ["Item", "Kind", "Library", "check_page", "whole"]
+__all__ = ["Item", "Kind", "Library", "whole"]
 
 LONGEST_NOTE = 2000
-MOST = 1000
 
 
 class Library:
@@ -90,7 +90,7 @@ class Library:
         limit: int = 100,
     ) -> list[Item]:
         """The latest version of each item whose name holds `search`, by kind and then by name."""
-        check_page(offset, limit)
+        paging.window(offset, limit)
         kind = None if kind is None else naming.kind_of(kind)
         if not search.isprintable() or not self._location.exists():
             return []
@@ -99,7 +99,7 @@ class Library:
 
     def history(self, kind: Kind, name: str, *, offset: int = 0, limit: int = 100) -> list[Item]:
         """Every version, newest first."""
-        check_page(offset, limit)
+        paging.window(offset, limit)
         with self._open() as db:
             found = naming.item(db, kind, name)
             return library.versions(db, found.kind, found.name, offset, limit)
@@ -152,8 +152,3 @@ def whole(kind: str, reference: str) -> dict[str, Any]:
     if not (found := {key: reference for key, its in loading.WHOLES.items() if its == kind}):
         raise BadInput(f"A {kind} cannot be run by itself. Name an experiment or a template.")
     return found
-
-
-def check_page(offset: int, limit: int) -> None:
-    if not (0 <= offset < 2**31 and 1 <= limit <= MOST):
-        raise BadInput(f"The offset must be 0 or more, and the limit from 1 to {MOST:,}.")

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from steelyard.core.errors import BadInput
+from steelyard.service import paging
 from steelyard.service.datasets.desk import checked
 from steelyard.service.online import drifting, figures, reading, receiving, tending
 from steelyard.service.online import rules as online_rules
@@ -15,13 +16,14 @@ from steelyard.service.online.figures import Production
 from steelyard.service.online.reading import Trace, TraceHead, Validation
 from steelyard.service.online.tending import CaughtUp
 from steelyard.service.online.validating import Validating
-from steelyard.service.team import paging
 from steelyard.service.workspace import Workspace
 from steelyard.spec.experiment import Given
 from steelyard.store import upkeep
 from steelyard.store.online import inbox, rules, traces, windows
 from steelyard.store.online.rules import OnlineRule, OnlineSettings
 from steelyard.store.online.windows import Only
+
+__all__ = ["Online"]
 
 
 class Online:

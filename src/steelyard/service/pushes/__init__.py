@@ -9,8 +9,8 @@ from msgspec import structs
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.news import News, Topic
 from steelyard.core.values import excerpt
+from steelyard.service import paging
 from steelyard.service.datasets import names
-from steelyard.service.library import check_page
 from steelyard.service.library.checking import as_data
 from steelyard.service.pushes import noticing, sending
 from steelyard.service.pushes.noticing import Story
@@ -109,7 +109,7 @@ class Pushes:
     ) -> list[Delivery]:
         """The log of what was sent, or waits, or was given up. Newest first."""
         with self._open() as db:
-            check_page(offset, limit)
+            paging.window(offset, limit)
             return pushes.deliveries(db, channel and names.check(channel, "channel"), offset, limit)
 
     def retry(self, id: int) -> Delivery:

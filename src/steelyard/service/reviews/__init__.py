@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from steelyard.analysis.subjects import Subject
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.records import Decision, Remedy, Settlement
-from steelyard.service import references, sampling
+from steelyard.service import paging, references, sampling
 from steelyard.service.calibrating import Assessment
 from steelyard.service.references import Reference
 from steelyard.service.reviews import deciding, showing, verdicts
@@ -62,8 +62,7 @@ class Reviews:
         limit: int | None = None,
     ) -> list[Entry]:
         """The open items, most pressing first, and with `settled` the others too."""
-        if offset < 0 or (limit or 0) < 0:
-            raise BadInput("offset and limit cannot be negative.")
+        paging.require_not_negative(offset, limit)
         if run is None and not self._workspace.location.exists():
             return []
         with self._open(run) as (queue, info):

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from steelyard.core.errors import BadInput
 from steelyard.service.access import Forbidden, Role
+from steelyard.service.paging import window
 from steelyard.service.team import passwords, throttle
 from steelyard.service.team.identity import account_of, folded, roles_of
 from steelyard.service.team.links import public_url
-from steelyard.service.team.paging import window
 from steelyard.store import accounts, credentials, logins
 from steelyard.store.accounts import Account
 from steelyard.store.database import Database

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from steelyard.core.errors import NotFound
 from steelyard.service.allowing import AllowList, rule
-from steelyard.service.team.paging import part
+from steelyard.service.paging import part
 from steelyard.store import addresses
 from steelyard.store.addresses import AllowedAddress
 from steelyard.store.runs import now

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from steelyard.service.team.paging import window
+from steelyard.service.paging import window
 from steelyard.store import audit
 from steelyard.store.audit import AuditEntry
 from steelyard.store.database import Database

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.service.access import ROLES, Role
+from steelyard.service.paging import part, window
 from steelyard.service.team.identity import account_of, folded
-from steelyard.service.team.paging import part, window
 from steelyard.store import accounts
 from steelyard.store.database import DEFAULT
 

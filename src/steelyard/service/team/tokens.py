@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.service.access import Forbidden, Role, lesser
+from steelyard.service.paging import window
 from steelyard.service.team.identity import Identity, account_of, folded, identity_of
-from steelyard.service.team.paging import window
 from steelyard.service.team.projects import require_role
 from steelyard.store import credentials
 from steelyard.store.credentials import Credential

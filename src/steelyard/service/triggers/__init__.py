@@ -14,10 +14,10 @@ from steelyard.core import signatures
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import excerpt
 from steelyard.core.watching import Sighting
-from steelyard.service import references
+from steelyard.service import paging, references
 from steelyard.service.datasets import names
 from steelyard.service.jobs.records import Submitter, check_key
-from steelyard.service.library import check_page, checking, whole
+from steelyard.service.library import checking, whole
 from steelyard.service.sight import may_read
 from steelyard.service.team import public_url
 from steelyard.service.triggers import clock, firing
@@ -158,7 +158,7 @@ class Triggers:
 
     def find(self, *, offset: int = 0, limit: int = MOST) -> list[Trigger]:
         """By name, each with its next and its last firing."""
-        check_page(offset, limit)
+        paging.window(offset, limit)
         with self._connect() as team:
             return self._shown(team, triggers.of_project(team, self._project)[offset:][:limit])
 
@@ -169,7 +169,7 @@ class Triggers:
 
     def history(self, name: str, *, offset: int = 0, limit: int = 50) -> list[Firing]:
         """Its firings, newest first, each with its run or the cause of its failure."""
-        check_page(offset, limit)
+        paging.window(offset, limit)
         with self._connect() as team:
             stored = self._stored(team, name)
             found = triggers.firings(team, stored, offset, limit)

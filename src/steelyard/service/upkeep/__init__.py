@@ -14,6 +14,8 @@ from steelyard.store import attachments, upkeep
 from steelyard.store.database import Database
 from steelyard.store.upkeep import Redaction, Retention
 
+__all__ = ["Pruning", "Upkeep", "named_patterns"]
+
 if TYPE_CHECKING:
     from steelyard.service.workspace import Workspace
 

@@ -8,6 +8,8 @@ from steelyard.scenarios.knowledge_base.drift.code import Code
 from steelyard.scenarios.knowledge_base.drift.languages import go, java, python, script
 from steelyard.scenarios.knowledge_base.drift.symbols import Import, Language, Symbol
 
+__all__ = ["DECLARE", "IMPORTS"]
+
 DECLARE: dict[Language, Callable[[Code, str], Symbol]] = {
     "python": python.declare,
     "java": java.declare,
