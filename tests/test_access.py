@@ -1,18 +1,19 @@
 """Each use case, and the least role that may use it."""
 
 import asyncio
-import inspect
 import io
 import json
-import operator
 import shutil
 import subprocess
 import sys
 
 import pytest
+from least_roles import TABLE
 from servers import openai_reply, serve
 
 from steelyard import Workspace
+from steelyard.remote import routes
+from steelyard.service import usecases
 from steelyard.service.access import Actor, Forbidden
 from steelyard.service.datasets.reading import Upload
 from steelyard.service.team import Team
@@ -22,84 +23,84 @@ ROWS = [{"id": n, "input": f"ask {n}", "expected": n, "output": n} for n in "ab"
 SPEC = {"dataset": "qa", "target": {"type": "recorded"}, "evaluators": ["equals"]}
 
 
-LEAST = {
-    "viewer": {
-        "datasets.browse": lambda w: w.datasets.browse("qa"),
-        "issues.browse": lambda w: w.issues.browse(),
-        "get": lambda w: list(w.get("main").cases()),
-        "runs": lambda w: w.runs(),
-        "history": lambda w: w.history("main"),
-        "datasets.all": lambda w: w.datasets.all(),
-        "datasets.get": lambda w: w.datasets.get("qa"),
-        "datasets.history": lambda w: w.datasets.history("qa"),
-        "datasets.cases": lambda w: list(w.datasets.cases("qa")),
-        "datasets.case": lambda w: w.datasets.case("qa", "a"),
-        "datasets.provenance": lambda w: w.datasets.provenance("qa"),
-        "datasets.diff": lambda w: w.datasets.diff("qa", "qa"),
-        "datasets.coverage": lambda w: w.datasets.coverage("held"),
-        "datasets.download": lambda w: w.datasets.download("qa", "qa.csv", io.BytesIO()),
-        "groups.all": lambda w: w.groups.all(),
-        "groups.history": lambda w: w.groups.history("g"),
-        "golden.by_scenario": lambda w: w.golden.by_scenario(),
-        "candidates.find": lambda w: w.candidates.find(),
-        "candidates.days": lambda w: w.candidates.days(),
-        "holdouts.usage": lambda w: w.holdouts.usage("held"),
-        "holdouts.overlap": lambda w: w.holdouts.overlap("qa"),
-        "holdouts.warnings": lambda w: w.holdouts.warnings("qa"),
-        "insights.analyze": lambda w: w.insights.analyze("main"),
-        "insights.history": lambda w: w.insights.history("a", label="main"),
-        "insights.trend": lambda w: w.insights.trend(label="main"),
-        "insights.alerts": lambda w: w.insights.alerts(label="main"),
-        "issues.find": lambda w: w.issues.find("code"),
-        "issues.get": lambda w: w.issues.get(issue(w, "pending")),
-        "issues.minings": lambda w: w.issues.minings("code"),
-        "issues.rules.find": lambda w: w.issues.rules.find(),
-        "issues.rules.get": lambda w: w.issues.rules.get(rule(w)),
-    },
-    "reviewer": {
-        "approve": lambda w: w.approve("main", "fine"),
-        "golden.create": lambda w: w.golden.create("new", "support"),
-        "golden.promote": lambda w: w.golden.promote("gold", run="main"),
-        "candidates.accept": lambda w: w.candidates.accept([1]),
-        "candidates.reject": lambda w: w.candidates.reject([1], "no"),
-        "judges.calibrate": lambda w: w.judges.calibrate("main", [{"id": "a", "label": "pass"}]),
-        "judges.sample": lambda w: w.judges.sample("main"),
-        "judges.probe_position": lambda w: w.judges.probe_position("judged", evaluator="pair"),
-        "issues.accept": lambda w: w.issues.accept([issue(w, "pending")]),
-        "issues.reject": lambda w: w.issues.reject([issue(w, "pending")], "no"),
-        "issues.reset": lambda w: w.issues.reset([issue(w, "accepted")]),
-        "issues.rules.approve": lambda w: w.issues.rules.approve(rule(w)),
-        "issues.rules.reject": lambda w: w.issues.rules.reject(rule(w), "no"),
-    },
+PLAIN = {
+    "datasets.browse": lambda w: w.datasets.browse("qa"),
+    "issues.browse": lambda w: w.issues.browse(),
+    "get": lambda w: list(w.get("main").cases()),
+    "runs": lambda w: w.runs(),
+    "history": lambda w: w.history("main"),
+    "datasets.all": lambda w: w.datasets.all(),
+    "datasets.get": lambda w: w.datasets.get("qa"),
+    "datasets.history": lambda w: w.datasets.history("qa"),
+    "datasets.cases": lambda w: list(w.datasets.cases("qa")),
+    "datasets.case": lambda w: w.datasets.case("qa", "a"),
+    "datasets.provenance": lambda w: w.datasets.provenance("qa"),
+    "datasets.diff": lambda w: w.datasets.diff("qa", "qa"),
+    "datasets.coverage": lambda w: w.datasets.coverage("held"),
+    "datasets.download": lambda w: w.datasets.download("qa", "qa.csv", io.BytesIO()),
+    "groups.all": lambda w: w.groups.all(),
+    "groups.history": lambda w: w.groups.history("g"),
+    "golden.by_scenario": lambda w: w.golden.by_scenario(),
+    "candidates.find": lambda w: w.candidates.find(),
+    "candidates.days": lambda w: w.candidates.days(),
+    "holdouts.usage": lambda w: w.holdouts.usage("held"),
+    "holdouts.overlap": lambda w: w.holdouts.overlap("qa"),
+    "holdouts.warnings": lambda w: w.holdouts.warnings("qa"),
+    "insights.analyze": lambda w: w.insights.analyze("main"),
+    "insights.history": lambda w: w.insights.history("a", label="main"),
+    "insights.trend": lambda w: w.insights.trend(label="main"),
+    "insights.alerts": lambda w: w.insights.alerts(label="main"),
+    "issues.find": lambda w: w.issues.find("code"),
+    "issues.get": lambda w: w.issues.get(issue(w, "pending")),
+    "issues.minings": lambda w: w.issues.minings("code"),
+    "issues.rules.find": lambda w: w.issues.rules.find(),
+    "issues.rules.get": lambda w: w.issues.rules.get(rule(w)),
+    "approve": lambda w: w.approve("main", "fine"),
+    "golden.create": lambda w: w.golden.create("new", "support"),
+    "golden.promote": lambda w: w.golden.promote("gold", run="main"),
+    "candidates.accept": lambda w: w.candidates.accept([1]),
+    "candidates.reject": lambda w: w.candidates.reject([1], "no"),
+    "judges.calibrate": lambda w: w.judges.calibrate("main", [{"id": "a", "label": "pass"}]),
+    "judges.sample": lambda w: w.judges.sample("main"),
+    "judges.probe_position": lambda w: w.judges.probe_position("judged", evaluator="pair"),
+    "issues.accept": lambda w: w.issues.accept([issue(w, "pending")]),
+    "issues.reject": lambda w: w.issues.reject([issue(w, "pending")], "no"),
+    "issues.reset": lambda w: w.issues.reset([issue(w, "accepted")]),
+    "issues.rules.approve": lambda w: w.issues.rules.approve(rule(w)),
+    "issues.rules.reject": lambda w: w.issues.rules.reject(rule(w), "no"),
+    "evaluate": lambda w: w.evaluate(SPEC, dataset=ROWS),
+    "aevaluate": lambda w: asyncio.run(w.aevaluate(SPEC)),
+    "dry_run": lambda w: w.dry_run(SPEC),
+    "compare": lambda w: w.compare("main", "code"),
+    "decide": lambda w: w.decide("main", {"pass_rate": 1}),
+    "datasets.import_": lambda w: w.datasets.import_(ROWS, "new"),
+    "datasets.preview": lambda w: w.datasets.preview(Upload("a.csv", io.BytesIO(b"input\nq"))),
+    "datasets.edit": lambda w: w.datasets.edit("qa", remove=["a"]),
+    "datasets.configure": lambda w: w.datasets.configure("qa", purpose="capability"),
+    "groups.add": lambda w: w.groups.add("g", "held", "edge"),
+    "groups.point": lambda w: w.groups.point("g", "qa@1"),
+    "groups.remove": lambda w: w.groups.remove("g", "qa"),
+    "candidates.recommend": lambda w: w.candidates.recommend("gold", ROWS, evaluators=["json"]),
+    "candidates.catch_up": lambda w: w.candidates.catch_up(evaluators=["equals"]),
+    "holdouts.rotate": lambda w: w.holdouts.rotate("held", "qa", cases=["x"]),
+    "judges.probe_verbosity": lambda w: w.judges.probe_verbosity("judged", evaluator="alone"),
+    "judges.consistency": lambda w: w.judges.consistency(SPEC),
+    "issues.promote": lambda w: w.issues.promote([issue(w, "accepted")], "new"),
+    "issues.mine": lambda w: w.issues.mine(MINERS, "code"),
+    "issues.rules.propose": lambda w: w.issues.rules.propose(
+        MINERS, "code", ids=[issue(w, "accepted")]
+    ),
+    "datasets.sync": lambda w: w.datasets.sync("qa"),
+}
+"""Each takes the role of its route."""
+SPECIAL = {
     "editor": {
-        "evaluate": lambda w: w.evaluate(SPEC, dataset=ROWS),
-        "aevaluate": lambda w: asyncio.run(w.aevaluate(SPEC)),
-        "dry_run": lambda w: w.dry_run(SPEC),
         "regrade: an admin's code, as it was": lambda w: w.regrade("code"),
-        "compare": lambda w: w.compare("main", "code"),
-        "decide": lambda w: w.decide("main", {"pass_rate": 1}),
-        "datasets.import_": lambda w: w.datasets.import_(ROWS, "new"),
-        "datasets.preview": lambda w: w.datasets.preview(Upload("a.csv", io.BytesIO(b"input\nq"))),
-        "datasets.edit": lambda w: w.datasets.edit("qa", remove=["a"]),
-        "datasets.configure": lambda w: w.datasets.configure("qa", purpose="capability"),
-        "groups.add": lambda w: w.groups.add("g", "held", "edge"),
-        "groups.point": lambda w: w.groups.point("g", "qa@1"),
-        "groups.remove": lambda w: w.groups.remove("g", "qa"),
-        "candidates.recommend": lambda w: w.candidates.recommend("gold", ROWS, evaluators=["json"]),
-        "candidates.catch_up": lambda w: w.candidates.catch_up(evaluators=["equals"]),
-        "holdouts.rotate": lambda w: w.holdouts.rotate("held", "qa", cases=["x"]),
-        "judges.probe_verbosity": lambda w: w.judges.probe_verbosity("judged", evaluator="alone"),
-        "judges.consistency": lambda w: w.judges.consistency(SPEC),
         "insights.analyze: with a model": lambda w: w.insights.analyze("main", model=model(w)),
-        "issues.promote": lambda w: w.issues.promote([issue(w, "accepted")], "new"),
-        "issues.mine": lambda w: w.issues.mine(MINERS, "code"),
-        "issues.rules.propose": lambda w: w.issues.rules.propose(
-            MINERS, "code", ids=[issue(w, "accepted")]
-        ),
     },
     "admin": {
         "approve: in another's name": lambda w: w.approve("main", "fine", by="ada"),
-        "save": lambda w: w.save("main", "saved.gz"),
+        "save: to a file": lambda w: w.save("main", "saved.gz"),
         "evaluate: a file": lambda w: w.evaluate("experiment.yaml"),
         "evaluate: cases in a file": lambda w: w.evaluate(SPEC, dataset="qa.jsonl"),
         "regrade: other code": lambda w: w.regrade("main", evaluators=[CODE]),
@@ -113,8 +114,7 @@ LEAST = {
         "datasets.preview: a file": lambda w: w.datasets.preview({"path": "qa.jsonl"}),
         "datasets.edit: a file": lambda w: w.datasets.edit("qa", put="qa.jsonl"),
         "datasets.configure: another's": lambda w: w.datasets.configure("qa", owner="sam"),
-        "datasets.sync": lambda w: w.datasets.sync("qa"),
-        "datasets.export": lambda w: w.datasets.export("qa", "out.csv"),
+        "datasets.export: to a file": lambda w: w.datasets.export("qa", "out.csv"),
         "candidates.recommend: a file": lambda w: w.candidates.recommend("gold", "qa.jsonl"),
         "candidates.catch_up: code": lambda w: w.candidates.catch_up(evaluators=[CODE]),
         "judges.calibrate: a file": lambda w: w.judges.calibrate("main", "labels.jsonl"),
@@ -134,6 +134,7 @@ LEAST = {
         ),
     },
 }
+"""Where the arguments bear on the role."""
 CODE = {"type": "python", "function": "code.py:grade"}
 SQL = {"type": "sql", "url": "sqlite://", "query": "SELECT 'q' AS input"}
 MINERS = {"miners": ["rules"]}
@@ -143,7 +144,15 @@ from steelyard import Evidence, Issue, Score
 def grade(case, output):
     return Score(True, issues=[Issue(case.input, "minor", "style", [Evidence(case.input * 2)])])
 """
-TABLE = [(role, name) for role, cases in LEAST.items() for name in cases]
+
+
+def least_of(name):
+    own = routes.leading_to(routes.THROUGH.get(name, name))
+    return next((TABLE.get((route.method, f"/api{route.path}")) for route in own), None)
+
+
+CALLS = {name: (least_of(name), call) for name, call in PLAIN.items()}
+CALLS |= {name: (role, call) for role, calls in SPECIAL.items() for name, call in calls.items()}
 
 
 def issue(workspace, disposition):
@@ -201,27 +210,19 @@ def sam(made, project):
     return lambda role: Workspace(actor=Actor("sam", role))
 
 
-@pytest.mark.parametrize(("least", "name"), TABLE)
-def test_the_least_role(project, sam, least, name):
-    before = project.stored()
+@pytest.mark.parametrize("name", CALLS)
+def test_the_least_role(project, sam, name):
+    (least, call), before = CALLS[name], project.stored()
     for role in ROLES[: ROLES.index(least)]:
         with pytest.raises(Forbidden):
-            LEAST[least][name](sam(role))
+            call(sam(role))
     assert project.stored() == before
-    LEAST[least][name](sam(least))
+    call(sam(least))
 
 
-def test_the_table_has_every_use_case(project):
-    def public(thing):
-        return [name for name, _ in inspect.getmembers(thing, inspect.ismethod) if name[0] != "_"]
-
-    workspace = Workspace()
-    desks = ("datasets", "groups", "golden", "candidates", "holdouts")
-    desks += ("judges", "insights", "issues", "issues.rules")
-    every = {
-        f"{desk}.{name}" for desk in desks for name in public(operator.attrgetter(desk)(workspace))
-    }
-    assert every | set(public(workspace)) == {name.partition(":")[0] for _, name in TABLE}
+def test_the_table_has_every_use_case():
+    """tests/test_routes.py asks for each by every role, so those above are only a part of them."""
+    assert [name for name in usecases.names() if not least_of(name)] == []
 
 
 @pytest.mark.parametrize(
@@ -237,6 +238,11 @@ def test_the_table_has_every_use_case(project):
         {"target": {"type": "http", "url": "URL", "headers": {"X": "${env:SERVER_KEY}"}}},
         {"evaluators": [{"type": "json_schema", "schema": "experiment.yaml"}]},
         {"evaluators": [{"type": "sandbox", "command": ["echo", "{{ output }}"]}]},
+        {"evaluators": [{"type": "contains_json", "schema": "experiment.yaml"}]},
+        {"evaluators": [{"type": "equals", "paths_from": "."}]},
+        {"evaluators": [{"type": "javascript", "code": "true"}]},
+        {"evaluators": [{"type": "assertions", "checks": {"own": CODE}}]},
+        {"target": {"type": "matrix", "prompts": {}, "providers": {"own": CODE}}},
         {"secrets": ["SERVER_KEY"]},
         {"scenario": {"type": "knowledge_base", "docs": "."}},
         {"dataset": SQL},
@@ -259,9 +265,10 @@ def test_only_an_admin_names_code_files_and_secrets(sam, monkeypatch, keys):
     [
         ("miners", "issues.mine({'miners': ['outside']}, 'main')"),
         ("analysts", "insights.analyze('main', analyst='outside')"),
+        ("sources", f"evaluate({SPEC}, dataset={{'type': 'outside'}})"),
     ],
 )
-def test_an_outside_miner_or_analyst_takes_an_admin(project, sam, group, call):
+def test_an_outside_plugin_takes_an_admin(project, sam, group, call):
     project.write("outside-1.dist-info/METADATA", "Name: outside\nVersion: 1\n")
     project.write("outside-1.dist-info/entry_points.txt", f"[steelyard.{group}]\noutside = no:X\n")
     code = (
@@ -269,7 +276,7 @@ def test_an_outside_miner_or_analyst_takes_an_admin(project, sam, group, call):
         f"Workspace(actor=Actor('sam', 'editor')).{call}"
     )
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert 'it takes admin to use "outside"' in said
+    assert "Forbidden: sam has the role editor, and it takes admin" in said
 
 
 def test_an_editor_may_call_a_model(sam):

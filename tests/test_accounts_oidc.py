@@ -73,6 +73,12 @@ def test_an_outside_identity_never_takes_an_account_over(site, provider):
     assert len(names - {"ada@team.test"}) == 2
 
 
+def test_an_outside_identity_never_takes_the_name_of_the_machines_user(site, provider, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "owner@team.test")
+    browser = sign_on(site, provider, "9", email="owner@team.test", email_verified=True)
+    assert browser.get("/api/me").json()["name"].startswith("owner@team.test-")
+
+
 def test_an_answer_for_another_login_is_refused(site, provider):
     mine, sent, _ = authorize(site, provider, "4")
     _, _, theirs = authorize(site, provider, "5")

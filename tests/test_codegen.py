@@ -20,6 +20,7 @@ pytestmark = pytest.mark.needs("bwrap")
 ADD = "def add(a, b):\n    return a + b\n"
 SUBTRACT = ADD.replace("+", "-")
 TESTS = "assert add(1, 2) == 3"
+FINISHING = {"test": ["sh"], "finished": "done"}
 EXITS = ["import sys; sys.exit(0)", "import os; os._exit(0)"]
 
 
@@ -286,7 +287,8 @@ def test_a_repository_is_pinned_and_versioned(project):
     after = run(project, [FIX], **options).json
     versions = [report["manifest"]["evaluators"][0]["version"] for report in (before, after)]
     assert versions[0] != versions[1] and before["evaluators"]["golden"]["score"]["value"] == 10
-    pinned = run(project, [FIX], case={"commit": commit}, ref="{{ metadata.commit }}", **options)
+    options |= {"repository": "./{{ metadata.repo }}", "ref": "{{ metadata.commit }}"}
+    pinned = run(project, [FIX], case={"repo": "repo", "commit": commit}, **options)
     assert (pinned.code, pinned.json["manifest"]["facts"]["tests"]["commits"]) == (0, [commit])
 
 
@@ -337,6 +339,8 @@ def test_a_review_judge(project, required, code):
         (TESTS, {"file": "a", "test": ["pytest"], "python": "bare/bin/python"}, "no module pytest"),
         (TESTS, {"test": ["pytest"]}, "where the code goes"),
         (TESTS, {"repository": "absent", "test": ["pytest"]}, "no folder"),
+        (TESTS, {"repository": "{{ input }}", "test": ["pytest"]}, "any folder or address"),
+        ("../bare", {"repository": "bare/{{ expected }}", **FINISHING}, "no plain name"),
         (TESTS, {"timeot": 3}, "timeout"),
     ],
 )

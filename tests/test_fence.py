@@ -1,5 +1,7 @@
 """An ordinary user has the server call only what an administrator has allowed."""
 
+import io
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from steelyard.clients.openai import OpenAI
 from steelyard.core.errors import BadInput
 from steelyard.service.access import Actor, Forbidden
 from steelyard.service.team import Team
+from steelyard.service.trying import Example
 from steelyard.store.database import Location
 
 CASES = [{"id": "a", "input": "ask", "expected": "a", "output": "a"}]
@@ -41,6 +44,7 @@ def test_nothing_is_allowed_at_first(user, monkeypatch):
             {"evaluators": [{"type": "http", "url": server.url}]},
             {"evaluators": [{"type": "callback", "url": server.url}]},
             {"evaluators": [judge(server.url)]},
+            {"evaluators": [{"type": "similar", "model": {"name": "m"}}]},
         ):
             with pytest.raises(Forbidden, match=r"may not call http://127\.0\.0\.1:\d+ for you"):
                 user.evaluate(SPEC | keys)
@@ -119,6 +123,69 @@ def test_an_administrators_part_lends_nothing_to_the_parts_beside_it(project, us
         assert server.requests[-1].headers["Authorization"] == "Bearer the-key-of-the-app"
         with pytest.raises(Forbidden):
             user.evaluate(SPEC, evaluators=[{"use": "check"}, check])
+
+
+def test_an_editor_has_the_checks_that_an_import_writes(user):
+    checks = ["verbatim", "js_regex", "levenshtein", {"type": "contains_json", "negate": True}]
+    assert user.evaluate(SPEC, evaluators=checks).decision == "PASS"
+    left = {"type": "untranslated", "items": ["a hook"]}
+    assert user.evaluate(SPEC, evaluators=[left]).decision == "REVIEW"
+
+
+def test_an_editor_scores_and_tries_with_an_administrators_code(project, user):
+    project.write("checks.py", "def grade(case, output):\n    return output.text == 'a'\n")
+    code, stored = {"type": "python", "function": "checks.py:grade"}, {"use": "check"}
+    Workspace().library.save("evaluator", "check", code)
+    example = Example(input="ask", output="b")
+    assert user.judges.try_evaluator(stored, example).cases[0].outcome == "fail"
+    user.candidates.recommend("gold", CASES, scenario="support", evaluators=[stored])
+    user.candidates.recommend("gold", [{"input": "Something else", "expected": "b"}])
+    user.candidates.catch_up()
+    assert [one.score for one in user.candidates.find()] == [10, 0]
+    with pytest.raises(Forbidden):
+        user.judges.try_evaluator(code, example)
+    with pytest.raises(Forbidden):
+        user.candidates.catch_up(evaluators=[stored, code])
+
+
+@pytest.mark.parametrize("made", ["uploaded", "re-graded"])
+def test_an_administrator_who_runs_anothers_experiment_again_lends_it_nothing(project, user, made):
+    """Neither run ever had its target prepared here."""
+    admin, target = Workspace(), {"type": "recorded", "path": "outputs.jsonl"}
+    project.write("outputs.jsonl", [{"id": "a", "output": "a"}])
+    admin.datasets.import_(CASES, "qa")
+    if made == "uploaded":
+        there = Workspace("elsewhere")
+        there.transfers.fetch(there.evaluate(SPEC, target=target), file := io.BytesIO())
+        run = user.transfers.upload(file)
+    else:
+        run = user.regrade(user.evaluate(SPEC), target=target)
+        run = admin.regrade(run, evaluators=["verbatim"])
+    recipe = admin.results.recipe(run.id) | {"dataset": "qa"}
+    with pytest.raises(Forbidden, match="The run's author"):
+        admin.evaluate(recipe)
+    assert admin.evaluate(recipe, target=target).decision == "PASS"
+    del recipe["(fenced)"]
+    assert admin.evaluate(recipe).decision == "PASS"
+
+
+def test_a_refusal_does_not_tell_whether_a_file_is_there(project, user):
+    Workspace().library.save("evaluator", "check", {"type": "equals"})
+    Workspace().datasets.import_(CASES, "qa")
+
+    def answers():
+        for ask in (
+            lambda: user.transfers.binding("notes"),
+            lambda: user.library.save("template", "t", {"dataset": "notes"}),
+            lambda: user.evaluate(SPEC, dataset="notes", evaluators=[{"use": "check"}]),
+        ):
+            with pytest.raises(BadInput) as refusal:
+                ask()
+            yield str(refusal.value)
+
+    before = list(answers())
+    project.write("notes", "private")
+    assert list(answers()) == before
 
 
 @pytest.fixture(scope="module")

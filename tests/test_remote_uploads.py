@@ -103,6 +103,14 @@ def test_it_cannot_claim_a_dataset_that_it_did_not_run(server, here):
     assert server.runs() == []
 
 
+def test_it_is_a_regrade_only_of_a_stored_run_of_its_cases(server, here):
+    same, other = server.evaluate(experiment()).id, server.evaluate(experiment(rows(2))).id
+    for source, kept in ((same, same), (other, None), ("itself", None)):
+        lines = packed(here, run := here.evaluate(experiment()))
+        lines[0]["report"]["manifest"]["regraded_from"] = source.replace("itself", run.id)
+        assert upload(server, lines).manifest.regraded_from == kept
+
+
 def test_the_projects_rules_of_redaction_apply(server, here):
     server.upkeep.set_redaction(kinds=["email"])
     said = {"input": "ann@example.com", "output": "bob@example.com"}

@@ -1,42 +1,27 @@
 """Every route by every role. A route that is not in tests/routes.txt fails.
 
 Each is sent plausible arguments, since a malformed request is refused before any role is checked.
-A new argument's value goes in `values`. Markers are planted in a release set and another project.
+A new argument's value goes in `values`. Markers are planted in a release set, in another project,
+and in webhooks' secrets.
 """
 
 import base64
 import io
 import json
 import re
-from pathlib import Path
 
 import pytest
+from least_roles import TABLE
 from test_rest import experiment, rows
 
-from steelyard import Actor, Issue, Score
+from steelyard import Actor, Issue, Score, Workspace
 from steelyard.remote import routes
 from steelyard.remote.shapes import shape
 from steelyard.server.app import create
 
 ROLES = ("viewer", "reviewer", "editor", "admin", "administrator")
-HELD, FOREIGN = "zebraheldout", "otterelsewhere"
+HELD, FOREIGN, SECRET = "zebraheldout", "otterelsewhere", "lynxsecretlynxsecret"
 LABELS = b"id,label\nc0,pass\nc1,fail\n"
-
-
-def listed():
-    """The least role of each route, by its method and path."""
-    table, role = {}, None
-    for line in Path(__file__).with_name("routes.txt").read_text().splitlines():
-        if line.startswith("["):
-            role = line.strip("[]")
-        elif line and not line.startswith("#"):
-            methods, stem, *ends = line.split()
-            for method in methods.split(","):
-                table |= {(method, stem + end.strip(".")): role for end in ends or "."}
-    return table
-
-
-TABLE = listed()
 USE_CASES = {(route.method, f"/api{route.path}"): route for route in routes.ROUTES}
 OF_A_PROJECT = ("/api/audit", "/api/functions", "/api/questions", "/api/jobs/{job}/events")
 """Beside the use cases, and the routes whose path names a project."""
@@ -68,6 +53,10 @@ def plant(project, marker, use):
     settled = own.reviews.add(run, f"c0{marker}", evaluator="equals").id
     own.reviews.submit(settled, "fail", reason=f"Wrong: {marker}")
     own.transfers.fetch(old, archive := io.BytesIO())
+    hook = {"type": "webhook", "url": f"{project.site.url}/{SECRET}", "secret": SECRET}
+    own.pushes.add(name, hook)
+    own.pushes.test(name)
+    own.triggers.webhook(name, name, secret=SECRET)
     job = own.jobs.submit(given).id
     return {
         **dict.fromkeys(("name", "reference", "dataset", "old", "group", "golden", "into"), name),
@@ -215,13 +204,26 @@ def test_the_markers_would_be_seen(world):
         assert FOREIGN in request(clients["outsider"], "GET", path, own)[1]
 
 
+def test_a_runs_name_is_never_a_path_even_for_an_administrator(site, tmp_path):
+    there, project = Workspace(tmp_path / "there"), site.project()
+    there.save(run := there.evaluate(experiment()), saved := str(tmp_path / "saved.run"))
+    client = project.client("administrator")
+    for path in ("/api/runs/-", "/api/issues", f"{project.url}/issues"):
+        assert client.get(path, params={"run": saved}).status_code == 404
+    submitted = {"experiment": experiment(), "baseline": saved}
+    assert client.post("/api/runs", json=submitted).status_code == 404
+    assert project.workspace.runs() == []
+    assert project.workspace.get(saved).id == run.id
+
+
 def faults(world, method, path, least):
     clients, given, _ = world
     in_project = "{project}" in path or (method, path) in USE_CASES or path in OF_A_PROJECT
 
     def ask(who, about="open"):
         status, text = request(clients[who], method, path, given[about])
-        if status >= 500 or FOREIGN in text or (HELD in text and who not in ROLES[3:]):
+        hidden = (FOREIGN, SECRET) if who in ROLES[3:] else (FOREIGN, SECRET, HELD)
+        if status >= 500 or any(marker in text for marker in hidden):
             found.append(f"{who} got {status} about the {about} data: {text[-200:]}")
         return 401 if "'location': '/login" in text else status
 

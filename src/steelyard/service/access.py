@@ -29,6 +29,8 @@ class Actor(Struct, frozen=True):
     role: Role
     confined: bool = False
     """The role holds in one project only, so even an admin is lent nothing of the machine."""
+    served: bool = False
+    """An administrator who acts through a server, and so may only have followed a link."""
 
     @classmethod
     def local(cls) -> "Actor":
@@ -45,6 +47,11 @@ class Actor(Struct, frozen=True):
     def trusted(self) -> bool:
         """May have the machine run code, read its files and secrets, and call any address."""
         return self.role == "admin" and not self.confined
+
+    @property
+    def opens_runs(self) -> bool:
+        """Whether a run's name may be the path of a saved run."""
+        return self.trusted and not self.served
 
     def require(self, role: Role, to: str) -> None:
         if not self.has(role):
@@ -65,3 +72,7 @@ class Actor(Struct, frozen=True):
     def require_for_path(self, given: object) -> None:
         if isinstance(given, str | PathLike):
             self.require_trust("use the server's files")
+
+
+RUNS_AUTHOR = Actor("The run's author", "editor", confined=True)
+"""Stands for whoever wrote a stored run's experiment, and was not trusted."""

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from steelyard.core.keys import ProviderKey
 from steelyard.core.plugins import Host
 from steelyard.engine.host import RunHost
-from steelyard.service.access import Actor, Forbidden
+from steelyard.service.access import RUNS_AUTHOR, Actor, Forbidden
 from steelyard.service.allowing import AllowList
 from steelyard.spec.experiment import FENCED, Spec
 from steelyard.spec.origin import Steps
@@ -22,13 +22,15 @@ from steelyard.store.database import Location
 _HARMLESS = {
     "target": "chat http recorded",
     "evaluator": """
-        abstention callback contains cost equals evidence golden http json json_path json_schema
-        judge latency length manual number regex remote retrieval review_routing tool_calls
+        abstention callback contains contains_json cost equals evidence golden http js_regex json
+        json_path json_schema judge latency length levenshtein manual number regex remote retrieval
+        review_routing similar tool_calls untranslated verbatim
     """,
     "miner": "knowledge_base requirement rules skill",
     "analyst": "model",
     "source": "inline",
 }
+"""None of these holds another plugin, as `matrix` and `assertions` do: that would go unscreened."""
 
 
 def is_harmless(kind: Kind, name: str) -> bool:
@@ -44,7 +46,7 @@ class FencedHost(RunHost):
         if author is None:
             places = frozenset(map(tuple, spec.given[FENCED]["except"]))
             spec = replace(spec, vetted=places)
-        self._author = author or Actor("The run's author", "admin", confined=True)
+        self._author = author or RUNS_AUTHOR
         self._spec = spec
         self.refusal: Forbidden | None = None
         """Kept, since a plugin may put its own words around it."""
@@ -66,8 +68,10 @@ class FencedHost(RunHost):
         self._whole = _Unfenced(self)
         self.folder = self.cache = cast(Path, _NoFolder(self))
 
-    def at(self, steps: Steps) -> Host:
+    def at(self, kind: Kind, steps: Steps, part: Any) -> Host:
         """The host for the plugin that is written at this place."""
+        if kind == "source":  # only now is it known to be neither a case nor a stored dataset
+            self._screen(kind, steps, part)
         return cast(Host, self._whole) if self._spec.is_vetted(steps) else self
 
     def mark(self) -> dict[str, Any]:
@@ -94,8 +98,11 @@ class FencedHost(RunHost):
         name = part.get("type") if isinstance(part, Mapping) else part
         if self._spec.is_vetted(steps) or name not in [*available(kind).names]:
             return
-        if not is_harmless(kind, name):
-            self.refuse(f'use "{name}", which could run code on the server')
+        if is_harmless(kind, name):
+            return
+        if kind == "source":
+            self.refuse("read cases from the server's files or another system")
+        self.refuse(f'use "{name}", which could run code on the server')
 
     def refuse(self, to: str) -> NoReturn:
         self.refusal = self._author.distrust(to)

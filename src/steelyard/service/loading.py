@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from steelyard.service.access import Actor
+from msgspec.structs import replace
+
+from steelyard.service.access import RUNS_AUTHOR, Actor
 from steelyard.spec import experiment as specs
-from steelyard.spec.experiment import Given, Spec
+from steelyard.spec.experiment import FENCED, Given, Spec
 from steelyard.spec.origin import Origin, Steps
 from steelyard.store.database import Location
 
@@ -30,12 +32,22 @@ def load(
     else:
         (keys, origin), name = Origin.read(Path(given)), Path(given).stem
     keys |= overrides
-    if not _refers(keys):
-        keys.pop("library", None)  # only the library says what came from it
-        return specs.load({"name": name, **keys}, {}, origin)
-    from steelyard.service.library.assembling import Assembly
+    if _refers(keys):
+        from steelyard.service.library.assembling import Assembly
 
-    return Assembly(location, actor, keys, origin).spec(name)
+        spec = Assembly(location, actor, keys, origin).spec(name)
+    else:
+        keys.pop("library", None)  # only the library says what came from it
+        spec = specs.load({"name": name, **keys}, {}, origin)
+    return _still_fenced(spec, keys, overrides) if actor.trusted and FENCED in keys else spec
+
+
+def _still_fenced(spec: Spec, keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> Spec:
+    """A copy of an untrusted author's experiment. Only what replaces a part is the actor's own."""
+    stored = {steps for steps, *_ in references(keys)}
+    own = spec.vetted if _refers(keys) else {(key,) for key in overrides}
+    vetted = frozenset(steps for steps in own if steps[0] in overrides or steps in stored)
+    return replace(spec, vetted=vetted, author=spec.author or RUNS_AUTHOR)
 
 
 def references(keys: Mapping[str, Any]) -> list[tuple[Steps, str, Mapping[str, Any]]]:

@@ -57,7 +57,7 @@ def find(
     """A label that names no run fit to be a baseline still leads to its latest run.
 
     With `held_too` it always does: what is to be approved or gated is the newest run, and
-    skipping it for being held would answer for an older one. Only an admin may name `files`.
+    skipping it for being held would answer for an older one. Without `files`, no name is a path.
     """
     name = os.fspath(reference)
     return (held_too and next(runs.find(db, label=name), None)) or _resolve(db, name, (), files)

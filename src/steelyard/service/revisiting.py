@@ -29,7 +29,13 @@ from steelyard.store.cases import all_heads
 from steelyard.store.database import Database
 from steelyard.store.runs import RunInfo, StoredRun
 
-_UNVETTED: dict[str, Any] = {"scenario": None, "secrets": [], "dataset": [], "target": "recorded"}
+_UNVETTED: dict[str, Any] = {
+    "scenario": None,
+    "secrets": [],
+    "dataset": [],
+    "target": "recorded",
+    "baseline_target": None,
+}
 
 
 def stored_spec(run: StoredRun) -> Spec:
@@ -59,7 +65,7 @@ def to_regrade(
     # A scenario would bring evaluators of its own, and nobody has vetted that of a file or upload.
     keys = stored.given if source.folder else stored.given | _UNVETTED
     spec = loading.load(db.location, options.actor, keys, overrides, stored.origin)
-    if source.folder and overrides and "secrets" not in overrides:
+    if source.folder and "secrets" not in overrides:
         # What was an administrator's, and is not replaced, stays so.
         fence = stored.given.get(experiment.FENCED)
         places = map(tuple, fence["except"]) if fence else [("target",), ("baseline_target",)]
@@ -100,7 +106,7 @@ def revisit(
     against, kit = None, None
     if reference is not None:
         found = references.find_baseline(
-            db, reference, info.experiment, info.snapshot, files=actor.trusted
+            db, reference, info.experiment, info.snapshot, files=actor.opens_runs
         )
         if found.id == info.id:
             raise BadInput(f"Both sides name the run {info.id}, so nothing could differ.")
@@ -135,7 +141,7 @@ def _evaluators(
     try:
         if given is None and run.info.folder is None:
             raise BadInput("A run from a file brings no code with it.")
-        spec = runnable_spec(run) if given is None else experiment.load(given, {})
+        spec = runnable_spec(run) if given is None else loading.load(db.location, actor, given, {})
         with lend(spec, db.location, None if given is None else actor) as host:
             kit = Kit.build(spec, host, targets=False)
         if changed := changed_rules(rules, kit.rules):

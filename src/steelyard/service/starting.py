@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -97,6 +98,12 @@ def lend(spec: Spec, location: Location, author: Actor | None = None) -> Iterato
         raise fenced.refusal
 
 
+def folder_for(spec: Spec, actor: Actor, place: str) -> Path | None:
+    """None if whoever wrote that place may not even learn which files there are."""
+    trusted = (spec.author or actor).trusted or spec.is_vetted((place,))
+    return spec.origin.folder if trusted else None
+
+
 @contextmanager
 def drafting(
     location: Location, spec: Spec, options: Options, held: ExitStack
@@ -124,12 +131,9 @@ def _draft(
         spec = kit.spec
         assert kit.target
         place = "scenario" if spec.given.get("dataset") is None else "dataset"
-        folder = spec.origin.folder if actor.trusted or spec.is_vetted((place,)) else None
-        binding = Binding(connect if location.exists() else None, actor, folder)
+        folder = folder_for(spec, actor, place)
+        binding = Binding(connect if location.exists() else None, folder)
         sources = parts.sources(spec, host, binding)
-        unvetted = (part for part in sources if not spec.is_vetted(part.steps))
-        if any(part.type not in ("inline", "stored") for part in unvetted):
-            actor.require_trust("read cases from the server's files or another system")
         sight = Sight(actor, [(one, version.hash) for one, version in binding.bound])
         sight.require_whole(options.selection != Selection())
         inspection = Inspection(spec.origin, [*sources, *kit.parts], spec.experiment.group_by)
@@ -272,7 +276,7 @@ def _baseline(
     if reference is None:
         return None
     name, snapshot = new.kit.spec.experiment.name, new.manifest.dataset.hash
-    found = references.find_baseline(db, reference, name, snapshot, files=actor.trusted)
+    found = references.find_baseline(db, reference, name, snapshot, files=actor.opens_runs)
     Sight.of_run(db, actor, found, None).require_like(new.sight)
     return found
 

@@ -395,7 +395,7 @@ class Workspace:
         return self.location.connect()
 
     def _find(self, db: Database, run: Reference | Run, *, held_too: bool = False) -> RunInfo:
-        return references.find(db, named(run), held_too=held_too, files=self.actor.trusted)
+        return references.find(db, named(run), held_too=held_too, files=self.actor.opens_runs)
 
     def _sight(self, db: Database, info: RunInfo, against: str | None = None) -> Sight:
         return Sight.of_run(db, self.actor, info, against or (info.brief or info).baseline)

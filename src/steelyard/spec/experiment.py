@@ -16,7 +16,7 @@ Weight = Annotated[float, Meta(ge=0, le=1e9)]
 Given = str | PathLike[str] | Mapping[str, Any]
 """An experiment's file, or its keys and values."""
 FENCED = "(fenced)"
-"""In a stored run's experiment, says that its author was not trusted. Elsewhere it is ignored."""
+"""In a stored run's experiment, or a copy of it, says that its author was not trusted."""
 
 
 class Stability(Struct, frozen=True, forbid_unknown_fields=True):

@@ -40,7 +40,7 @@ def available(kind: Kind) -> EntryPoints:
 def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, host: Host) -> tuple[str, Any]:
     """The type's name and the prepared plugin, from a mapping, a name, a function or a plugin."""
     if lend := getattr(host, "at", None):
-        host = lend(steps)
+        host = lend(kind, steps, spec)
     if isinstance(spec, Mapping) and PATHS in spec:
         folder = host.folder / origin.convert(spec[PATHS], str, *steps, PATHS)
         host = cast(Host, _Moved(host, folder))

@@ -75,7 +75,7 @@ class CodeTests(Sandboxed, kw_only=True):
         self._repositories = None
         if self.repository:
             where = self.template(self.repository, "repository"), self.template(self.ref, "ref")
-            self._repositories = Repositories(*where, host)
+            self._repositories = Repositories(self.repository, *where, host)
         self._references: dict[str, asyncio.Task[_Result]] = {}
         if self._is_patch:
             self._sandbox.require("git", "repository")

@@ -1,5 +1,6 @@
 """The repositories that patches apply to: one for the experiment, or one for each case."""
 
+import re
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from steelyard.clients.git import Checkout, checkout
 from steelyard.clients.sandbox import existing
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Host
-from steelyard.core.values import digest
+from steelyard.core.values import digest, excerpt
 from steelyard.formats.templates import Template, Variables
 
 PROTECTED = [
@@ -16,16 +17,30 @@ PROTECTED = [
     *("*_test.*", "*.test.*", "*.spec.*", "*conftest.py", "*pytest.ini"),
 ]
 
+_PARENT = re.compile(r"([^{]*[^{/:]/)[^{/]*\{")
+_BELOW = re.compile(r"(?!.*\.\.)\w[\w.+/-]*")
+
 
 class Repositories:
-    def __init__(self, location: Template, ref: Template, host: Host) -> None:
+    def __init__(self, written: str, location: Template, ref: Template, host: Host) -> None:
+        """Whoever writes a case chooses only among the repositories under one folder or URL."""
         self._location, self._ref, self._host = location, ref, host
+        parent = _PARENT.match(written)
+        if location.paths and not parent:
+            raise BadInput(
+                "a case could name any folder or address. Begin with the one that holds the"
+                " repositories, as in repos/{{ metadata.repo }}.",
+                "repository",
+            )
+        self._parent = parent[1] if parent and location.paths else None
         self._checkouts: dict[tuple[str, str], Checkout] = {}
         self._only = None if location.paths or ref.paths else self.of({})
 
     def of(self, variables: Variables) -> Checkout:
         key = location, ref = self._location.text(variables), self._ref.text(variables)
         if key not in self._checkouts:
+            if self._parent and not _BELOW.fullmatch(name := location[len(self._parent) :]):
+                raise BadInput(f"{excerpt(name)} is no plain name of a repository.", "repository")
             try:
                 found = checkout(location, ref or None, self._host)
             except BadInput as error:

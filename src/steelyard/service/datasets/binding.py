@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Source
-from steelyard.service.access import Actor
 from steelyard.spec.experiment import Experiment
 from steelyard.store.cases import is_dataset
 from steelyard.store.database import Database
@@ -21,11 +20,9 @@ GROUP = "group:"
 
 
 class Binding:
-    def __init__(
-        self, connect: Callable[[], Database] | None, actor: Actor, folder: Path | None
-    ) -> None:
-        """`connect` is None where there is no workspace yet, and `folder` if no file may be read."""
-        self._connect, self._actor, self._folder = connect, actor, folder
+    def __init__(self, connect: Callable[[], Database] | None, folder: Path | None) -> None:
+        """`connect` is None where there is no workspace, and `folder` if no file may be read."""
+        self._connect, self._folder = connect, folder
         self._group: str | None = None
         self.bound: list[tuple[Dataset, Version]] = []
 

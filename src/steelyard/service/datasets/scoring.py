@@ -11,7 +11,7 @@ from steelyard.core.plugins import Recording
 from steelyard.core.values import Case, Output
 from steelyard.engine.job import Progress
 from steelyard.engine.kit import Kit
-from steelyard.service import revisiting, starting
+from steelyard.service import loading, revisiting, starting
 from steelyard.service.datasets.golden import COLUMN
 from steelyard.service.pending import Pending
 from steelyard.service.references import SCORING
@@ -56,7 +56,7 @@ class Scorer(Struct, frozen=True):
             keys, origin = Origin.read(Path(keys))
         specs.load({"dataset": [], "target": {}} | dict(keys), {}, origin)
         scorer = cls(keys, origin, vetted=False)
-        spec = scorer.spec("check", [])
+        spec = scorer.spec(workspace, "check", [])
         with starting.lend(spec, workspace.location, workspace.actor) as host:
             Kit.build(spec, host, targets=False)
         return scorer
@@ -70,10 +70,12 @@ class Scorer(Struct, frozen=True):
         spec = revisiting.stored_spec(runs.load(db, runs.get(db, tried[-1])))
         return cls(spec.given, spec.origin, vetted=True)
 
-    def spec(self, name: str, cases: list[Case]) -> Spec:
+    def spec(self, workspace: "Workspace", name: str, cases: list[Case]) -> Spec:
         keys = {key: self.keys[key] for key in (*_KEYS.split(), specs.FENCED) if key in self.keys}
         own = {"name": name, "dataset": cases, "target": Proposed()}
-        return specs.load(keys, own, self.origin)
+        if self.vetted:
+            return specs.load(keys, own, self.origin)
+        return loading.load(workspace.location, workspace.actor, keys, own, self.origin)
 
 
 def score(workspace: "Workspace", batch: Batch, scorer: Scorer, progress: Progress | None) -> str:
@@ -86,7 +88,7 @@ def score(workspace: "Workspace", batch: Batch, scorer: Scorer, progress: Progre
     with location.connect() as db:
         fit = candidates.find(db, batch=batch.id, fit=1)
         cases = [structs.replace(one.case, id=str(one.id), critical=False) for one in fit]
-    spec = scorer.spec(f"{SCORING}{batch.golden}, batch {batch.id}", cases)
+    spec = scorer.spec(workspace, f"{SCORING}{batch.golden}, batch {batch.id}", cases)
     options = starting.Options(actor=workspace.actor, vetted=scorer.vetted, resume=True)
     try:
         try:

@@ -65,8 +65,6 @@ def refuse_typed_keys(workspace: Workspace, arguments: Mapping[str, Any]) -> Non
             # A name, a reference to the library or a case has no options.
             if not (isinstance(one, Mapping) and "type" in one and "input" not in one):
                 continue
-            if kind == "source" and one["type"] != "inline":
-                workspace.actor.require_trust("read cases from another system")
             part: dict[str, Any] = {name: [one] if name.endswith("s") else one}
             fields = {key: part[key] for key in part.keys() - {"analyst", "source"}}
             spec = Spec(Experiment(name="job", **fields), origin, part)

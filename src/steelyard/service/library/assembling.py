@@ -166,7 +166,8 @@ class Assembly:
         entries = given if isinstance(given, list) else [given]
         with ExitStack() as stack:
             connect = cache(lambda: stack.enter_context(self._location.connect()))
-            binding = Binding(connect, self._writers["dataset",].actor, self.origin.folder)
+            trusted = self._writers["dataset",].actor.trusted
+            binding = Binding(connect, self.origin.folder if trusted else None)
             with self.origin.at("dataset"):
                 for entry in entries:
                     if isinstance(entry, str):

@@ -123,11 +123,10 @@ def _prepare(
             registry.build("miner", miner, origin, ("miners", n), host)
         if experiment.dataset is not None and "dataset" in written:
             connect = cache(lambda: held.enter_context(location.connect()))
-            sources = parts.sources(spec, host, Binding(connect, actor, origin.folder))
-            if any(part.type not in ("inline", "stored") for part in sources):
-                actor.require_trust("read cases from the server's files or another system")
-                if probe and any(part.type == "file" for part in sources):
-                    probe.trip()
+            binding = Binding(connect, starting.folder_for(spec, actor, "dataset"))
+            sources = parts.sources(spec, host, binding)
+            if probe and any(part.type == "file" for part in sources):
+                probe.trip()
         refuse_credentials(host.secrets, written)
 
 

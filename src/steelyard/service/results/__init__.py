@@ -214,7 +214,10 @@ class Results:
         """The run's experiment, as it can be submitted again. Cases given inline are not in it."""
         from steelyard.service.results.recipe import recipe
 
-        return recipe(self._workspace.get(run).manifest)
+        found = self._workspace.get(run)
+        with self._workspace.location.connect() as db:
+            made_here = runs.get(db, found.id).folder is not None
+        return recipe(found.manifest, self._workspace.actor, made_here=made_here)
 
     def prepare(self, run: str) -> None:
         """Derive now what the first request would. It shows nothing, and so is no exposure."""

@@ -3,14 +3,20 @@
 from typing import Any
 
 from steelyard.core.records import Manifest
+from steelyard.service.access import Actor
 from steelyard.service.datasets.binding import FACTS, GROUP
 from steelyard.service.loading import PLACES
+from steelyard.spec.experiment import FENCED
 from steelyard.spec.schema import BESIDE_USE
 
+_MARK = "Another's experiment. Remove this line to run it with your own rights."
 
-def recipe(manifest: Manifest) -> dict[str, Any]:
+
+def recipe(manifest: Manifest, actor: Actor, *, made_here: bool) -> dict[str, Any]:
     """Stored parts are named and not copied, since only then do they keep their author's rights."""
     keys = dict(manifest.experiment)
+    if (keys.pop(FENCED, None) or not made_here) and actor.trusted:
+        keys = {FENCED: _MARK, **keys}
     stored = keys.pop("library", None) or {}
     if whole := stored.get("experiment"):
         return {"use": whole}

@@ -1,7 +1,5 @@
 """The team: its users, projects, roles and tokens, and what they may have the server call."""
 
-from msgspec.structs import replace
-
 from steelyard.core.errors import NotFound
 from steelyard.service.access import Actor, Forbidden, lesser
 from steelyard.service.team.accounts import Accounts
@@ -58,7 +56,7 @@ class Team:
 
     def workspace(self, project: str) -> Workspace:
         """A project in which one has no role is not told apart from one that does not exist."""
-        actor = self.identity.actor(project)
+        actor = Actor.local() if self.is_local else self.identity.actor(project)
         if actor is None or (project != DEFAULT and project not in self.projects.names()):
             raise NotFound(f"No project of yours is called {project[:60]!r}.")
         return Workspace.at(self.location.of_project(project), actor)
@@ -75,7 +73,7 @@ class Team:
             raise Forbidden(f"{user} no longer has a role in the project {project}.")
         if at_most is None or at_most.trusted:
             return actor
-        return replace(actor, role=lesser(actor.role, at_most.role), confined=True)
+        return Actor(actor.name, lesser(actor.role, at_most.role), confined=True)
 
     def require_admin(self, to: str) -> None:
         if not self.identity.admin:

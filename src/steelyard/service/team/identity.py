@@ -22,7 +22,7 @@ class Identity(Struct, frozen=True):
 
     def actor(self, project: str) -> Actor | None:
         if self.admin:
-            return Actor(self.name, "admin")
+            return Actor(self.name, "admin", served=True)
         role = self.roles.get(project)
         return Actor(self.name, role, confined=True) if role else None
 

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Literal
 
 from steelyard.core.errors import NotFound
-from steelyard.service.access import Forbidden
+from steelyard.service.access import Actor, Forbidden
 from steelyard.service.team import passwords, throttle
 from steelyard.service.team.accounts import add, draft, replace_password
 from steelyard.service.team.identity import Identity, account_of, folded, identity_of
@@ -109,6 +109,8 @@ class Sessions:
         shown = email if email and email.isprintable() else None
         with self._team.connect() as db:
             for free in (name, f"{name}-{mark}"):
+                if free == Actor.local().name:  # who owns what was imported on this machine
+                    continue
                 if accounts.add(db, Account(free, False, False, now(), None, outside, shown)):
                     self._team.audit.write(db, "joined through single sign-on", actor=free)
             account = accounts.of_outside(db, outside)

@@ -1,10 +1,9 @@
 """Runs that are made on another machine: what it fetches first, and what it brings back."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from steelyard.core.errors import NotFound
 from steelyard.service import loading, references
@@ -52,7 +51,7 @@ class Transfers:
     def binding(self, dataset: str) -> Bound:
         """The stored versions that an experiment binds by NAME, NAME@3 or group:NAME."""
         with self._workspace.location.connect() as db:
-            binding = Binding(lambda: db, structs.replace(self._actor, confined=True), Path())
+            binding = Binding(lambda: db, None)
             if not binding(dataset, True):
                 raise NotFound(f"{dataset[:100]!r} names no stored dataset.")
             name = dataset.removeprefix(GROUP).strip().partition("/")[0]

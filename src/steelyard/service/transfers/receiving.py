@@ -78,7 +78,7 @@ def _store(
     label, baseline_id = passage.label if passage else None, against.id if against else None
     with ExitStack() as held:
         snapshot = held.enter_context(_cases(packed, secrets))
-        manifest = _stored(claim.manifest, snapshot, secrets)
+        manifest = _stored(db, claim.manifest, snapshot, secrets)
         if against:
             held.enter_context(db.lock(against.id, wait=True))
         held.enter_context(db.transaction())
@@ -136,8 +136,12 @@ def _cases(packed: Packed, secrets: Secrets) -> Iterator[Snapshot]:
         yield snapshot
 
 
-def _stored(manifest: Manifest, snapshot: Snapshot, secrets: Secrets) -> Manifest:
-    named = structs.replace(manifest, dataset=structs.replace(manifest.dataset, hash=snapshot.hash))
+def _stored(db: Database, manifest: Manifest, snapshot: Snapshot, secrets: Secrets) -> Manifest:
+    """A re-grade shares its source's labels and age, so that must be a run of the same cases."""
+    id = manifest.regraded_from
+    source = id and id.isalnum() and next(runs.find(db, id=id, snapshot=snapshot.hash), None)
+    dataset = structs.replace(manifest.dataset, hash=snapshot.hash)
+    named = structs.replace(manifest, dataset=dataset, regraded_from=id if source else None)
     return msgspec.json.decode(secrets.scrub_json(encode(named)), type=Manifest)
 
 
