@@ -126,11 +126,11 @@ class Project:
         found = b"".join(path.read_bytes() for path in files if path.is_file())
         if not os.environ.get("STEELYARD_DATABASE_URL"):
             return found
-        from steelyard.store import layout, transfer
+        from steelyard.store import copying, layout
         from steelyard.store.database import Location
 
         location = Location.find()
-        with transfer.reading(location, layout.parts(location), files=False) as batches:
+        with copying.reading(location, layout.parts(location), files=False) as batches:
             cells = [cell for batch in batches for row in batch.rows for cell in row]
         return found + b"".join(c if isinstance(c, bytes) else str(c).encode() for c in cells)
 

@@ -12,12 +12,12 @@ from upkeeping import RECORDED, noted, run
 from steelyard import Workspace
 from steelyard.core.errors import StoreError
 from steelyard.service.team import Team
-from steelyard.store import backups, layout, transfer, workers
+from steelyard.store import backups, copying, layout, workers
 from steelyard.store.database import Location
 
 
 def contents(location):
-    with transfer.reading(location, layout.parts(location), files=False) as batches:
+    with copying.reading(location, layout.parts(location), files=False) as batches:
         rows = [(one.part, one.table, row) for one in batches for row in one.rows]
     return sorted(rows, key=repr)
 
@@ -65,7 +65,7 @@ def test_a_backup_restores_every_row_and_is_private(project, either_database, te
 def test_what_is_written_during_a_backup_is_not_in_it(project, either_database, team):
     fill(team)
     before = contents(team.location)
-    with transfer.reading(team.location, layout.parts(team.location), files=False) as batches:
+    with copying.reading(team.location, layout.parts(team.location), files=False) as batches:
         first = next(batches)
         team.accounts.create("late")
         run(team.workspace("side-line"))
@@ -147,12 +147,12 @@ def test_a_failure_part_way_leaves_the_destination_empty(request, project, team,
     fill(team)
     url = request.getfixturevalue("postgres") if into == "postgres" else None
     copy, parts = Location(project.folder / "copy", url), layout.parts(team.location)
-    with transfer.reading(team.location, parts, files=True) as batches:
+    with copying.reading(team.location, parts, files=True) as batches:
         every = list(batches)
     with pytest.raises(StoreError):
-        transfer.write(copy, parts, [*every, every[0]])
+        copying.write(copy, parts, [*every, every[0]])
     assert contents(copy) == []
-    assert transfer.write(copy, parts, every) == len(contents(team.location))
+    assert copying.write(copy, parts, every) == len(contents(team.location))
 
 
 def test_a_backup_makes_no_workspace_and_replaces_no_other_file(project):

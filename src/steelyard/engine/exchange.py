@@ -28,7 +28,7 @@ IN_LINE, LONGEST_IN_LINE = 30.0, 3600.0
 lapse, and in all. Those for its answer begin when it is taken."""
 
 
-class Desk:
+class RunExchange:
     def __init__(self, host: "RunHost") -> None:
         self._host, self._location = host, host.location
         self._id = os.urandom(8).hex()
@@ -134,9 +134,9 @@ class Desk:
 
 
 class _Callback:
-    def __init__(self, desk: Desk, ticket: Ticket, url: str) -> None:
-        self._desk, self.ticket, self.url = desk, ticket, url
+    def __init__(self, owner: RunExchange, ticket: Ticket, url: str) -> None:
+        self._owner, self.ticket, self.url = owner, ticket, url
         self.deadline = timestamp(ticket.deadline)
 
     async def answer(self) -> Answer:
-        return await self._desk.collect(self.ticket)
+        return await self._owner.collect(self.ticket)

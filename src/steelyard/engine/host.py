@@ -77,9 +77,9 @@ class RunHost:
 
     @cached_property
     def exchange(self) -> "Exchange":
-        from steelyard.engine.exchange import Desk
+        from steelyard.engine.exchange import RunExchange
 
-        return Desk(self)
+        return RunExchange(self)
 
     async def pace(self) -> None:
         if self.meter:

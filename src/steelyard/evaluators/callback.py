@@ -5,11 +5,11 @@ from typing import ClassVar
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Host, Seconds, Verdict
 from steelyard.core.values import Case, Output
-from steelyard.evaluators.http import Sender
+from steelyard.evaluators.http import GradingService
 from steelyard.formats.templates import evaluator_variables
 
 
-class Callback(Sender, kw_only=True):
+class Callback(GradingService, kw_only=True):
     """Send each output to a `url` as a job, in a `body` that says where the answer is to go."""
 
     deadline: Seconds = 900.0

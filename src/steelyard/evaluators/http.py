@@ -12,7 +12,7 @@ from steelyard.formats.templates import EVALUATOR_NAMES, evaluator_variables
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "a mapping"}
 
 
-class Sender(Evaluator, kw_only=True):
+class GradingService(Evaluator, kw_only=True):
     """The request that carries an output to a grading service."""
 
     url: str
@@ -49,7 +49,7 @@ class Sender(Evaluator, kw_only=True):
         return {column for template in self._endpoint.templates for column in template.columns()}
 
 
-class Http(Sender, kw_only=True):
+class Http(GradingService, kw_only=True):
     """Send each output to a `url` in a `body`, and read a `score` and a `reason` from the reply."""
 
     score: str = "$.score"

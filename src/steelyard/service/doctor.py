@@ -15,7 +15,7 @@ from steelyard.spec import experiment as specs
 from steelyard.spec.experiment import Given
 from steelyard.spec.registry import available
 from steelyard.store.database import Location
-from steelyard.store.probe import try_writing
+from steelyard.store.writability import try_writing
 
 _BARE = {"dataset": [], "target": {}}
 _PATIENCE = {"timeout": 30, "retries": 0}

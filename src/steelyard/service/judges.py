@@ -15,17 +15,17 @@ from steelyard.engine import labels as label_files
 from steelyard.engine.host import RunHost
 from steelyard.engine.intake import Selection
 from steelyard.engine.job import Progress
-from steelyard.service import calibrating, consistency, loading, probing, sampling, trying, usage
+from steelyard.service import calibrating, consistency, in_use, loading, probing, sampling, trying
 from steelyard.service.calibrating import Assessment
 from steelyard.service.consistency import REPEATS, Steadiness
 from steelyard.service.datasets.reading import scratch
+from steelyard.service.in_use import InUse
 from steelyard.service.pending import Pending
 from steelyard.service.references import Reference
 from steelyard.service.run import Run
 from steelyard.service.sampling import Sample
 from steelyard.service.starting import Options
 from steelyard.service.trying import Example, Tried
-from steelyard.service.usage import InUse
 from steelyard.spec import experiment as specs
 from steelyard.spec.experiment import Experiment, Given, Spec
 from steelyard.spec.origin import Origin
@@ -74,7 +74,7 @@ class Judges:
         """A run's evaluators with what is on record for each; by default, each experiment's."""
         self._actor.require("viewer", "see calibrations")
         named = None if run is None else self._workspace.get(run).id
-        return usage.find(self._workspace.location, self._actor, named)
+        return in_use.find(self._workspace.location, self._actor, named)
 
     def calibrate(
         self,

@@ -74,6 +74,11 @@ class Origin:
             raise self.error((*steps, *inner), message) from None
 
 
+def checked(value: Any, type: type[T]) -> T:
+    """An argument from Python, checked as an experiment's key would be."""
+    return Origin(Path()).convert(value, type)
+
+
 def _follow(value: Any, path: str, type: Any) -> tuple[Steps, Any]:
     """The steps of a msgspec error's path, and the value there."""
     root, steps = value, []

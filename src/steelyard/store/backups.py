@@ -13,8 +13,8 @@ from msgspec import Struct
 from steelyard.core import __version__
 from steelyard.core.errors import BadInput
 from steelyard.store import layout
+from steelyard.store.copying import Rows
 from steelyard.store.runs import now
-from steelyard.store.transfer import Rows
 
 MARK = b"steelyard backup\n"
 VERSION = 1

@@ -15,8 +15,8 @@ from steelyard.server.forms import shelves, values
 from steelyard.server.forms.values import typed_in
 from steelyard.server.rendering import Fields, Html, Uploads, Web, action, go, link, page, render
 from steelyard.service.calibrating import Assessment
+from steelyard.service.in_use import InUse
 from steelyard.service.references import MEASURING
-from steelyard.service.usage import InUse
 from steelyard.service.workspace import Workspace
 
 Measure = Literal["queue", "reviews", "position", "verbosity", "consistency", "amend", "classes"]

@@ -13,7 +13,7 @@ from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.engine.job import Progress
 from steelyard.service.datasets import holdouts, scoring, versions
 from steelyard.service.datasets.cleansing import cleanse
-from steelyard.service.datasets.golden import GoldenDesk, Offer
+from steelyard.service.datasets.golden import GoldenUseCases, Offer
 from steelyard.service.datasets.reading import Cases, reading
 from steelyard.service.datasets.scoring import Evaluators, Scorer
 from steelyard.service.datasets.versions import Incoming, Stored
@@ -46,7 +46,7 @@ class Received(Struct, frozen=True):
     notes: list[str]
 
 
-class Candidates(GoldenDesk):
+class Candidates(GoldenUseCases):
     def recommend(
         self,
         golden: str,

@@ -17,8 +17,8 @@ from steelyard.core.plugins import Plugin
 from steelyard.core.values import Case
 from steelyard.service import paging
 from steelyard.service.datasets import browsing, holdouts, names, settings, versions
+from steelyard.service.datasets.base import DatasetUseCases
 from steelyard.service.datasets.browsing import CasePage, Provenance
-from steelyard.service.datasets.desk import Desk
 from steelyard.service.datasets.reading import Cases, reading, scratch, write
 from steelyard.service.datasets.settings import Changes
 from steelyard.service.datasets.versions import Diff, Incoming, Stored, pick
@@ -81,7 +81,7 @@ class _Survey(Plugin):
         return dict(fields), dict(slices)
 
 
-class Datasets(Desk):
+class Datasets(DatasetUseCases):
     """A `reference` is NAME, for the latest version, or NAME@3."""
 
     @property

@@ -12,8 +12,8 @@ from steelyard.core.records import TARGET
 from steelyard.core.values import Case
 from steelyard.core.views import CaseView
 from steelyard.service.datasets import holdouts, names, settings, versions
+from steelyard.service.datasets.base import DatasetUseCases
 from steelyard.service.datasets.catalog import About
-from steelyard.service.datasets.desk import Desk
 from steelyard.service.datasets.versions import Incoming, Stored
 from steelyard.service.references import Reference
 from steelyard.service.run import Run
@@ -31,7 +31,7 @@ class Offer(Struct, frozen=True):
     notes: list[str] = []
 
 
-class GoldenDesk(Desk):
+class GoldenUseCases(DatasetUseCases):
     def _golden(self, db: Database, name: str, scenario: str | None) -> Dataset:
         """With a `scenario`, a golden set that does not exist is made."""
         found = datasets.find(db, names.check(name))
@@ -64,7 +64,7 @@ class GoldenDesk(Desk):
             return Offer(str(version), [(0, case) for case in every])
 
 
-class Golden(GoldenDesk):
+class Golden(GoldenUseCases):
     def create(self, name: str, scenario: str, *, schema: dict[str, Any] | None = None) -> About:
         """An empty golden set. Its candidates must fit `schema`, a JSON Schema."""
         self._actor.require("reviewer", "make a golden set")

@@ -4,8 +4,8 @@ from typing import get_args
 
 from steelyard.core.errors import BadInput, closest
 from steelyard.service.datasets import names
+from steelyard.service.datasets.base import DatasetUseCases
 from steelyard.service.datasets.binding import GROUP
-from steelyard.service.datasets.desk import Desk
 from steelyard.store import datasets, groups
 from steelyard.store.database import Database
 from steelyard.store.datasets import Amendment
@@ -14,7 +14,7 @@ from steelyard.store.groups import Dimension, Group
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 
 
-class Groups(Desk):
+class Groups(DatasetUseCases):
     def add(self, name: str, dataset: str, dimension: Dimension = "normal") -> Group:
         """Add a dataset, or change its dimension. The first makes the group, and is current."""
         self._actor.require("editor", "change a group")

@@ -11,7 +11,7 @@ from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput
 from steelyard.service.access import Actor
 from steelyard.service.datasets import names, settings, versions
-from steelyard.service.datasets.desk import Desk
+from steelyard.service.datasets.base import DatasetUseCases
 from steelyard.service.datasets.versions import Incoming, Stored
 from steelyard.service.sight import Sight
 from steelyard.store import datasets, holdouts, runs
@@ -52,7 +52,7 @@ class Rotation(Struct, frozen=True):
     development: Stored
 
 
-class Holdouts(Desk):
+class Holdouts(DatasetUseCases):
     def usage(self, name: str) -> Usage:
         """How often a release set has been run and seen."""
         with self._open() as db:

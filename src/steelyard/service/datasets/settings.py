@@ -12,11 +12,10 @@ from steelyard.core.plugins import Evaluator
 from steelyard.core.values import excerpt
 from steelyard.service.access import Actor
 from steelyard.service.datasets import names
-from steelyard.service.datasets.desk import checked
 from steelyard.service.datasets.reading import lone_host
 from steelyard.service.sight import Sight
 from steelyard.spec import registry
-from steelyard.spec.origin import Origin
+from steelyard.spec.origin import Origin, checked
 from steelyard.store import datasets, runs
 from steelyard.store.database import Database, Location
 from steelyard.store.datasets import Amendment, Dataset, Purpose, Settings, Use

@@ -14,9 +14,9 @@ from msgspec import Struct
 
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.values import digest
+from steelyard.service.datasets.base import DatasetUseCases
 from steelyard.service.datasets.candidates import Received
 from steelyard.service.datasets.catalog import Preview
-from steelyard.service.datasets.desk import Desk
 from steelyard.service.datasets.reading import Upload, reading, safe_name
 from steelyard.service.datasets.settings import Changes
 from steelyard.service.datasets.versions import Stored
@@ -45,7 +45,7 @@ class Inspection(_Outline, frozen=True):
     preview: Preview | None = None
 
 
-class Uploads(Desk):
+class Uploads(DatasetUseCases):
     def keep(self, filename: str, content: IO[bytes]) -> str:
         """Returns the upload's id."""
         own = self._own()

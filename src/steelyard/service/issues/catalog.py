@@ -10,13 +10,13 @@ from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import Severity
 from steelyard.engine import attachments
 from steelyard.service import paging
-from steelyard.service.datasets.desk import checked
 from steelyard.service.issues.seeing import Seeing
 from steelyard.service.issues.sifting import IssuePage, Sieve
 from steelyard.service.references import Reference
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
 from steelyard.spec.experiment import Given
+from steelyard.spec.origin import checked
 from steelyard.store import issues, minings, runs
 from steelyard.store.database import Database
 from steelyard.store.issues import Disposition, Entry, Event, Status, TrackedIssue

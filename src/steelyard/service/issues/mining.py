@@ -12,7 +12,7 @@ from steelyard.core.miners import Material, Miner, Supply
 from steelyard.core.values import Usage
 from steelyard.engine.mining import Dig, Outputs
 from steelyard.engine.tracking import Tracker, as_issue
-from steelyard.service.issues.site import Site, opened
+from steelyard.service.issues.prepared import Prepared, opened
 from steelyard.service.references import Reference
 from steelyard.service.run import Run
 from steelyard.spec.experiment import Given, plain
@@ -35,42 +35,42 @@ class _Task(Struct, frozen=True):
 def mine(
     workspace: "Workspace", given: Given, run: Reference | Run | None, only: Sequence[str]
 ) -> list[Mining]:
-    with opened(workspace, given, run) as site:
-        specs, origin = site.specs(), site.spec.origin
+    with opened(workspace, given, run) as prepared:
+        specs, origin = prepared.specs(), prepared.spec.origin
         if not specs:
             raise origin.error(("miners",), "there are no miners. List some under `miners`.")
         for name in sorted(set(only) - specs.keys()):
             raise BadInput(f'no miner is called "{name}". {closest(name, specs)}')
-        proposals = workspace.issues.rules.find(site.experiment)
-        outputs, tasks = site.outputs(), []
+        proposals = workspace.issues.rules.find(prepared.experiment)
+        outputs, tasks = prepared.outputs(), []
         supply = Supply(outputs, [one.rule for one in proposals if one.status == "approved"])
         for name in dict.fromkeys(only or specs):
-            part = site.build(*specs[name])
+            part = prepared.build(*specs[name])
             with origin.at(*part.steps):
                 tasks.append(_Task(name, part, part.plugin.materials(supply)))
 
     async def every() -> list[Mining]:
         done = []
         for task in tasks:
-            dig = Dig(task.part.plugin, site.host)
-            await dig.run(task.materials, site.spec.experiment.concurrency)
-            done.append(_record(workspace, site, task, dig, outputs))
+            dig = Dig(task.part.plugin, prepared.host)
+            await dig.run(task.materials, prepared.spec.experiment.concurrency)
+            done.append(_record(workspace, prepared, task, dig, outputs))
         return done
 
-    return asyncio.run(site.closing(every()))
+    return asyncio.run(prepared.closing(every()))
 
 
 def _record(
-    workspace: "Workspace", site: Site, task: _Task, dig: Dig, outputs: Outputs | None
+    workspace: "Workspace", prepared: Prepared, task: _Task, dig: Dig, outputs: Outputs | None
 ) -> Mining:
     miner = task.part.plugin
     with workspace.location.connect() as db, db.lock(issues.LOCK, wait=True), db.transaction():
-        info = None if site.run is None else runs.get(db, site.run.id)
-        tracker = Tracker(db, site.experiment, runs.load(db, info) if info else None, task.name)
+        info = None if prepared.run is None else runs.get(db, prepared.run.id)
+        tracker = Tracker(db, prepared.experiment, runs.load(db, info) if info else None, task.name)
         for reading in dig.readings:
             if reading.issues:
                 tracker.see(reading.issues, reading.subject, reading.case, miner.steady)
-        fixed = tracker.record(_gone(site, miner, dig, outputs, tracker.unseen()))
+        fixed = tracker.record(_gone(prepared, miner, dig, outputs, tracker.unseen()))
         mining = Mining(
             miner=task.name,
             type=task.part.type,
@@ -88,15 +88,19 @@ def _record(
             models=plain(miner.models()),
             facts=plain(miner.facts()),
         )
-        mining = msgspec.json.decode(site.host.secrets.scrub_json(encode(mining)), type=Mining)
+        mining = msgspec.json.decode(prepared.host.secrets.scrub_json(encode(mining)), type=Mining)
         minings.add(db, info, mining)
     return mining
 
 
 def _gone(
-    site: Site, miner: Miner, dig: Dig, outputs: Outputs | None, unseen: Sequence[TrackedIssue]
+    prepared: Prepared,
+    miner: Miner,
+    dig: Dig,
+    outputs: Outputs | None,
+    unseen: Sequence[TrackedIssue],
 ) -> list[TrackedIssue]:
-    run = site.run
+    run = prepared.run
     if dig.errors or (
         run is not None and (run.decision == "INVALID" or run.report.scope != "full")
     ):

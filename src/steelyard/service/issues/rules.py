@@ -12,8 +12,8 @@ from steelyard.core.miners import MiningRule, RuleMiner, Supply
 from steelyard.core.quotes import Text
 from steelyard.core.values import Evidence, digest, excerpt
 from steelyard.engine.tracking import as_issue
+from steelyard.service.issues.prepared import Prepared, opened
 from steelyard.service.issues.seeing import Seeing
-from steelyard.service.issues.site import Site, opened
 from steelyard.service.references import SHORTEST_PREFIX, Reference
 from steelyard.service.run import Run
 from steelyard.spec.experiment import Given
@@ -73,15 +73,15 @@ class Rules:
         Each is tried on what the experiment's `rules` miner reads. Raises `CallError` or `Stop`
         if its model fails.
         """
-        with opened(self._workspace, experiment, run) as site:
-            number, miner = _miner(site)
-            with site.spec.origin.at("miners", number):
-                materials = miner.materials(Supply(site.outputs()))
-            accepted = self._accepted(site, ids)
+        with opened(self._workspace, experiment, run) as prepared:
+            number, miner = _miner(prepared)
+            with prepared.spec.origin.at("miners", number):
+                materials = miner.materials(Supply(prepared.outputs()))
+            accepted = self._accepted(prepared, ids)
         try:
-            drafts = asyncio.run(site.closing(miner.draft(list(map(as_issue, accepted)))))
+            drafts = asyncio.run(prepared.closing(miner.draft(list(map(as_issue, accepted)))))
         except Exception as error:
-            error.args = (site.host.secrets.scrub(str(error)),)
+            error.args = (prepared.host.secrets.scrub(str(error)),)
             raise
         notes: list[str] = []
         trials: dict[MiningRule, _Trial] = {}
@@ -114,7 +114,7 @@ class Rules:
         notes += [
             f"No rule for {i.id}: {excerpt(i.title)}" for i in accepted if i.id not in covered
         ]
-        return self._store(site, miner, list(trials.values()), notes)
+        return self._store(prepared, miner, list(trials.values()), notes)
 
     def approve(self, id: str, note: str = "") -> Proposal:
         """From now on, the `rules` miner of its experiment runs it."""
@@ -134,36 +134,41 @@ class Rules:
                 issues.add_events(db, [(proposal.id, event)])
         return self.get(proposal.id)
 
-    def _accepted(self, site: Site, ids: Sequence[str]) -> list[TrackedIssue]:
+    def _accepted(self, prepared: Prepared, ids: Sequence[str]) -> list[TrackedIssue]:
         none = BadInput(
-            f'"{site.experiment}" has no accepted issue that is without a rule, outside release'
+            f'"{prepared.experiment}" has no accepted issue that is without a rule, outside release'
             " sets. Accept some with `steelyard issue accept`."
         )
         if not self._location.exists():
             raise none
         with self._location.connect() as db:
             seeing = Seeing(db, self._actor)
-            if site.run is not None and seeing.sight(runs.get(db, site.run.id).snapshot).counts:
+            if (
+                prepared.run is not None
+                and seeing.sight(runs.get(db, prepared.run.id).snapshot).counts
+            ):
                 raise BadInput("a rule's examples would show a release set. Try it on another run.")
-            covered = {id for one in minings.proposals(db, site.experiment) for id in one.issues}
-            every = issues.find(db, experiment=site.experiment, dispositions=["accepted"])
+            covered = {
+                id for one in minings.proposals(db, prepared.experiment) for id in one.issues
+            }
+            every = issues.find(db, experiment=prepared.experiment, dispositions=["accepted"])
             usable = {e.issue.id: e.issue for e in every if not seeing.sight(e.snapshot).counts}
             named = [entry.issue.id for entry in seeing.named(ids)] if ids else []
         for id in (id for id in named if id not in usable):
             raise BadInput(
-                f'{id} is not an accepted issue of "{site.experiment}" outside release sets.'
+                f'{id} is not an accepted issue of "{prepared.experiment}" outside release sets.'
             )
         if not (chosen := named or [id for id in usable if id not in covered]):
             raise none
         return [usable[id] for id in chosen]
 
     def _store(
-        self, site: Site, miner: RuleMiner, trials: list[_Trial], notes: list[str]
+        self, prepared: Prepared, miner: RuleMiner, trials: list[_Trial], notes: list[str]
     ) -> Proposed:
         drafted = [
             Proposal(
-                id=digest((site.experiment, trial.rule.pattern, trial.rule.regex), 12),
-                experiment=site.experiment,
+                id=digest((prepared.experiment, trial.rule.pattern, trial.rule.regex), 12),
+                experiment=prepared.experiment,
                 **structs.asdict(trial),
                 by=self._actor.name,
                 created=runs.now(),
@@ -171,7 +176,7 @@ class Rules:
             )
             for trial in trials
         ]
-        clean = site.host.secrets.scrub_json(encode(Proposed(drafted, notes)))
+        clean = prepared.host.secrets.scrub_json(encode(Proposed(drafted, notes)))
         proposed, new = msgspec.json.decode(clean, type=Proposed), []
         with self._location.connect() as db, db.transaction():
             for one in proposed.rules:
@@ -182,13 +187,13 @@ class Rules:
         return Proposed(new, proposed.notes)
 
 
-def _miner(site: Site) -> tuple[int, RuleMiner]:
-    for number, given in site.specs().values():
+def _miner(prepared: Prepared) -> tuple[int, RuleMiner]:
+    for number, given in prepared.specs().values():
         if (given.get("type") if isinstance(given, Mapping) else given) == TYPE:
-            miner = site.build(number, given).plugin
+            miner = prepared.build(number, given).plugin
             assert isinstance(miner, RuleMiner)
             return number, miner
-    raise site.spec.origin.error(
+    raise prepared.spec.origin.error(
         ("miners",), f"nothing would run a rule. Add `{TYPE}` to `miners`."
     )
 

@@ -8,7 +8,6 @@ import msgspec
 
 from steelyard.core.errors import BadInput
 from steelyard.service import paging
-from steelyard.service.datasets.desk import checked
 from steelyard.service.online import drifting, figures, reading, receiving, tending
 from steelyard.service.online import rules as online_rules
 from steelyard.service.online.drifting import InputDrift
@@ -18,6 +17,7 @@ from steelyard.service.online.tending import CaughtUp
 from steelyard.service.online.validating import Validating
 from steelyard.service.workspace import Workspace
 from steelyard.spec.experiment import Given
+from steelyard.spec.origin import checked
 from steelyard.store import upkeep
 from steelyard.store.online import inbox, rules, traces, windows
 from steelyard.store.online.rules import OnlineRule, OnlineSettings

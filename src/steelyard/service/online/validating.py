@@ -11,7 +11,7 @@ from steelyard.core.values import Case
 from steelyard.engine.redaction import Redactor
 from steelyard.engine.secrets import MARKER
 from steelyard.service.datasets.cleansing import cleanse
-from steelyard.service.datasets.golden import GoldenDesk
+from steelyard.service.datasets.golden import GoldenUseCases
 from steelyard.service.online import reading
 from steelyard.service.online.reading import Validation
 from steelyard.store import candidates, runs
@@ -23,7 +23,7 @@ FROM = "production"
 """The metadata column that says where the case came from."""
 
 
-class Validating(GoldenDesk):
+class Validating(GoldenUseCases):
     def validate(
         self, id: str, golden: str, expected: Any, input: Any, note: str, scenario: str | None
     ) -> Validation:

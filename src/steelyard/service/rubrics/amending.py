@@ -25,8 +25,8 @@ from steelyard.engine.kit import Kit
 from steelyard.engine.probing import NO_RUN
 from steelyard.engine.runner import Runner
 from steelyard.service.insights.explaining import Hired
-from steelyard.service.rubrics.desk import ask
 from steelyard.service.rubrics.labelled import Said, case_of
+from steelyard.service.rubrics.proposals import ask
 from steelyard.store.database import Database
 from steelyard.store.writer import Writer
 

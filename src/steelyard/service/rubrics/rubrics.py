@@ -22,8 +22,8 @@ from steelyard.service.insights.explaining import Hired, hire
 from steelyard.service.judges import bare_host
 from steelyard.service.references import Reference
 from steelyard.service.rubrics import amending, flagging, labelled, storing
-from steelyard.service.rubrics.desk import Desk
 from steelyard.service.rubrics.flagging import Flags
+from steelyard.service.rubrics.proposals import Proposals
 from steelyard.service.rubrics.storing import Home
 from steelyard.service.run import Run
 from steelyard.service.waiting import wait_for
@@ -57,7 +57,7 @@ class Amendment(Improvement, frozen=True, kw_only=True):
     """Where the library holds the judge."""
 
 
-class Rubrics(Desk[Amendment]):
+class Rubrics(Proposals[Amendment]):
     _type = Amendment
 
     def flags(

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from steelyard.analysis.subjects import Subject
 from steelyard.core.records import Manifest
-from steelyard.service.usage import stored_as
+from steelyard.service.in_use import stored_as
 from steelyard.store import library
 from steelyard.store.database import Database
 from steelyard.store.library import Item, Kind

@@ -21,8 +21,8 @@ from steelyard.core.views import CaseView
 from steelyard.service.insights.explaining import Hired, hire
 from steelyard.service.references import Reference
 from steelyard.service.rubrics.amending import kin_of
-from steelyard.service.rubrics.desk import Desk, ask
 from steelyard.service.rubrics.labelled import case_of
+from steelyard.service.rubrics.proposals import Proposals, ask
 from steelyard.service.run import Run
 from steelyard.service.waiting import wait_for
 from steelyard.store import improvements
@@ -89,7 +89,7 @@ class _Failures:
         return {name: count for name, count in fitting.items() if count and name != OTHER}
 
 
-class Taxonomy(Desk[NewClass]):
+class Taxonomy(Proposals[NewClass]):
     _type = NewClass
 
     def propose(

@@ -9,7 +9,7 @@ from msgspec import Struct
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.errors import BadInput, StoreError
 from steelyard.service.files import replacing
-from steelyard.store import backups, layout, transfer, workers
+from steelyard.store import backups, copying, layout, workers
 from steelyard.store.database import TEAM, Location
 
 
@@ -27,7 +27,7 @@ def back_up(source: Location, path: Path, *, files: bool = True) -> Copied:
     if path.is_file() and path.stat().st_size and not backups.is_one(path):
         raise BadInput(f"{path} is not a backup, and would be replaced. Name another file.")
     try:
-        with replacing(path) as file, transfer.reading(source, parts, files=files) as batches:
+        with replacing(path) as file, copying.reading(source, parts, files=files) as batches:
             if regular := not path.exists() or path.is_file():
                 os.fchmod(file.fileno(), 0o600)  # it holds the hashes of passwords and tokens
             rows = backups.write(file, parts, batches)
@@ -47,7 +47,7 @@ def restore(destination: Location, path: Path) -> Copied:
     if not parts:
         raise BadInput(f"{path}: this backup holds nothing.")
     with backups.reading(path) as (_, batches):
-        return _copied(parts, transfer.write(destination, parts, batches))
+        return _copied(parts, copying.write(destination, parts, batches))
 
 
 def move(source: Location, to: str) -> Copied:
@@ -63,8 +63,8 @@ def move(source: Location, to: str) -> Copied:
                     " Stop the server and its workers first."
                 )
     destination = Location(source.root, to) if "://" in to else Location.find(to)
-    with transfer.reading(source, parts, files=True) as batches:
-        return _copied(parts, transfer.write(destination, parts, batches))
+    with copying.reading(source, parts, files=True) as batches:
+        return _copied(parts, copying.write(destination, parts, batches))
 
 
 def _parts(source: Location) -> list[str]:

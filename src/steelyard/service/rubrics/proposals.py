@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 P = TypeVar("P", bound=Improvement)
 
 
-class Desk(Generic[P]):
+class Proposals(Generic[P]):
     """A proposal is named by its id, or a unique prefix."""
 
     _type: type[P]

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 from steelyard.core.errors import NotFound
 from steelyard.service.datasets import names
 from steelyard.service.sight import Sight
-from steelyard.spec.origin import Origin
 from steelyard.store import runs
 from steelyard.store.database import Database
 from steelyard.store.datasets import Amendment, Dataset, Version
@@ -16,10 +14,8 @@ from steelyard.store.datasets import Amendment, Dataset, Version
 if TYPE_CHECKING:
     from steelyard.service.workspace import Workspace
 
-T = TypeVar("T")
 
-
-class Desk:
+class DatasetUseCases:
     def __init__(self, workspace: "Workspace") -> None:
         self._workspace, self._location = workspace, workspace.location
         self._actor = workspace.actor
@@ -49,8 +45,3 @@ class Desk:
 
     def _amendment(self, what: str) -> Amendment:
         return Amendment(runs.now(), self._actor.name, what)
-
-
-def checked(value: Any, type: type[T]) -> T:
-    """An argument from Python, checked as an experiment's key would be."""
-    return Origin(Path()).convert(value, type)

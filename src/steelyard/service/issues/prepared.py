@@ -26,7 +26,7 @@ T = TypeVar("T")
 _UNUSED = ("scenario", "dataset", "target", "baseline_target", "evaluators", "policy")
 
 
-class Site(Struct, frozen=True):
+class Prepared(Struct, frozen=True):
     spec: Spec
     host: RunHost
     run: Run | None
@@ -73,7 +73,7 @@ class _Cases(Struct):
 
 
 @contextmanager
-def opened(workspace: "Workspace", given: Given, run: Reference | Run | None) -> Iterator[Site]:
+def opened(workspace: "Workspace", given: Given, run: Reference | Run | None) -> Iterator[Prepared]:
     """The miners come from `given`, never from a stored run, whose author's were not checked."""
     workspace.actor.require("editor", "run a miner")
     workspace.actor.require_for_path(given)
@@ -87,4 +87,4 @@ def opened(workspace: "Workspace", given: Given, run: Reference | Run | None) ->
     if found is not None:
         found.cases()  # refuses at once if they are closed to the actor
     with lend(spec, workspace.location, workspace.actor) as host:
-        yield Site(spec, host, found)
+        yield Prepared(spec, host, found)
