@@ -25,6 +25,9 @@ settings.load_profile("seeded")
 # DBOS's own handler would keep the standard error of one test, which is closed in the next.
 logging.getLogger("dbos").addHandler(logging.lastResort)
 
+# The matrices here are small, and idle threads of BLAS spin on the cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 ON_POSTGRES = os.environ.get("TEST_DATABASE") == "postgres"
 """Then every test of `project` runs on PostgreSQL, and so does `site`."""
