@@ -12,6 +12,7 @@ PAGE = ROOT / "docs" / "commands.md"
 
 def sections(command, name, parent=None):
     settings = {"terminal_width": 96, "max_content_width": 96, **command.context_settings}
+    settings["help_option_names"] = []  # every command has it
     context = click.Context(command, parent, name, **settings)
     yield f"## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
     for child in command.list_commands(context) if isinstance(command, click.Group) else ():

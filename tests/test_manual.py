@@ -1,14 +1,21 @@
 """The manual is whole, its links lead somewhere, and its examples run."""
 
+import json
+import os
 import re
+import sys
 from importlib.metadata import entry_points
+from pathlib import Path
 
+import jsonschema_rs
 import manual
 import pytest
+import transcripts
 from manual import ROOT
 
 from steelyard.core.policy import Policy
 from steelyard.core.taxonomy import TARGET_FAILURES
+from steelyard.formats.yaml import Document
 from steelyard.spec.experiment import Experiment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,8 +53,16 @@ def test_each_evaluator_and_target_has_a_linked_row(kind):
     assert entry_points(group=f"steelyard.{kind}").names <= listed
 
 
-def test_the_readme_lists_every_page():
-    assert not [page.name for page in PAGES[1:] if f"docs/{page.name}" not in read("README.md")]
+def test_the_index_lists_every_page():
+    index = read("docs/index.md") + "(index.md)"
+    assert not [page.name for page in PAGES[1:] if f"({page.name})" not in index]
+
+
+def test_every_setting_is_listed():
+    source = "".join(map(read, (ROOT / "src").rglob("*.py")))
+    used = set(re.findall(r"\bSTEELYARD_\w+", source)) - {"STEELYARD_GIT_LOGIN"}  # ours to git
+    listed = tuple(re.findall(r"`(STEELYARD_\w+)", read("docs/operations.md")))
+    assert not [name for name in used if not name.startswith(listed)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -65,3 +80,58 @@ def test_the_python_example_runs(project, capfd):
     (example,) = re.findall(r"```python\n(.*?)```", read("docs/python.md"), re.DOTALL)
     exec(example, {})
     assert capfd.readouterr().out.count("regressed") == 2
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/quickstart.md", "docs/patrol.md"])
+def test_the_commands_print_what_is_shown(project, page):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    assert transcripts.follow(ROOT / page, project.folder, os.environ | {"PATH": path}) >= 4
+
+
+def test_a_transcript_is_held_to_its_lines():
+    shown = "PASS  run 0123456789ab ...\n...\n  3 cases\n"
+    assert transcripts.fits(shown, "PASS  run ba9876543210 (main)\nmore\n  3 cases\n")
+    assert not transcripts.fits(shown, "PASS  run ba9876543210 (main)\n  4 cases\n")
+    assert not transcripts.fits(shown, "PASS  run ba9876543210 (main)\n  3 cases\nmore\n")
+
+
+def as_experiment(page, example):
+    """A part of an experiment in its place, or None for the examples of other files."""
+    if isinstance(example, list):
+        return {"evaluators": example}
+    (first, *_) = example
+    match page.name, first:
+        case "datasets.md", "type":
+            return {"dataset": example}
+        case "case-files.md", "columns":
+            return {"dataset": {"path": "cases.csv", **example}}
+        case "knowledge-base.md", "source":
+            return {"scenario": {"type": "knowledge_base", "docs": "docs", **example}}
+        case "knowledge-base.md", "exclude":
+            return as_experiment(page, {"source": [], "manifest": example})
+        case "models.md", "model":
+            return {"target": {"type": "chat", **example}}
+        case "online.md", "service":
+            return {"evaluators": example["evaluators"]}
+        case ("analysis.md", "buckets") | ("operations.md", "scrape_configs"):
+            return None
+        case "plugins.md", "name":  # its scenario is not built in; the plugin's own tests run it
+            return None
+    return example
+
+
+def test_every_experiment_fits_the_schema():
+    validator = jsonschema_rs.validator_for(json.loads(read("docs/experiment.schema.json")))
+    rest = {"dataset": "cases.jsonl", "target": "recorded", "evaluators": ["equals"]}
+    examples = [
+        (page.name, keys)
+        for page in PAGES
+        for text in re.findall(r"```yaml\n(.*?)```", read(page), re.DOTALL)
+        if (keys := as_experiment(page, Document(text, page.name).value))
+    ]
+    assert len(examples) > 50
+    assert not [
+        (name, error.message)
+        for name, keys in examples
+        for error in validator.iter_errors(rest | keys)
+    ]
