@@ -76,6 +76,16 @@ def _settle(stream: TextIO | None) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _require_text(args: Sequence[str]) -> None:
+    """Bytes that the locale cannot read arrive as lone surrogates, which JSON refuses."""
+    for arg in args:
+        if any("\ud800" <= character <= "\udfff" for character in arg):
+            raise BadInput(
+                f"the argument {arg[:80]!a} is not {sys.getfilesystemencoding()} text. Write it, or"
+                " name the file, in UTF-8, and set PYTHONUTF8=1 if the locale is another."
+            )
+
+
 def _exit_code(args: Sequence[str], *, whole_process: bool) -> int:
     if not args and (instruction := os.environ.get(COMPLETING)):
         from click.shell_completion import shell_complete
@@ -85,6 +95,7 @@ def _exit_code(args: Sequence[str], *, whole_process: bool) -> int:
         return 0
     # Not click's own `main`, which exits with 1 on Ctrl-C and on a closed pipe.
     try:
+        _require_text(args)
         with steelyard.make_context("steelyard", list(args), obj=whole_process) as context:
             steelyard.invoke(context)
         sys.stdout.flush()
