@@ -9,7 +9,7 @@ import httpx
 import pytest
 from visiting import is_in
 
-from steelyard.service.team.outside import GOOGLE, Provider
+from steelyard.service.team.oidc import GOOGLE, Provider
 
 
 @pytest.fixture(scope="module")

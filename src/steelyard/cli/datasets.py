@@ -4,20 +4,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from steelyard.analysis.wording import counted
 from steelyard.cli import output
+from steelyard.cli.tables import glance, print_notes, print_rows
 from steelyard.core.errors import BadInput
-from steelyard.core.values import Case, as_text
+from steelyard.core.values import Case
+from steelyard.reports.phrases import when
 from steelyard.service.datasets.reading import Cases, SourceFile
 from steelyard.service.datasets.versions import Stored
 from steelyard.spec.origin import Origin
 from steelyard.store.datasets import Amendment
 
-T = TypeVar("T")
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -96,28 +97,6 @@ def read_schema(path: Path | None) -> dict[str, Any] | None:
     return Origin.read(path)[0] if path else None
 
 
-def show(value: T, as_json: bool, printer: Callable[[T], None]) -> None:
-    output.print_json(value) if as_json else printer(value)
-
-
-def print_rows(headers: Sequence[str], rows: Iterable[Sequence[Any]], if_none: str = "") -> None:
-    cells = [[_cell(value) for value in row] for row in rows]
-    output.print_table(headers, cells) if cells else click.echo(if_none, err=True)
-
-
-def _cell(value: Any) -> str:
-    return "" if value is None else f"{value:,}" if type(value) is int else str(value)
-
-
-def when(created: str) -> str:
-    return created[:16].replace("T", " ")
-
-
-def glance(value: Any) -> str:
-    text = "" if value is None else as_text(value)
-    return text if len(text) <= 60 else f"{text[:60]}…"
-
-
 def print_cases(cases: Iterable[Case]) -> None:
     rows = (
         (
@@ -130,11 +109,6 @@ def print_cases(cases: Iterable[Case]) -> None:
         for one in cases
     )
     print_rows(("Id", "Input", "Expected", "Slice", "Critical"), rows)
-
-
-def print_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        click.echo(f"Note: {note}", err=True)
 
 
 def print_stored(stored: Stored) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import click
 
 from steelyard.cli import INVALID, output
-from steelyard.cli.datasets import when
 from steelyard.core.errors import Stop
 from steelyard.reports import terminal
 from steelyard.reports.blocks import Block, Room, Section, Table, Text
+from steelyard.reports.phrases import when
 from steelyard.store.improvements import Improvement
 
 ROOM = Room()

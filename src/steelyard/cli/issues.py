@@ -5,8 +5,10 @@ from typing import get_args
 
 import click
 
-from steelyard.cli.datasets import print_rows, together, when
+from steelyard.cli.datasets import together
+from steelyard.cli.tables import print_rows
 from steelyard.core.values import Evidence
+from steelyard.reports.phrases import when
 from steelyard.store.issues import SEVERITIES, Disposition, Event, Status, TrackedIssue
 
 filter_options = together(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from steelyard.analysis.intervals import Estimate
 from steelyard.analysis.wording import counted, listed, percent
 from steelyard.reports.blocks import TONES, Block, Room, Section, Text, facts, table
-from steelyard.reports.phrases import cut, interval, mean, out_of
+from steelyard.reports.phrases import cut, interval, mean, out_of, when
 
 if TYPE_CHECKING:
     from steelyard.analysis.survey import Analysis, Cluster, Group, Part
@@ -85,7 +85,7 @@ def trend(found: "Trend", room: Room, slice: str | None, evaluator: str | None) 
     raised = {alert.run for alert in found.alerts}
     runs = {
         "Run": [Text(one.run) for one in points],
-        "Started (UTC)": [Text(started(one.created)) for one in points],
+        "Started (UTC)": [Text(when(one.created)) for one in points],
         "Decision": [Text(one.decision, TONES[one.decision]) for one in points],
         "Pass rate": [Text(mean(one.pass_rate, 1) if one else "") for one in levels],
         "95% interval": [interval(one.pass_rate if one else None, 1) for one in levels],
@@ -139,10 +139,6 @@ def initials(changes: Sequence[str]) -> str:
     """For a chart, such as TE where the target and an evaluator changed."""
     nouns = (change.removeprefix("the ").partition(" ")[0] for change in changes)
     return "".join(dict.fromkeys(noun[0].upper() if noun in _VERSIONED else "O" for noun in nouns))
-
-
-def started(created: str) -> str:
-    return created[:16].replace("T", " ")
 
 
 def _note(point: "Point", alert: bool) -> Text:

@@ -74,6 +74,11 @@ def unscored(errors: int, pending: int) -> list[str]:
     return [text for text, number in counts.items() if number]
 
 
+def when(created: str) -> str:
+    """A stored time, to the minute."""
+    return created[:16].replace("T", " ")
+
+
 def seconds(duration: float) -> str:
     return f"{1000 * duration:.3g} ms" if duration < 0.9995 else f"{duration:,.2f} s"
 

@@ -13,7 +13,7 @@ from steelyard.server.app import create
 from steelyard.server.observing import set_up_logs
 from steelyard.service.team import Team
 from steelyard.service.team.links import configured_url, is_loopback, public_url, remember_url
-from steelyard.service.team.outside import Provider
+from steelyard.service.team.oidc import Provider
 from steelyard.store.database import Location
 
 GRACE = 10

@@ -13,7 +13,7 @@ from steelyard.core.keys import ProviderKey
 from steelyard.core.plugins import Host
 from steelyard.engine.host import RunHost
 from steelyard.service.access import RUNS_AUTHOR, Actor, Forbidden
-from steelyard.service.allowing import AllowList
+from steelyard.service.allow_list import AllowList
 from steelyard.spec.experiment import FENCED, Spec
 from steelyard.spec.origin import Steps
 from steelyard.spec.registry import Kind, available

@@ -15,6 +15,7 @@ from steelyard.store import runs
 from steelyard.store.database import Database, Location
 from steelyard.store.runs import RunInfo
 
+NO_RUNS = "There are no runs yet. Make one with `steelyard run FILE`."
 LATEST = "latest"
 SCORING = "(candidates) "
 MEASURING = " (consistency)"
@@ -131,7 +132,7 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
     if name == LATEST:
         if latest := _choose(gating, kin) if kin else next(gating(), None):
             return latest
-        raise NotFound("There are no runs yet. Make one with `steelyard run FILE`.")
+        raise NotFound(NO_RUNS)
     labelled = partial(runs.find, db, label=name)
     if found := next(runs.find(db, id=name), None) or _choose(labelled, kin):
         return found

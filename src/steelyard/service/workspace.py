@@ -6,22 +6,19 @@ from contextlib import ExitStack
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import msgspec
 
-from steelyard.analysis import critical
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.policy import Policy
 from steelyard.core.records import Decision
-from steelyard.engine import sides
 from steelyard.engine.forecast import Forecast
 from steelyard.engine.job import Progress
 from steelyard.service import loading, references, revisiting, starting
 from steelyard.service.access import Actor
-from steelyard.service.arguments import RunArguments as RunArguments
-from steelyard.service.arguments import calls_to_come, cases_to_come, named, split
+from steelyard.service.arguments import RunArguments, calls_to_come, cases_to_come, named, split
 from steelyard.service.files import replacing
 from steelyard.service.pending import Pending
 from steelyard.service.references import Reference
@@ -31,7 +28,7 @@ from steelyard.service.starting import Options
 from steelyard.spec.experiment import Given
 from steelyard.store import runs
 from steelyard.store.database import DEFAULT, Database, Location
-from steelyard.store.runs import Approval, Brief, RunInfo
+from steelyard.store.runs import Brief, RunInfo
 
 if TYPE_CHECKING:
     from steelyard.service.datasets.candidates import Candidates
@@ -327,8 +324,9 @@ class Workspace:
         limit: int | None = 50,
     ) -> list[Listed]:
         """The runs, newest first. One with a release exception counts as PASS."""
-        if offset < 0 or (limit or 0) < 0:
-            raise BadInput("offset and limit cannot be negative.")
+        from steelyard.service import paging
+
+        paging.require_not_negative(offset, limit)
         if not self.location.exists():
             return []
         with self.location.connect() as db:
@@ -354,41 +352,17 @@ class Workspace:
 
     def approve(self, run: Reference | Run, reason: str, *, by: str | None = None) -> Listed:
         """Accept a run as a baseline, with its known failures, flaky cases and dataset changes."""
-        self.actor.require("reviewer", "approve a run")
-        if by not in (None, self.actor.name):
-            self.actor.require("admin", "approve in another's name")
-        if not reason.strip():
-            raise BadInput("An approval needs a reason.")
-        with self._open(run) as db:
-            references.require_one_experiment(db, named(run))
-            info = self._find(db, run, held_too=True)
-            references.require_whole(info, "be approved")
-            self._sight(db, info).require("approve failures that are withheld")
-            stored = runs.load(db, info)
-            results = sides.results(db, stored, stored.positions)
-            known = critical.approve(results, sides.fresh_trials(db, stored, info.baseline))
-            who = by or self.actor.name
-            runs.add_approval(
-                db, info, Approval(who, reason, runs.now(), msgspec.to_builtins(known))
-            )
-            return Listed.of(runs.get(db, info.id))
+        from steelyard.service import baselines
+
+        return baselines.approve(self, run, reason, by)
 
     def save(self, run: Reference | Run, path: str | os.PathLike[str]) -> Listed:
         """Write a run, with its evidence and approvals, to one file that can be a baseline."""
+        from steelyard.service import baselines
+
         self.actor.require_for_path(path)
         with self._open(run) as db, replacing(Path(path)) as file:
-            return self._save(db, run, file)
-
-    def _save(self, db: Database, run: Reference | Run, file: IO[bytes]) -> Listed:
-        from steelyard.store import archive
-
-        info = self._find(db, run)
-        references.require_one_experiment(db, named(run))
-        references.require_whole(info, "be saved as a baseline")
-        references.require_accepted(info, "be saved as a baseline")
-        self._sight(db, info).show(db, f"the run {info.id}, saved to a file")
-        archive.save(db, runs.load(db, info), file)
-        return Listed.of(info)
+            return baselines.save(self, db, run, file)
 
     def _open(self, run: Reference | Run | None) -> Database:
         references.require_reachable(self.location, None if run is None else named(run))

@@ -8,11 +8,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from steelyard.core.plugins import Seconds
+from steelyard.core.plugins import Seconds, Weight
 from steelyard.core.policy import Policy
 from steelyard.spec.origin import Origin, Steps
 
-Weight = Annotated[float, Meta(ge=0, le=1e9)]
 Given = str | PathLike[str] | Mapping[str, Any]
 """An experiment's file, or its keys and values."""
 FENCED = "(fenced)"

@@ -1,8 +1,9 @@
 import click
 
-from steelyard.cli.datasets import print_rows, show, when
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.cli.team import every, team
+from steelyard.reports.phrases import when
 from steelyard.store.addresses import AllowedAddress
 
 

@@ -9,9 +9,9 @@ from steelyard.analysis.duplicates import SIMILARITY
 from steelyard.analysis.wording import counted
 from steelyard.cli import INVALID, output
 from steelyard.cli import datasets as shared
-from steelyard.cli.datasets import glance, print_rows, show
 from steelyard.cli.output import json_option
 from steelyard.cli.progress import progress_bar
+from steelyard.cli.tables import glance, print_notes, print_rows, show
 from steelyard.service.datasets.candidates import STATUSES, Received, Scoring
 from steelyard.service.workspace import Workspace
 from steelyard.store.candidates import Candidate, Day
@@ -134,7 +134,7 @@ def _print_received(received: Received) -> None:
     )
     if received.scoring:
         _print_scorings([received.scoring])
-    shared.print_notes(received.notes)
+    print_notes(received.notes)
 
 
 def _print_scorings(done: list[Scoring]) -> None:

@@ -8,9 +8,11 @@ from steelyard.analysis.coverage import Coverage
 from steelyard.analysis.wording import counted, listed
 from steelyard.cli import datasets as shared
 from steelyard.cli import output
-from steelyard.cli.datasets import FILE, note_option, print_rows, print_stored, show, when
+from steelyard.cli.datasets import FILE, note_option, print_stored
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_notes, print_rows, show
 from steelyard.core.values import as_text, excerpt
+from steelyard.reports.phrases import when
 from steelyard.service.datasets.catalog import About, History, Preview
 from steelyard.service.datasets.versions import Diff
 from steelyard.service.workspace import Workspace
@@ -129,7 +131,7 @@ def set_(name: str, no_readers: bool, schema: Path | None, as_json: bool, **opti
     changes |= {key: value for key, value in more.items() if value is not None}
     show(Workspace().datasets.configure(name, **changes), as_json, _print_about)
     if "use" in changes:
-        shared.print_notes(Workspace().holdouts.warnings(name))
+        print_notes(Workspace().holdouts.warnings(name))
 
 
 @command.command("list")
@@ -195,7 +197,7 @@ def _print_preview(preview: Preview) -> None:
     print_rows(("Read as", "Cases"), list(preview.fields.items())[:MOST_ROWS])
     click.echo()
     shared.print_cases(preview.first)
-    shared.print_notes(preview.notes)
+    print_notes(preview.notes)
 
 
 def _print_list(every: list[About]) -> None:

@@ -5,6 +5,7 @@ import click
 
 from steelyard.cli import datasets as shared
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.service.workspace import Workspace
 
 
@@ -30,7 +31,7 @@ def create(name: str, scenario: str, schema: Path | None) -> None:
 @json_option
 def promote(name: str, as_json: bool, **options: Any) -> None:
     """Add a dataset's cases, or a run's passing cases with their outputs."""
-    shared.show(Workspace().golden.promote(name, **options), as_json, shared.print_stored)
+    show(Workspace().golden.promote(name, **options), as_json, shared.print_stored)
 
 
 @command.command("list")
@@ -45,4 +46,4 @@ def list_(as_json: bool) -> None:
     )
     none = "No golden sets. Make one with `steelyard golden promote NAME --run RUN --scenario S`."
     headers = ("Scenario", "Golden set", "Cases")
-    shared.show(found, as_json, lambda _: shared.print_rows(headers, rows, none))
+    show(found, as_json, lambda _: print_rows(headers, rows, none))

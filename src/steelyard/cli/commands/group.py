@@ -1,7 +1,8 @@
 import click
 
-from steelyard.cli.datasets import print_amendments, print_rows, show
+from steelyard.cli.datasets import print_amendments
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.service.datasets.groups import DIMENSIONS
 from steelyard.service.workspace import Workspace
 from steelyard.store.groups import Dimension, Group

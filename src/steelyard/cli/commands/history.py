@@ -4,8 +4,7 @@ from steelyard.analysis.wording import counted, listed
 from steelyard.cli import output
 from steelyard.reports import terminal
 from steelyard.reports.blocks import TONES, Block, Text, table
-from steelyard.reports.insights import started
-from steelyard.reports.phrases import cut, out_of, points
+from steelyard.reports.phrases import cut, out_of, points, when
 from steelyard.service.insights import RUNS
 from steelyard.service.workspace import Workspace
 
@@ -32,7 +31,7 @@ def command(
     entries = found.entries
     columns = {
         "Run": [Text(one.run) for one in entries],
-        "Started (UTC)": [Text(started(one.created)) for one in entries],
+        "Started (UTC)": [Text(when(one.created)) for one in entries],
         "Outcome": [Text(one.outcome, TONES[one.outcome]) for one in entries],
         "Trials": [Text(out_of(one.passed_trials, one.total_trials)) for one in entries],
         "Score": [Text(points(one.score)) for one in entries],

@@ -5,6 +5,8 @@ import click
 from steelyard.analysis.wording import counted, percent
 from steelyard.cli import datasets as shared
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
+from steelyard.reports.phrases import when
 from steelyard.service.datasets.holdouts import Overlap, Rotation, Usage
 from steelyard.service.workspace import Workspace
 
@@ -21,7 +23,7 @@ def command() -> None:
 @json_option
 def usage(name: str, as_json: bool) -> None:
     """Count a release set's runs and viewings."""
-    shared.show(Workspace().holdouts.usage(name), as_json, _print_usage)
+    show(Workspace().holdouts.usage(name), as_json, _print_usage)
 
 
 @command.command()
@@ -29,7 +31,7 @@ def usage(name: str, as_json: bool) -> None:
 @json_option
 def overlap(name: str, as_json: bool) -> None:
     """Find the cases that development and release sets share."""
-    shared.show(Workspace().holdouts.overlap(name), as_json, _print_overlaps)
+    show(Workspace().holdouts.overlap(name), as_json, _print_overlaps)
 
 
 @command.command()
@@ -42,7 +44,7 @@ def overlap(name: str, as_json: bool) -> None:
 @json_option
 def rotate(name: str, as_json: bool, **options: Any) -> None:
     """Move exposed cases out of a release set."""
-    shared.show(Workspace().holdouts.rotate(name, **options), as_json, _print_rotation)
+    show(Workspace().holdouts.rotate(name, **options), as_json, _print_rotation)
 
 
 def _print_usage(found: Usage) -> None:
@@ -51,9 +53,9 @@ def _print_usage(found: Usage) -> None:
         f" {found.cases_viewed:,} of cases. Shown so far: {found.exposed:,} of"
         f" {counted(found.cases, 'case')}."
     )
-    rows = [(shared.when(e.created), e.by, e.kind, e.what) for e in found.events[-RECENT:]]
+    rows = [(when(e.created), e.by, e.kind, e.what) for e in found.events[-RECENT:]]
     if rows:
-        shared.print_rows(("When (UTC)", "By", "Kind", "What"), rows)
+        print_rows(("When (UTC)", "By", "Kind", "What"), rows)
 
 
 def _print_overlaps(overlaps: list[Overlap]) -> None:
@@ -62,7 +64,7 @@ def _print_overlaps(overlaps: list[Overlap]) -> None:
         for one in overlaps
         for pair in one.pairs or ()
     )
-    shared.print_rows(("Case", "Also in", "As", "Alike"), rows, "No overlap.")
+    print_rows(("Case", "Also in", "As", "Alike"), rows, "No overlap.")
 
 
 def _print_rotation(rotation: Rotation) -> None:

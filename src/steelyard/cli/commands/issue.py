@@ -4,9 +4,10 @@ from typing import Any
 import click
 
 from steelyard.analysis.wording import counted
-from steelyard.cli.datasets import print_stored, show, together
+from steelyard.cli.datasets import print_stored, together
 from steelyard.cli.issues import filter_options, print_evidence, print_history, print_issues
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import show
 from steelyard.service.issues.catalog import Story
 from steelyard.service.workspace import Workspace
 

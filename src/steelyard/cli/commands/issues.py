@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from steelyard.cli.datasets import show
 from steelyard.cli.issues import filter_options, print_issues
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import show
 from steelyard.service.workspace import Workspace
 
 

@@ -3,6 +3,7 @@ from typing import get_args
 import click
 
 from steelyard.cli import output
+from steelyard.reports.phrases import when
 from steelyard.service.jobs import Job, State
 from steelyard.service.workspace import Workspace
 
@@ -71,7 +72,7 @@ def _print_table(jobs: list[Job]) -> None:
 def _row(job: Job) -> list[str]:
     return [
         job.id,
-        job.created[:16].replace("T", " "),
+        when(job.created),
         job.by,
         job.kind,
         "cancelling" if job.cancelling else job.state,

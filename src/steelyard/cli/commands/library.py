@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from steelyard.cli import output
-from steelyard.cli.datasets import print_rows, show, when
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
+from steelyard.reports.phrases import when
 from steelyard.service.library import Item, Kind
 from steelyard.service.library.naming import KINDS, name_of
 from steelyard.service.workspace import Workspace

@@ -5,8 +5,8 @@ import click
 
 from steelyard.analysis.wording import counted
 from steelyard.cli import output
-from steelyard.cli.datasets import print_rows
 from steelyard.cli.issues import print_issues
+from steelyard.cli.tables import print_rows
 from steelyard.core.values import Severity
 from steelyard.engine.attachments import blocking
 from steelyard.service.run import EXIT_CODES

@@ -4,9 +4,11 @@ from typing import Any, get_args
 import click
 
 from steelyard.analysis.intervals import Estimate
-from steelyard.cli.datasets import glance, print_rows, show, together, when
+from steelyard.cli.datasets import together
 from steelyard.cli.output import json_option, print_json
+from steelyard.cli.tables import glance, print_rows, show
 from steelyard.reports import phrases
+from steelyard.reports.phrases import when
 from steelyard.service.online.drifting import InputDrift
 from steelyard.service.online.figures import Production, Quality, Share
 from steelyard.service.online.reading import TraceHead, Validation

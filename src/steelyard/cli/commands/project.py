@@ -2,8 +2,8 @@ from functools import partial
 
 import click
 
-from steelyard.cli.datasets import print_rows, show
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.cli.team import ROLE, every, team
 from steelyard.service.access import Role
 from steelyard.service.team.projects import Member

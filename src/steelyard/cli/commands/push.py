@@ -3,10 +3,11 @@ from typing import Any, get_args
 
 import click
 
-from steelyard.cli.datasets import print_rows, show, when
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.core.errors import BadInput
 from steelyard.core.news import Topic
+from steelyard.reports.phrases import when
 from steelyard.service.workspace import Workspace
 from steelyard.spec.origin import Origin
 from steelyard.store.pushes import Channel, Delivery

@@ -6,8 +6,8 @@ import click
 from steelyard.analysis.wording import counted
 from steelyard.cli import output
 from steelyard.cli.commands.calibrate import print_assessment
-from steelyard.cli.datasets import show
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import show
 from steelyard.core.records import Remedy, Settlement
 from steelyard.core.values import as_text
 from steelyard.reports import terminal

@@ -5,9 +5,10 @@ import click
 
 from steelyard.analysis.suspicion import Flag
 from steelyard.cli import output
-from steelyard.cli.datasets import FILE, print_rows, show
+from steelyard.cli.datasets import FILE
 from steelyard.cli.improvements import failed, grid, print_page, print_ruling
 from steelyard.cli.progress import progress_bar
+from steelyard.cli.tables import print_rows, show
 from steelyard.core.errors import Stop
 from steelyard.reports import judges
 from steelyard.reports.blocks import Section, Text

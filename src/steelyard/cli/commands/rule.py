@@ -4,9 +4,9 @@ from pathlib import Path
 import click
 
 from steelyard.cli import INVALID
-from steelyard.cli.datasets import print_rows, show
 from steelyard.cli.issues import print_evidence, print_history
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.core.errors import CallError, Stop
 from steelyard.service.issues.rules import Proposed
 from steelyard.service.workspace import Workspace

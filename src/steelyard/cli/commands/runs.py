@@ -1,6 +1,7 @@
 import click
 
 from steelyard.cli import output
+from steelyard.reports.phrases import when
 from steelyard.service.run import Listed
 from steelyard.service.workspace import Workspace
 
@@ -27,7 +28,7 @@ def _row(run: Listed) -> list[str]:
     tags += [f"exception to {run.exception_to}"] if run.exception_to else []
     return [
         run.run,
-        run.created[:16].replace("T", " "),
+        when(run.created),
         run.experiment,
         run.label or "",
         ", ".join([run.decision or "unfinished", *tags]),

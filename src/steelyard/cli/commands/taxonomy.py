@@ -3,9 +3,9 @@ from collections.abc import Sequence
 import click
 
 from steelyard.analysis.wording import counted
-from steelyard.cli.datasets import print_rows, show
 from steelyard.cli.improvements import failed, grid, print_page, print_ruling
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.core.errors import Stop
 from steelyard.reports import judges
 from steelyard.reports.blocks import Section

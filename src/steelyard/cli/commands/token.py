@@ -2,9 +2,10 @@ from functools import partial
 
 import click
 
-from steelyard.cli.datasets import print_rows, show, when
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.cli.team import ROLE, every, team
+from steelyard.reports.phrases import when
 from steelyard.service.access import Role
 from steelyard.service.team.tokens import Token
 

@@ -5,9 +5,11 @@ from typing import Any, get_args
 import click
 
 from steelyard.cli import output
-from steelyard.cli.datasets import print_rows, show, together, when
+from steelyard.cli.datasets import together
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.core.errors import BadInput
+from steelyard.reports.phrases import when
 from steelyard.service.workspace import Workspace
 from steelyard.spec.origin import Origin
 from steelyard.store.triggers import Firing, Scheme, Trigger

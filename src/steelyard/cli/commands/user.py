@@ -2,9 +2,10 @@ import sys
 
 import click
 
-from steelyard.cli.datasets import print_rows, show, when
 from steelyard.cli.output import json_option
+from steelyard.cli.tables import print_rows, show
 from steelyard.cli.team import every, team
+from steelyard.reports.phrases import when
 from steelyard.service.team.accounts import INVITATION_DAYS, User
 from steelyard.store.audit import AuditEntry
 

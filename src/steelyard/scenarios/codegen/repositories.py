@@ -7,7 +7,7 @@ from typing import Any
 
 from steelyard.clients.git import Checkout, checkout
 from steelyard.clients.sandbox import existing
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, about
 from steelyard.core.plugins import Host
 from steelyard.core.values import digest, excerpt
 from steelyard.formats.templates import Template, Variables
@@ -41,10 +41,8 @@ class Repositories:
         if key not in self._checkouts:
             if self._parent and not _BELOW.fullmatch(name := location[len(self._parent) :]):
                 raise BadInput(f"{excerpt(name)} is no plain name of a repository.", "repository")
-            try:
+            with about("repository"):
                 found = checkout(location, ref or None, self._host)
-            except BadInput as error:
-                raise BadInput(str(error), "repository") from None
             existing(self._host.folder, found.path, "repository")
             self._checkouts[key] = found
         return self._checkouts[key]

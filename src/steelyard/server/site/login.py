@@ -16,7 +16,7 @@ from steelyard.server.failures import explain
 from steelyard.server.rendering import Html, Web, action, go, page, render
 from steelyard.server.visitors import Caller
 from steelyard.service.team import passwords, sessions
-from steelyard.service.team.outside import CALLBACK, Provider, SingleSignOn
+from steelyard.service.team.oidc import CALLBACK, Provider, SingleSignOn
 
 _open_page = partial(page, opt={"public": True})
 _open_action = partial(action, opt={"public": True, "csrf": True, "audited": False})

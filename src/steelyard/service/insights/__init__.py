@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.service import references
-from steelyard.service.references import Reference
+from steelyard.service.references import NO_RUNS, Reference
 from steelyard.service.run import Run
 from steelyard.store import runs
 from steelyard.store.database import Database
@@ -90,7 +90,7 @@ class Insights:
         if limit < 1:
             raise BadInput(f"The limit is {limit}. Ask for one run or more.")
         if not self._workspace.location.exists():
-            raise NotFound("There are no runs yet. Make one with `steelyard run FILE`.")
+            raise NotFound(NO_RUNS)
         return self._workspace.location.connect()
 
 

@@ -13,7 +13,7 @@ from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.records import Decision, Remedy, Settlement
 from steelyard.service import paging, references, sampling
 from steelyard.service.calibrating import Assessment
-from steelyard.service.references import Reference
+from steelyard.service.references import NO_RUNS, Reference
 from steelyard.service.reviews import deciding, showing, verdicts
 from steelyard.service.reviews.items import Finder, anew, crashed
 from steelyard.service.reviews.queue import Queue
@@ -281,7 +281,7 @@ class Reviews:
                 yield opened
             return
         if not self._workspace.location.exists():
-            raise NotFound("There are no runs yet. Make one with `steelyard run FILE`.")
+            raise NotFound(NO_RUNS)
         with self._workspace.location.connect() as db:
             yield Queue(self._workspace, db), None
 

@@ -17,6 +17,7 @@ from steelyard.core.records import Manifest, Rule
 from steelyard.core.values import digest
 from steelyard.core.views import CaseView
 from steelyard.service.issues.seeing import Seeing
+from steelyard.service.references import NO_RUNS
 from steelyard.service.rubrics import labelled
 from steelyard.service.run import Run
 from steelyard.service.sight import Sight
@@ -97,7 +98,7 @@ def flags(
     workspace: "Workspace", experiments: Sequence[str], evaluator: str | None, by: str | None
 ) -> Flags:
     if not workspace.location.exists():
-        raise BadInput("There are no runs yet. Make one with `steelyard run FILE`.")
+        raise BadInput(NO_RUNS)
     with workspace.location.connect() as db:
         latest, notes = _latest(workspace, db, experiments)
         manifests = [runs.load(db, runs.get(db, run.id)).manifest for run in latest]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from steelyard.core.errors import NotFound
-from steelyard.service.allowing import AllowList, rule
+from steelyard.service.allow_list import AllowList, rule
 from steelyard.service.paging import part
 from steelyard.store import addresses
 from steelyard.store.addresses import AllowedAddress

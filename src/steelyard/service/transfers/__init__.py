@@ -6,7 +6,7 @@ from typing import IO, TYPE_CHECKING, Any
 from msgspec import Struct
 
 from steelyard.core.errors import NotFound
-from steelyard.service import loading, references
+from steelyard.service import baselines, loading, references
 from steelyard.service.datasets.binding import GROUP, Binding
 from steelyard.service.references import Reference
 from steelyard.service.run import Listed, Run
@@ -17,6 +17,8 @@ from steelyard.store.groups import Group
 
 if TYPE_CHECKING:
     from steelyard.service.workspace import Workspace
+
+__all__ = ["Bound", "Transfers"]
 
 
 class Bound(Struct, frozen=True):
@@ -33,7 +35,7 @@ class Transfers:
     def saved(self, run: Reference | Run, into: IO[bytes]) -> None:
         """A run, with its evidence and approvals, as one file that can be a baseline."""
         with self._workspace._open(run) as db:
-            self._workspace._save(db, run, into)
+            baselines.save(self._workspace, db, run, into)
 
     def fetch(self, run: Reference | Run, into: IO[bytes]) -> None:
         """Any ended run, with all that it takes to compare with it, re-grade it or resume it."""
