@@ -48,6 +48,8 @@ def working(location: Location, queues: Sequence[str] | None = None) -> Iterator
     worker = Worker(location, _served(queues))
     if _current:
         raise BadInput("This process has a worker already.")
+    for project in Team(location).projects.names():  # a newer format is refused before any work
+        location.of_project(project).connect().close()
     with ExitStack() as held:
         _current = worker
         try:
