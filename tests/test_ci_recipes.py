@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from needs import lacking
 from ruamel.yaml import YAML
+from servers import error_reply, serve
 
 ROOT = Path(__file__).resolve().parents[1]
 RECIPES = ROOT / "examples/ci"
@@ -91,3 +92,29 @@ def test_no_kind_of_failure_quotes_a_case_in_a_ci_log(project, monkeypatch):
     assert quiet.code == 4 and "case-1" in quiet.out
     assert PRIVATE not in quiet.out + quiet.err + (project.folder / "report.md").read_text()
     assert PRIVATE in project.cli("run", "experiment.yaml", "--case-text").out
+    for format in "terminal", "markdown":
+        shown = project.cli("show", "--format", format).out
+        assert "case-1" in shown and PRIVATE not in shown
+        assert PRIVATE in project.cli("show", "--format", format, "--case-text").out
+
+
+REFUSING = """
+def answer(input):
+    error = PermissionError(f"refused: {input}")
+    error.status_code = 403
+    raise error
+"""
+
+
+@pytest.mark.parametrize("kind", ["chat", "python"])
+def test_the_reason_for_a_stop_echoes_no_case(project, monkeypatch, kind):
+    monkeypatch.setenv("CI", "true")
+    project.write("app.py", REFUSING)
+    with serve(lambda request: error_reply(403, f"refused: {request.prompt}")) as server:
+        model = {"name": "m", "base_url": server.url}
+        own = {"model": model} if kind == "chat" else {"function": "app.py:answer"}
+        project.experiment(cases(()), target={"type": kind, **own})
+        quiet = project.cli("run", "experiment.yaml")
+    assert quiet.code == 4 and PRIVATE not in quiet.out + quiet.err
+    assert ("403" if kind == "chat" else "PermissionError") in quiet.out
+    assert PRIVATE in project.cli("show", "--case-text").out

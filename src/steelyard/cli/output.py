@@ -13,14 +13,16 @@ from typing import Any, NoReturn, TextIO, TypeVar
 import click
 import msgspec
 
+from steelyard.analysis.report import Report
 from steelyard.cli.progress import progress_bar
 from steelyard.core.errors import BadInput, StoreError
 from steelyard.engine.job import Progress
 from steelyard.reports import terminal
 from steelyard.service.discretion import in_ci, without_case_text
+from steelyard.service.exits import forbid_deciding_exits
 from steelyard.service.files import replacing
 from steelyard.service.pending import Interrupted
-from steelyard.service.run import EXIT_CODES, Format, Run
+from steelyard.service.run import Format, Run
 
 F = TypeVar("F", bound=Callable[..., Any])
 FILE_FORMATS: dict[Format, str] = {
@@ -32,6 +34,11 @@ FILE_FORMATS: dict[Format, str] = {
 _INPUTS = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".gz", ".py", ".run")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+case_text_option = click.option(
+    "--case-text/--no-case-text",
+    default=None,
+    help="Whether the terminal and Markdown reports may quote cases. By default, not under CI.",
+)
 
 
 def report_options(command: F) -> F:
@@ -39,12 +46,7 @@ def report_options(command: F) -> F:
     for name, what in reversed(FILE_FORMATS.items()):
         file = click.Path(dir_okay=False, path_type=Path)
         command = click.option(f"--{name}", type=file, help=f"Also write {what}.")(command)
-    command = click.option(
-        "--case-text/--no-case-text",
-        default=None,
-        help="Whether the terminal and Markdown reports may quote cases. By default, not under CI.",
-    )(command)
-    return json_option(command)
+    return json_option(case_text_option(command))
 
 
 def deliver(
@@ -59,7 +61,7 @@ def deliver(
             raise BadInput(f"{named} looks like an input, and a report would replace it.")
     whole_process = click.get_current_context().obj
     if whole_process:
-        _forbid_deciding_exits()
+        forbid_deciding_exits()
     with ExitStack() as stack:
         opened = {
             format: stack.enter_context(replacing(path))
@@ -72,24 +74,17 @@ def deliver(
                 run = work(progress)
         except Interrupted as interrupted:
             run = interrupted.run
-        quoting = not in_ci() if case_text is None else case_text
-        report = run.report if quoting else without_case_text(run.report)
         try:
             for format, file in opened.items():
                 with TextIOWrapper(file, "utf-8", newline="") as text:
-                    if format == "markdown" and not quoting:
-                        from steelyard.reports import markdown
-
-                        markdown.write(report, (), text)
-                    else:
-                        run.write(format, text)
+                    write_report(run, format, text, case_text)
         except StoreError as error:
             cure = f"`steelyard show {run.id} --format {format}` prints the report."
             raise StoreError(f"{error} The run is stored, as {run.decision}: {cure}") from None
         if as_json:
             print_json(run.report, stdout)
         else:
-            print_text(terminal.render(report, **style(stdout)), stdout)
+            print_report(run, case_text, stdout)
     raise click.exceptions.Exit(run.exit_code)
 
 
@@ -102,8 +97,22 @@ def print_lines(values: Iterable[Any]) -> None:
     sys.stdout.buffer.writelines(encode(value) + b"\n" for value in values)
 
 
-def print_report(run: Run, file: TextIO | None = None) -> None:
-    print_text(terminal.render(run.report, **style(file)), file)
+def print_report(run: Run, case_text: bool | None, file: TextIO | None = None) -> None:
+    print_text(terminal.render(_for_a_log(run, case_text), **style(file)), file)
+
+
+def write_report(run: Run, format: Format, file: TextIO, case_text: bool | None) -> None:
+    if format == "markdown":
+        from steelyard.reports import markdown
+
+        markdown.write(_for_a_log(run, case_text), (), file)
+    else:
+        run.write(format, file)
+
+
+def _for_a_log(run: Run, case_text: bool | None) -> Report:
+    quoting = not in_ci() if case_text is None else case_text
+    return run.report if quoting else without_case_text(run.report)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -142,17 +151,6 @@ def stdout_kept_clean(*, for_good: bool = False) -> Iterator[TextIO]:
                 os.dup2(saved, 1)
                 sys.stdout = python
             os.close(saved)
-
-
-def _forbid_deciding_exits() -> None:
-    """A user's function that calls `os._exit(0)` must not look like a PASS to CI."""
-    leave, pid = os._exit, os.getpid()
-
-    def invalid(status: int) -> NoReturn:
-        decides = status % 256 in EXIT_CODES.values() and os.getpid() == pid
-        leave(EXIT_CODES["INVALID"] if decides else status)
-
-    os._exit = invalid
 
 
 @contextmanager

@@ -17,9 +17,15 @@ FORMATS = click.Choice(["terminal", "json", *output.FILE_FORMATS])
 @click.option("--format", type=FORMATS, default="terminal", show_default=True)
 @click.option("--case", metavar="ID", help="One case, with every trial and judgment.")
 @click.option("--history", is_flag=True, help="Every decision and approval on this run.")
+@output.case_text_option
 @output.json_option
 def command(
-    run: str, format: Format | Literal["terminal"], case: str | None, history: bool, as_json: bool
+    run: str,
+    format: Format | Literal["terminal"],
+    case: str | None,
+    history: bool,
+    case_text: bool | None,
+    as_json: bool,
 ) -> None:
     """Print a stored run's report. Exits 0 whatever the decision was."""
     format = "json" if as_json else format
@@ -34,12 +40,12 @@ def command(
         else:
             output.print_text(terminal.render_case(view, **output.style()))
     elif format == "terminal":
-        output.print_report(Workspace().get(run))
+        output.print_report(Workspace().get(run), case_text)
     else:
         found = Workspace().get(run)
         text = TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
         try:
-            found.write(format, text)
+            output.write_report(found, format, text, case_text)
         finally:
             text.detach()
 
