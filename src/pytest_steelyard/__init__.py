@@ -6,7 +6,9 @@ experiment to collect.
 
 import os
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -17,6 +19,9 @@ __all__ = ["Experiment"]
 
 MEETING = pytest.StashKey[Path]()
 """The folder through which the processes of one session share each experiment's one run."""
+OWED, PASSED = ".owed", ".passed"
+"""The files that a gate leaves there: once it is selected, and once it has passed."""
+_UNPASSED = pytest.StashKey[list[str]]()
 
 
 class Experiment:
@@ -26,6 +31,20 @@ class Experiment:
         self, experiment: str | os.PathLike[str] | Mapping[str, Any] | None = None, /, **keys: Any
     ) -> None:
         self.given, self.keys = experiment, keys
+
+
+class _AsInstalled:
+    """pytest would compile all of a plugin's distribution anew, to rewrite its assertions."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: Any = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.partition(".")[0] == "steelyard" else None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    sys.meta_path.insert(0, finder := _AsInstalled())
+    early_config.add_cleanup(lambda: sys.meta_path.remove(finder))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -53,6 +72,8 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["steelyard"] = str(node.config.stash[MEETING])
+    if node.config.getoption("dist") == "each":  # its workers may have different environments
+        node.workerinput["steelyard_apart"] = node.gateway.id
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -67,18 +88,34 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_pycollect_makeitem(
     collector: pytest.Module | pytest.Class, name: str, obj: object
 ) -> pytest.Collector | None:
-    if type(obj) is not Experiment or not collector.funcnamefilter(name):
+    if not issubclass(type(obj), Experiment) or not collector.funcnamefilter(name):
         return None
     from pytest_steelyard.nodes import ExperimentTests
 
     return ExperimentTests.from_parent(collector, name=name, experiment=obj)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A mark, a plugin or `pytest.exit` can leave a session green with no gate behind it."""
+    if session.exitstatus or hasattr(session.config, "workerinput"):
+        return
+    owed = session.config.stash[MEETING].glob(f"*{OWED}")
+    if names := {one.read_text("utf-8") for one in owed if not one.with_suffix(PASSED).exists()}:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        session.config.stash[_UNPASSED] = sorted(names)
+
+
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     """From the reports, which is all that the main process has under xdist."""
     reports = (report for kind in terminalreporter.stats.values() for report in kind)
     found = (pair for report in reports for pair in getattr(report, "user_properties", ()))
-    if headlines := sorted({str(value) for name, value in found if name == "steelyard"}):
+    headlines = sorted({str(value) for name, value in found if name == "steelyard"})
+    headlines += [
+        f"The session fails, since {gate} did not pass. To leave its experiment out, deselect it."
+        for gate in terminalreporter.config.stash.get(_UNPASSED, [])
+    ]
+    if headlines:
         terminalreporter.section("steelyard")
         for line in headlines:
             terminalreporter.line(line)

@@ -6,10 +6,11 @@ from typing import Any
 
 import pytest
 
-from pytest_steelyard import MEETING, Experiment
+from pytest_steelyard import MEETING, OWED, PASSED, Experiment
 from pytest_steelyard.sitting import Result, Sitting
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, StoreError
 from steelyard.service.discretion import in_ci
+from steelyard.service.exits import forbid_deciding_exits
 
 
 class ExperimentTests(pytest.Collector):
@@ -24,16 +25,25 @@ class ExperimentTests(pytest.Collector):
         if given is None:
             keys = {"name": self.name, **keys}
         discreet = in_ci() and not config.getoption("steelyard_case_text")
-        self.sitting = Sitting(given, keys, config.stash[MEETING], self.nodeid, discreet=discreet)
+        # Files outside pytest's root folder can have one node id.
+        name = [
+            str(self.path),
+            self.nodeid,
+            getattr(config, "workerinput", {}).get("steelyard_apart"),
+        ]
+        self.sitting = Sitting(given, keys, config.stash[MEETING], name, discreet=discreet)
         self.gate = Gate.from_parent(self, name="gate")
         if not config.pluginmanager.has_plugin(_Session.NAME):
             config.pluginmanager.register(_Session(), _Session.NAME)
+            config.add_cleanup(forbid_deciding_exits())
 
     def collect(self) -> Iterator[pytest.Item]:
         try:
             ids = self.sitting.ids()
-        except BadInput as error:
+        except (BadInput, StoreError) as error:
             raise self.CollectError(str(error)) from None
+        except pytest.skip.Exception as skip:
+            raise self.CollectError(f"Its code skipped, so no gate can run: {skip}") from None
         for id in ids:
             shown = id.encode("unicode_escape").decode() if not id.isprintable() else id
             yield CaseTest.from_parent(self, name=f"case[{shown}]", case=id)
@@ -48,14 +58,21 @@ class ExperimentFile(ExperimentTests, pytest.File):
 class _Test(pytest.Item):
     parent: ExperimentTests
 
+    def setup(self) -> None:
+        if not _runs_nothing(self.config):
+            self.prepare(self.result())
+
+    def prepare(self, result: Result) -> None:
+        """What fails here is an error to pytest, and no failure."""
+
     def result(self) -> Result:
         result = self.parent.sitting.result()
         if result.refusal:
             pytest.fail(result.refusal, pytrace=False)
         return result
 
-    def reportinfo(self) -> tuple[Path, None, str]:
-        return self.path, None, f"{self.parent.name}: {self.name}"
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.parent.name}: {self.name}"
 
 
 class CaseTest(_Test):
@@ -65,8 +82,7 @@ class CaseTest(_Test):
         super().__init__(**node)
         self.case = case
 
-    def setup(self) -> None:
-        result = self.result()
+    def prepare(self, result: Result) -> None:
         outcome, why = result.cases.get(self.case, ("absent", "the gate was settled without it"))
         if outcome == "error" and result.decision != "PASS":
             pytest.fail(f"It could not be judged. {why}", pytrace=False)
@@ -83,8 +99,7 @@ class CaseTest(_Test):
 
 
 class Gate(_Test):
-    def setup(self) -> None:
-        result = self.result()
+    def prepare(self, result: Result) -> None:
         self.user_properties.append(("steelyard", result.headline))
         if result.decision == "INVALID":
             pytest.fail(result.report, pytrace=False)
@@ -92,6 +107,12 @@ class Gate(_Test):
     def runtest(self) -> None:
         if (result := self.result()).decision != "PASS":
             pytest.fail(result.report, pytrace=False)
+        self.parent.sitting.mark(PASSED)
+
+
+def _runs_nothing(config: pytest.Config) -> bool:
+    options = "collectonly setuponly setupplan showfixtures show_fixtures_per_test"
+    return any(config.getoption(name, False) for name in options.split())
 
 
 class _Session:
@@ -110,3 +131,6 @@ class _Session:
             tests.sitting.choose(ids)
             if tests.gate not in present:
                 items.append(tests.gate)
+        for item in items:
+            if isinstance(item, Gate) and not _runs_nothing(item.config):
+                item.parent.sitting.mark(OWED, item.nodeid)

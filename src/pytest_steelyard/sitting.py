@@ -29,10 +29,10 @@ class Result(Struct, frozen=True, kw_only=True):
 
 class Sitting:
     def __init__(
-        self, given: Any, keys: dict[str, Any], meeting: Path, name: str, *, discreet: bool
+        self, given: Any, keys: dict[str, Any], meeting: Path, name: object, *, discreet: bool
     ) -> None:
         self._given, self._keys, self._discreet = given, keys, discreet
-        self._file = meeting / digest(name)
+        self._meeting, self._name = meeting, name
         self._workspace = Workspace()  # now, since a test may change the folder or the environment
         self._ids: list[str] = []
         self._result: Result | None = None
@@ -45,10 +45,19 @@ class Sitting:
         if set(ids) != set(self._ids):
             kept = {k: v for k, v in self._keys.items() if k not in ("slices", "limit", "sample")}
             self._keys = kept | {"cases": ids}
+            # pytest may collect one file twice, each time with other cases.
+            self._name = [self._name, sorted(ids)]
+
+    def mark(self, suffix: str, text: str = "") -> None:
+        self._file.with_suffix(suffix).write_text(text, "utf-8")
+
+    @property
+    def _file(self) -> Path:
+        self._meeting.mkdir(mode=0o700, exist_ok=True)
+        return self._meeting / digest(self._name)
 
     def result(self) -> Result:
         if self._result is None:
-            self._file.parent.mkdir(mode=0o700, exist_ok=True)
             with FileLock(f"{self._file}.lock"):
                 if not self._file.exists():
                     # A crash must not have each further test pay for the run again.
