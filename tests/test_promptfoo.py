@@ -12,6 +12,7 @@ from steelyard.formats.yaml import Document
 
 OWN = Path(__file__).parent / "promptfoo"
 SAYS_HI = [{"type": "contains", "value": "hi"}]
+SIMILAR = {"type": "similar", "value": "hello"}
 KEY = "sk-0123456789abcdef"
 
 
@@ -157,6 +158,8 @@ def test_a_case_that_nothing_could_fail_is_no_pass(project, test):
         ({"defaultTest": {"asserts": SAYS_HI}}, '"asserts"'),
         ({"defaultTest": {"vars": {"sum": "{{ 7*7 }}"}}}, "stays as text"),
         ({"tests": [one("hi", *SAYS_HI), "file://make.py"]}, "tests[1]"),
+        ({"redteam": {"to": "echo"}, "providers": [{"$ref": "#/redteam/to"}]}, '"redteam"'),
+        ({"defaultTest": {"assert": [SIMILAR | {"provider": "huggingface:x"}]}}, "huggingface:x"),
     ],
 )
 def test_what_is_untranslated_is_listed_and_holds_the_run(project, config, said):
@@ -192,6 +195,9 @@ def test_with_no_provider_translated_the_run_is_refused(project):
         {"providers": [f"http://me:{KEY}@127.0.0.1:1/a", f"http://127.0.0.1:1/b?key={KEY}"]},
         {"providers": [{"id": "http://127.0.0.1:1", "config": {"body": f"token={KEY}&q=1"}}]},
         {"providers": [{"id": "http://127.0.0.1:1", "config": {"body": {"apiKey": KEY}}}]},
+        {"providers": [f"http://127.0.0.1:1/hooks/{KEY}/ask", f"webhook:http://127.0.0.1:1/{KEY}"]},
+        {"providers": [{"id": "openai:m", "config": {"apiBaseUrl": f"http://127.0.0.1:1/{KEY}"}}]},
+        {"defaultTest": {"assert": [SIMILAR | {"provider": f"http://127.0.0.1:1/{KEY}"}]}},
         {"defaultTest": {"vars": {"apiKey": KEY}}},
         {"env": {"OPENAI_API_KEY": KEY}, "prompts": [f"Never say {KEY}"]},
     ],
@@ -212,6 +218,35 @@ def test_a_key_is_sent_from_the_variable_that_took_its_place(project, monkeypatc
         assert run(project).code == 0
     assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
     assert KEY.encode() not in project.stored()
+
+
+def test_a_key_in_a_path_is_sent_from_a_variable_and_names_stay(project, monkeypatch):
+    path = f"/gpt-4o-mini-2024-07-18/v1beta:streamGenerateContent/bot1:{KEY}/ask"
+    with serve(lambda request: "hi") as server:
+        result = imported(project, providers=[server.url + path], tests=[one("a", *SAYS_HI)])
+        assert "in the variable URL_KEY." in result.out and "URL_KEY_2" not in result.out
+        monkeypatch.setenv("URL_KEY", KEY)
+        assert run(project).code == 0
+    assert server.requests[0].path == path
+
+
+def test_the_default_grader_is_asked_at_the_configurations_address(project):
+    with serve(lambda request: openai_reply('{"reason": "r", "pass": true}')) as server:
+        tests = [one("hi", {"type": "llm-rubric", "value": "It greets."})]
+        imported(project, env={"OPENAI_BASE_URL": server.url}, tests=tests)
+        assert server.url in Path("out/experiment.yaml").read_text()
+        assert (run(project).code, len(server.requests)) == (0, 1)
+
+
+def test_a_number_is_one_under_any_key(project):
+    config = """
+prompts: ["{{rows}} {{dataset.n}}"]
+providers: [echo]
+tests: [{vars: {rows: 1.10, dataset: {n: 2.50}}, assert: [{type: equals, value: 1.1 2.5}]}]
+"""
+    project.write("promptfooconfig.yaml", config)
+    project.cli("import", "promptfoo", "promptfooconfig.yaml", "--out", "out")
+    assert run(project).code == 0
 
 
 def test_importing_runs_no_code_and_puts_none_in_the_cases(project):

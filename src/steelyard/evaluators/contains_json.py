@@ -58,7 +58,7 @@ class ContainsJson(Check, kw_only=True):
                     raise CallError("the output has too many braces that hold no JSON.") from None
                 if self.lenient:
                     with suppress(BadInput):
-                        found = Document(_COMMENT.sub(r"\1", piece), "").value
+                        found = Document(_COMMENT.sub(r"\1", piece), "", foreign=True).value
                         end = start + len(piece)
             if found is not None:
                 yield found

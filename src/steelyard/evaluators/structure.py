@@ -105,7 +105,7 @@ def _load(name: str, host: Host) -> dict[str, Any]:
     try:
         text = (host.folder / name).read_text(encoding="utf-8-sig")
         is_json = name.endswith(".json")
-        schema = msgspec.json.decode(text) if is_json else Document(text, name).value
+        schema = msgspec.json.decode(text) if is_json else Document(text, name, foreign=True).value
     except (OSError, ValueError, RecursionError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         cure = "Give a JSON or YAML file beside the experiment, or write the schema in place."

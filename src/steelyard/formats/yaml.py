@@ -31,12 +31,14 @@ class Document:
     """One YAML document. `Yes`, `no`, `0042`, dates and keys are text; a repeated key is an error.
 
     In an experiment's own cases, so is any number that would not be written back as it was typed.
+    A `foreign` document is in no format of Steelyard's, and so holds none.
     """
 
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, *, foreign: bool = False) -> None:
+        builder = _Builder(name, len(text), () if foreign else _CASE_KEYS)
         with _explaining(name, text):
             self._root: Node | None = _parser().compose(text)
-            self.value: Any = self._root and _Builder(name, len(text)).build(self._root, False)
+            self.value: Any = self._root and builder.build(self._root, False)
 
     def line(self, path: Sequence[str | int]) -> int:
         """The line of the key or item at `path`, or of the nearest parent that exists."""
@@ -101,8 +103,8 @@ def _item_lines(node: Node) -> dict[str, list[int]]:
 class _Builder:
     """Nodes to JSON values. An alias is copied, so each use of it is paid for."""
 
-    def __init__(self, name: str, size: int) -> None:
-        self._name = name
+    def __init__(self, name: str, size: int, case_keys: Sequence[str] = ()) -> None:
+        self._name, self._case_keys = name, case_keys
         self._budget = max(_ALLOWANCE, MAX_EXPANSION * size)
         self._costs: dict[Node, float] = {}
 
@@ -145,7 +147,7 @@ class _Builder:
                 cure = 'Put a template in quotes: "{{ input }}".'
                 raise self._refuse(key_node, f"not valid YAML: a key must be text. {cure}")
             key = self._text(key_node)
-            value = self._value(value_node, verbatim or key in _CASE_KEYS, depth + 1)
+            value = self._value(value_node, verbatim or key in self._case_keys, depth + 1)
             if key_node.tag == f"{_CORE}merge":
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):

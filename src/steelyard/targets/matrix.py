@@ -43,7 +43,7 @@ class Cell(Struct, forbid_unknown_fields=True, omit_defaults=True):
             if start.startswith(("[", "{%")):
                 return msgspec.json.decode(text, type=list[dict[str, Any]])
         if start.startswith("- role:") and not self.prefix:
-            return Document(text, self.prompt).value
+            return Document(text, self.prompt, foreign=True).value
         return text
 
 

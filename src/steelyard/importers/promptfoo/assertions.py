@@ -139,7 +139,8 @@ class Checks:
 
     def _json(self, kind: str, given: dict[str, Any]) -> dict[str, Any]:
         schema = self._value(given) if given.get("value") else None
-        schema = Document(schema, "the schema").value if isinstance(schema, str) else schema
+        if isinstance(schema, str):
+            schema = Document(schema, "the schema", foreign=True).value
         fits = {"schema": {"$schema": _DRAFT} | shaped(schema, dict, "a schema")} if schema else {}
         if kind == "contains-json":
             return {"type": "contains_json", "lenient": True, **fits}
@@ -158,7 +159,7 @@ class Checks:
                 None
             )
         spec: dict[str, Any] = {"type": "similar" if kind == "similar" else "judge"}
-        spec["model"] = model or usual
+        spec["model"] = model or self._providers.at_its_address(usual)
         if kind == "similar":
             spec["threshold"] = 0.75 if threshold is None else threshold
         elif scored or threshold:

@@ -128,10 +128,10 @@ class Desk:
             if path.suffix.lower() == ".jsonl":
                 lines = enumerate(text.split("\n"), 1)
                 value = [_json(line, name, number) for number, line in lines if line.strip()]
+            elif path.suffix == ".json":
+                value = _json(text, name, 1)
             else:
-                value = (
-                    _json(text, name, 1) if path.suffix == ".json" else Document(text, name).value
-                )
+                value = Document(text, name, foreign=True).value
             self._documents[path] = value
         return self._documents[path]
 

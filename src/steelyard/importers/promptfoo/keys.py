@@ -1,7 +1,7 @@
 """Keys that were typed into a configuration. The experiment names variables in their place."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from steelyard.clients.credentials import is_credential
@@ -10,6 +10,9 @@ ENV = re.compile(r"\{\{\s*env\.(\w+)\s*\}\}")
 _LOGIN = re.compile(r"(?<=://)([^/@\s]+)@")
 _PARAMETER = re.compile(r"(?<![^?&])([\w.-]+)=([^&#]+)")
 _IN_TEXT = re.compile(r'"([\w-]+)"\s*:\s*"([^"]+)"')
+_PATH = re.compile(r"(://[^/?#]*)([^?#]*)")
+_WORD = re.compile(r"\{\{.*?\}\}|\$\{env:\w+\}|%[0-9A-Fa-f]{2}|[\w-]+", re.ASCII)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _SHORTEST = 8
 """A shorter key, such as "none", stands in for one, and could be any other word too."""
 
@@ -46,6 +49,7 @@ class Keys:
             user, colon, password = match[1].rpartition(":")
             return f"{user}{colon}{self.named(password, 'url_password')}@"
 
+        url = _in_path(url, lambda key: self.named(key, "url_key"))
         return self.form(_LOGIN.sub(login, url))
 
     def form(self, text: str) -> str:
@@ -59,6 +63,29 @@ class Keys:
         if not found:
             return value
         return _without(re.compile("|".join(map(re.escape, sorted(found)[::-1]))), value)
+
+
+def public(address: str) -> str:
+    """Without its login, its query, and what in its path looks like a key."""
+    return _in_path(re.sub(r"(?<=://)[^/@]*@|\?.*", "", address), lambda key: "KEY")
+
+
+def _in_path(url: str, instead: Callable[[str], str]) -> str:
+    """Nothing names a key in a path, so it is known by its look."""
+
+    def word(match: re.Match[str]) -> str:
+        return instead(match[0]) if _looks_random(match[0]) else match[0]
+
+    return _PATH.sub(lambda match: match[1] + _WORD.sub(word, match[2]), url, count=1)
+
+
+def _looks_random(word: str) -> bool:
+    if len(word) < 16 or word[0] in "{$":
+        return False
+    # Names such as gpt-4o-mini-2024-07-18 and streamGenerateContent seldom change their kind.
+    turns = len(re.findall(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])", word))
+    long = any(re.search(r"\d", run) for run in re.findall(r"[A-Za-z0-9]{16,}", word))
+    return long or turns >= 5 or bool(_UUID.search(word))
 
 
 def _bare(value: str) -> str:

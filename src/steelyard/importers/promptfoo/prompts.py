@@ -90,7 +90,7 @@ def _templates(desk: Desk, path: Path) -> list[Any]:
     value = _structured(text)
     if path.suffix in (".yaml", ".yml"):
         with suppress(BadInput):  # it may be YAML only once it is filled in
-            value = Document(text, "").value
+            value = Document(text, "", foreign=True).value
     if f"'{FILE}" in repr(value):
         raise Untranslatable(f"{desk.name(path)} refers to other files.")
     return [value if isinstance(value, list | dict) else text]

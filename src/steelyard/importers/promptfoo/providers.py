@@ -19,7 +19,7 @@ from steelyard.importers.promptfoo.desk import (
     number,
     shaped,
 )
-from steelyard.importers.promptfoo.keys import ENV, Keys
+from steelyard.importers.promptfoo.keys import ENV, Keys, public
 
 _HOSTED = {
     "deepseek": ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
@@ -27,6 +27,7 @@ _HOSTED = {
     "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "togetherai": ("https://api.together.xyz/v1", "TOGETHER_API_KEY"),
 }
+_FAMILIES = ("openai", "anthropic", *_HOSTED)
 _OTHER_APIS = re.compile(
     r"(agents|agents-api|assistant|chatkit|codex[\w-]*|completion|embeddings?|image|moderation"
     r"|realtime|responses|speech|transcription|tts|video|claude-agent-sdk|claude-code)(:|$)"
@@ -81,9 +82,14 @@ class Providers:
             id = re.sub(r"^openai:embeddings?:", "openai:", one["id"])
             if kind == "text":
                 return self._model(place, one)
-            if "embedding" in one["id"]:
+            if "embedding" in one["id"] or id.partition(":")[0] not in _FAMILIES:
                 return self._model(place, one | {"id": id}, chat=False)
         return None
+
+    def at_its_address(self, usual: str) -> str | dict[str, Any]:
+        """A default model of OpenAI's, at the server that the configuration's `env` may name."""
+        address = self._address("openai", {}, self._env)
+        return {"name": usual.removeprefix("openai:"), **address} if address else usual
 
     def _each(self, given: Any) -> list[dict[str, Any]]:
         found = []
@@ -107,8 +113,7 @@ class Providers:
 
     def _target(self, place: str, given: dict[str, Any]) -> Provider:
         id = given["id"]
-        # An address may hold a key.
-        shown = re.sub(r"(?<=://)[^/@]*@|\?.*", "", id)
+        shown = public(id)
         provider = Provider(id, printed(given.get("label")) or shown, prompts=given.get("prompts"))
         with self._desk.trying(place):
             self._desk.skip_others(place, given, _OWN)
@@ -136,8 +141,8 @@ class Providers:
     def _model(self, place: str, given: dict[str, Any], *, chat: bool = True) -> dict[str, Any]:
         family, _, name = given["id"].partition(":")
         name = name.removeprefix("chat:").removeprefix("messages:")
-        if family not in ("openai", "anthropic", *_HOSTED) or not name or _OTHER_APIS.match(name):
-            raise Untranslatable(f'the provider "{given["id"]}" is not translated.')
+        if family not in _FAMILIES or not name or _OTHER_APIS.match(name):
+            raise Untranslatable(f'the provider "{public(given["id"])}" is not translated.')
         if "{{" in name:
             raise Untranslatable("a model's name is a template.")
         config = shaped(self._desk.loaded(given.get("config")), dict, "`config`")

@@ -31,6 +31,8 @@ from steelyard.targets.matrix import Cell
 _READ = """$schema description prompts providers targets tests defaultTest scenarios env
     evaluateOptions commandLineOptions assertionTemplates"""
 _NO_VERDICT = ("outputPath", "sharing", "tags", "metadata", "writeLatestResults", "derivedMetrics")
+_ACTING = {"extensions", "nunjucksFilters", "redteam", "tracing"}
+"""Any other key that a `$ref` points into is only a place to keep things."""
 _RUNNING = "maxConcurrency repeat timeoutMs cache delay showProgressBar share table verbose write"
 _MESSAGES = re.compile(r'\s*(- role:|\[\s*\{\s*"(role|content)")')
 
@@ -48,7 +50,8 @@ def translate(path: Path) -> Translation:
 class _Import:
     def __init__(self, desk: Desk, config: dict[str, Any]) -> None:
         self._desk, self._config, self._keys = desk, config, Keys(desk.notes)
-        desk.skip_others("the top level", config, [*_READ.split(), *_NO_VERDICT, *desk.referred])
+        stores = desk.referred - _ACTING
+        desk.skip_others("the top level", config, [*_READ.split(), *_NO_VERDICT, *stores])
         if unused := [key for key in _NO_VERDICT if key in config]:
             desk.notes[f"Left out, as no verdict rests on it: {', '.join(unused)}."] = None
         self._models = Providers(desk, self._keys, shaped(config.get("env"), dict, "`env`"))
