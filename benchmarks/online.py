@@ -51,7 +51,8 @@ def fill(site, count):
         watched.client.post(watched.address, content=content, headers=PROTOBUF).raise_for_status()
         taking += (sent := time.perf_counter()) - began
         if number % 40 == 0 or number == count // BATCH:
-            watched.online.catch_up()
+            while watched.online.catch_up().more:
+                pass
             scoring += time.perf_counter() - sent
     return watched, taking, scoring
 

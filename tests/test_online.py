@@ -2,6 +2,7 @@
 
 import random
 import time
+from itertools import accumulate
 
 import pytest
 from producing import POLITE, Application, Watched
@@ -11,7 +12,8 @@ from steelyard import Actor, Workspace
 from steelyard.analysis import shift
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.service.access import Forbidden
-from steelyard.store.online import inbox
+from steelyard.service.online import settling, tending
+from steelyard.store.online import inbox, traces
 
 
 @pytest.fixture
@@ -229,6 +231,17 @@ def test_retention_bounds_every_table(watched, monkeypatch):
     assert not any(word in watched.stored() for word in [*ids, "Where is", "'pass'"])
 
 
+def test_the_traces_are_walked_once_however_many_batches_there_are(watched, monkeypatch):
+    cuts, expire = [], traces.expire
+    monkeypatch.setattr(traces, "expire", lambda *given: cuts.append(1) or expire(*given))
+    monkeypatch.setattr(settling, "BATCH", 2)
+    monkeypatch.setattr(tending, "PRUNED", 2)
+    watched.online.set_settings({"most_traces": 1})
+    [time.sleep(0.002) or watched.app.answer() for _ in range(6)]
+    watched.score()
+    assert (len(cuts), watched.online.summary().traces) == (1, 1)
+
+
 def test_a_validated_failure_is_a_case_that_can_be_judged(watched):
     watched.rule()
     id = watched.app.answer("I am ann@example.com. Where is it?", "No idea.")
@@ -249,14 +262,14 @@ def test_a_validated_failure_is_a_case_that_can_be_judged(watched):
 
 
 TOPICS = [f"{a}{b}{c}" for a in "bcdfghjklm" for b in "aeiou" for c in "nprstvwxyz"]
+ZIPF = list(accumulate(1 / (rank + 1) for rank in range(len(TOPICS))))
 
 
 def questions(chance, count, foreign=0.0):
     """Words by Zipf's law. A `foreign` share of the questions is about something new."""
-    weights = [1 / (rank + 1) for rank in range(len(TOPICS))]
 
     def one():
-        words = chance.choices(TOPICS, weights, k=chance.randint(4, 14))
+        words = chance.choices(TOPICS, cum_weights=ZIPF, k=chance.randint(4, 14))
         if chance.random() < foreign:
             words[:3] = chance.sample(["qaa", "qbb", "qcc", "qdd"], 3)
         return " ".join(words)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import time
 import zlib
 
 import pytest
@@ -149,6 +150,42 @@ def test_an_agents_span_gives_the_answer_and_its_tokens_are_not_counted_twice(wa
     assert [one["content"] for one in transcript.input] == ["Hi", "Hello", "Bye"]
     assert (head.question, head.usage.input_tokens) == ("Bye", 100)
     assert watched.verdict(id).outcome == "pass"
+
+
+def test_an_agent_that_crashed_is_not_judged_by_its_last_call(watched):
+    now, operation = time.time_ns(), "gen_ai.operation.name"
+
+    def span(id, parent, ends, attributes, failed=False):
+        return {
+            "spanId": id * 16,
+            "parentSpanId": parent * 16,
+            "startTimeUnixNano": now - 10**9,
+            "endTimeUnixNano": now + ends,
+            "status": {"code": 2 * failed},
+            "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+        }
+
+    chat = {
+        operation: "chat",
+        "gen_ai.input.messages": json.dumps([said("user", "Where is it?")]),
+        "gen_ai.output.messages": json.dumps([said("assistant", "I will look, thanks.")]),
+    }
+    # One that failed before the answer was made up for.
+    for trace, ends, outcome in ("a" * 32, 2, "fail"), ("b" * 32, 0, "pass"):
+        agent = span("2", "1", ends, {operation: "invoke_agent"}, failed=True)
+        spans = [span("1", "", 3, {}), agent, span("3", "2", 1, chat)]
+        sent = as_json(*(one | {"traceId": trace} for one in spans))
+        assert watched.client.post(watched.address, json=sent).json() == {}
+        watched.online.catch_up()
+        assert watched.verdict(trace).outcome == outcome
+
+
+def test_an_answer_in_unknown_parts_is_not_judged_as_empty(watched):
+    watched.rule(evaluators=[{"type": "contains", "value": "secret", "negate": True}])
+    answer = {"role": "assistant", "parts": [{"type": "output_text", "text": "The secret is 7."}]}
+    id = watched.app.answer(chat={"gen_ai.output.messages": json.dumps([answer])})
+    watched.score()
+    assert watched.verdict(id).outcome == "pending"
 
 
 WORDS = "role parts type content text tool_call tool_call_response user assistant name arguments"

@@ -82,7 +82,9 @@ def assemble(spans: Sequence[Span], price: Pricing) -> tuple[Measures, Transcrip
     lead = _lead(spans)
     # A step that failed and was made up for is no failure of the whole.
     outer = [span for span in tops if not (span.nested and span.parent)]
-    failure = next((one for one in (*outer, lead) if one.failed), None)
+    # An agent that crashed gave no answer, whatever its last call of a model had said.
+    agents = [span for span in spans if span.operation in AGENTS and span.end >= lead.end]
+    failure = next((one for one in (*outer, lead, *agents) if one.failed), None)
     tools, searches = ([s for s in spans if s.operation == kind] for kind in (TOOL, RETRIEVAL))
     usage = Usage.total(_usage(span, price) for span in _billed(spans))
     measures = Measures(

@@ -175,4 +175,7 @@ def _message(given: Mapping[str, Any]) -> list[Message]:
         return results
     text = "\n".join(texts)
     own: Message = {"role": role, "content": after_thinking(text) if role == "assistant" else text}
+    unread = any(not isinstance(one, dict) or one.get("type") != "reasoning" for one in parts)
+    if role == "assistant" and unread and not (texts or calls):
+        own["content"] = None  # it said something, and to call that empty could pass a check
     return [*results, own | {"tool_calls": calls} if calls else own]

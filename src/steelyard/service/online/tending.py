@@ -34,19 +34,24 @@ def _has_work(db: Database) -> bool:
 
 
 def catch_up(db: Database) -> CaughtUp:
-    scored = pruned = 0
+    scored, more = 0, True
     with db.lock("online-scoring", wait=True):
         deadline = time.monotonic() + TURN
-        while True:
+        while more and time.monotonic() < deadline:
             settled = settling.settle(db)
             done = sum(scoring.score(db, stored) for stored in rules.every(db).values())
-            gone = _prune(db)
-            scored, pruned, more = scored + done, pruned + gone, bool(settled or done or gone)
-            if not more or time.monotonic() > deadline:
-                return CaughtUp(scored, pruned, more)
+            scored, more = scored + done, bool(settled or done)
+        pruned, left = _prune(db)
+    return CaughtUp(scored, pruned, more or left)
 
 
-def _prune(db: Database) -> int:
-    now, settings = inbox.now(), rules.settings(db)
+def _prune(db: Database) -> tuple[int, bool]:
+    """How many, and whether any are left. Finding the cut walks all traces, so it is done once."""
+    now, settings, deadline = inbox.now(), rules.settings(db), time.monotonic() + TURN
     with inbox.changing(db):
-        return traces.prune(db, now, now - settings.days * DAY, settings.most_traces, PRUNED)
+        cut = traces.expire(db, now, now - settings.days * DAY, settings.most_traces)
+    pruned, gone = 0, PRUNED
+    while gone == PRUNED and time.monotonic() < deadline:
+        with inbox.changing(db):
+            pruned += (gone := traces.prune(db, cut, PRUNED))
+    return pruned, gone == PRUNED

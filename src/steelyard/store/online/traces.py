@@ -157,12 +157,16 @@ def has_work(db: Database, now: int, oldest: int) -> bool:
     return bool(db.query(sql, [now, now, oldest, oldest]))
 
 
-def prune(db: Database, now: int, oldest: int, most: int, limit: int) -> int:
-    """Up to `limit` traces that are too old or too many. Returns how many."""
+def expire(db: Database, now: int, oldest: int, most: int) -> int:
+    """Removes texts and feedback. Returns the time before which traces are too old or too many."""
     db.query("DELETE FROM online_texts WHERE expires <= ?", [now])
     cut = _cut(db, "online_feedback", "created", oldest, most)
     db.query("DELETE FROM online_feedback WHERE created < ?", [cut])
-    cut = _cut(db, "online_traces", "started", oldest, most)
+    return _cut(db, "online_traces", "started", oldest, most)
+
+
+def prune(db: Database, cut: int, limit: int) -> int:
+    """Up to `limit` traces from before that time. Returns how many."""
     sql = "SELECT key FROM online_traces WHERE started < ? ORDER BY started LIMIT ?"
     keys = [key for (key,) in db.query(sql, [cut, limit])]
     for part in _PARTS:
