@@ -87,6 +87,15 @@ def test_redaction_keeps_values_apart_and_can_be_undone_in_memory(one, other):
     assert EMAIL not in json.dumps(originals.value(one))
 
 
+def test_half_of_any_of_thousands_of_originals_is_redacted():
+    originals = Originals(ALL, b"key")
+    names = [f"n{n * 7919 % 3001:04}x" for n in range(3001)]
+    originals.text(" ".join(f"{name}@corp.example" for name in names))
+    reasons = originals.record({"reasons": [f"to {name}@co…" for name in names]})["reasons"]
+    assert not [reason for reason in reasons if "@" in reason]
+    assert originals.record({"reason": "to n9999x@co…"}) == {"reason": "to n9999x@co…"}
+
+
 def test_a_pattern_that_runs_away_redacts_the_whole_text(monkeypatch):
     monkeypatch.setattr(redaction, "TIMEOUT", 0.02)
     redactor = Redactor(Redaction(patterns={"slow": r"(a|aa)+$"}), b"key")

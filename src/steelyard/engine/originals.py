@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, insort
+from operator import itemgetter
 from typing import Any
 
 from steelyard.engine.redaction import MARKER, Redactor
@@ -16,22 +17,42 @@ SHORTEST_PART, LONGEST_PART = 5, 100
 _CUT = re.compile('(…"?)')
 
 
+class _Ordered:
+    """Texts in order. They lie in blocks, so that adding one to a million moves only a few."""
+
+    BLOCK = 512
+
+    def __init__(self) -> None:
+        self._blocks = [[""]]
+
+    def add(self, text: str) -> None:
+        insort(block := self._blocks[at := self._block(text)], text)
+        if len(block) > 2 * self.BLOCK:
+            self._blocks[at : at + 1] = block[: self.BLOCK], block[self.BLOCK :]
+
+    def any_starts_with(self, start: str) -> bool:
+        at = bisect_left(block := self._blocks[self._block(start)], start)
+        return at < len(block) and block[at].startswith(start)
+
+    def _block(self, text: str) -> int:
+        return bisect_left(self._blocks, text, hi=len(self._blocks) - 1, key=itemgetter(-1))
+
+
 class Originals(Redactor):
     """A redactor that can undo its own markers."""
 
     def __init__(self, rules: Redaction, key: bytes) -> None:
         super().__init__(rules, key)
         self._known: dict[str, str | int] = {}
-        self._heads: list[str] = []
-        self._tails: list[str] = []
-        """The originals, and the same backward, in order."""
+        self._heads, self._tails = _Ordered(), _Ordered()
+        """The originals, and the same backward."""
 
     def marker(self, name: str, original: str | int) -> str:
         marker = super().marker(name, original)
         if marker not in self._known and name != "part":
             self._known[marker] = original
-            insort(self._heads, str(original)[:LONGEST_PART])
-            insort(self._tails, str(original)[-LONGEST_PART:][::-1])
+            self._heads.add(str(original)[:LONGEST_PART])
+            self._tails.add(str(original)[-LONGEST_PART:][::-1])
         return marker
 
     def record(self, value: Any, words: bool = False) -> Any:
@@ -74,10 +95,9 @@ class Originals(Redactor):
         return self.text("".join(pieces))
 
 
-def _overlap(text: str, originals: list[str]) -> int:
+def _overlap(text: str, originals: _Ordered) -> int:
     """The length of the longest end of the text with which an original begins."""
     for size in range(len(text), SHORTEST_PART - 1, -1):
-        at = bisect_left(originals, text[-size:])
-        if at < len(originals) and originals[at].startswith(text[-size:]):
+        if originals.any_starts_with(text[-size:]):
             return size
     return 0

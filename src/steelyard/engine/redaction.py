@@ -23,7 +23,8 @@ SHORTEST_NUMBER = 6
 """Digits. A shorter JSON number is a count, and nobody's secret."""
 
 # A reason quotes an output as JSON, where a line begins after the letter of "\n".
-_START, _END = r"(?:(?<=\\[nrt])|(?<![0-9A-Za-z]))(?<![0-9]\.)", r"(?![0-9A-Za-z])"
+# Written as two alternatives, this would be tried at every character, ten times as slowly.
+_START, _END = r"(?<![0-9A-Za-z](?<!\\[nrt]))(?<![0-9]\.)", r"(?![0-9A-Za-z])"
 
 
 def _luhn(text: str) -> bool:
