@@ -1,5 +1,6 @@
 """What every test may use: a project folder with its own workspace, and the public data."""
 
+import gc
 import json
 import logging
 import os
@@ -14,6 +15,7 @@ from pathlib import Path
 import postgresql
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from needs import lacking
 
 pytest_plugins = ["serving"]
@@ -22,6 +24,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+# It would draw on the constants of whichever modules earlier tests in the process have imported,
+# and then no seed would repeat a failure.
+providers._get_local_constants = providers.Constants
+gc.set_threshold(100_000, 50, 100)  # as the command line does
 # DBOS's own handler would keep the standard error of one test, which is closed in the next.
 logging.getLogger("dbos").addHandler(logging.lastResort)
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
@@ -222,11 +223,16 @@ def test_a_run_outlives_a_kill_a_freeze_and_a_restart_of_postgresql(fleet, model
 
 def test_a_rate_limit_and_a_budget_hold_across_workers(fleet, model):
     keys = experiment(model, 48, calls_per_minute=1800, budget={"calls": 60})
-    job = fleet.ended(fleet.workspace.jobs.submit(keys))
+    model.allow(1)  # the health test
+    job = fleet.workspace.jobs.submit(keys)
+    model.stall(*fleet.names)  # or a quick worker could spend it all before the others begin
+    left, began = 60 - len(model.asked), time.monotonic()
+    model.allow()
+    job = fleet.ended(job)
     assert len(model.asked) == 60
-    assert len({worker for worker, *_ in model.asked}) > 1
-    # A call can be late, and never early. The first is the health test.
-    assert model.requests[-1].time - model.requests[0].time >= 58 / 30
+    assert len({worker for worker, *_ in model.asked[-left:]}) > 1
+    # A call can be late, and never early.
+    assert max(request.time for request in model.requests) - began >= (left - 1) / 30
     assert any("60 calls is spent" in reason for reason in fleet.workspace.get(job.run).reasons)
 
     model.asked.clear()
