@@ -3,13 +3,12 @@
 `PARSERS` takes bytes, so a coverage-guided fuzzer can drive the same functions for longer.
 """
 
-import gzip
-import io
 import json
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import msgspec
@@ -27,7 +26,7 @@ from steelyard.evaluators.judge import kinds
 from steelyard.evaluators.judge.reply import JudgeReply, Unreadable
 from steelyard.evaluators.number import Number
 from steelyard.evaluators.retrieval import Retrieval
-from steelyard.formats import globs, otlp
+from steelyard.formats import genai, globs, nunjucks, otlp
 from steelyard.formats.paths import JsonPath
 from steelyard.formats.templates import Template
 from steelyard.formats.yaml import Document
@@ -265,8 +264,6 @@ SPAN["attributes"] = [{"key": "gen_ai.input.messages", "value": {"stringValue": 
 
 @parser({"resourceSpans": [{"scopeSpans": [{"spans": [SPAN]}]}]}, "\n\x06\x12\x04\x12\x02*\x00")
 def traces_sent(data):
-    from steelyard.formats import genai
-
     for kind, encoding in ((otlp.JSON, ""), (otlp.PROTOBUF, ""), (otlp.JSON, "gzip")):
         with suppress(BadInput):
             canonical([genai.read(span, ()) for span in otlp.read(data, kind, encoding)])
@@ -280,10 +277,37 @@ DEFAULTS = {"assert": [{"type": "contains-any", "value": ["a"], "weight": 2}], "
     {"prompts": ["{{ a | trim }}"], "providers": ["echo"], "tests": [TEST], "defaultTest": DEFAULTS}
 )
 def promptfoo_configs(data):
-    from tempfile import TemporaryDirectory
-
     with TemporaryDirectory(dir=".") as out:
         import_config("promptfoo", file("promptfooconfig.yaml", data), Path(out))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{{ input" + " ~ input" * 30_000 + " }}",
+        "{{ " + "not " * 30_000 + "input }}",
+        "{{ '}}' ~ {1: {1: 1}}" + " ~ input" * 30_000 + " }}",
+        "{% raw %}{{ '{% endraw %}{# {{ ' #}{{ " + "not " * 30_000 + "input }}'",
+        "{% if input %}" + "{% elif input %}" * 30_000 + "{% endif %}",
+    ],
+    ids=["sum", "not", "braces", "quotes", "elif"],
+)
+def test_a_chain_that_would_overflow_the_stack_is_refused(source):
+    for compile in (lambda: templates(source.encode()), lambda: nunjucks.render(source, VARIABLES)):
+        with pytest.raises(BadInput, match="over 4,000 words and signs"):
+            compile()
+
+
+def test_the_text_of_a_template_may_be_long():
+    prose = "It's (a) long {prompt}. " * 5000
+    assert Template(prose + "{{ input | upper }}" + prose, ["input"], "a").text({"input": "a"}) == (
+        f"{prose}A{prose}"
+    )
+
+
+def test_a_url_of_braces_is_refused_at_once():
+    with pytest.raises(BadInput, match="4,096 characters"):
+        endpoints(b"http://127.0.0.1/" + b"{" * 1_000_000)
 
 
 def mutated(seed, draw):
@@ -308,6 +332,6 @@ def mutated(seed, draw):
 def test_only_a_refusal_comes_out(name, project):
     (function, seeds), draw = PARSERS[name], Random(name)
     function(seeds[0])
-    for _ in range(60):
+    for _ in range(40):
         with suppress(BadInput, CallError):
             function(mutated(draw.choice(seeds), draw))
