@@ -10,6 +10,7 @@ from servers import serve
 
 from steelyard import BadInput, Evidence, Issue, Score, Workspace
 from steelyard.service.access import Actor, Forbidden
+from steelyard.service.team import Team
 
 SPEC = {
     "name": "gate",
@@ -236,6 +237,7 @@ def test_a_closed_page_does_not_point_to_the_export(world):
 def test_consistency_gives_the_figures_that_it_paid_for_and_refuses_a_part_unpaid(world):
     replies = itertools.cycle(["zq answer 0", "zq answer 1", "zq answer 2", "no", "no"])
     with serve(lambda request: next(replies)) as server:
+        Team(Workspace(world / "home").location).addresses.allow(server.url)
         target = {"type": "http", "url": server.url, "body": {"q": "{{ input }}"}}
         spec, judges = SPEC | {"target": target, "concurrency": 1}, of(world, "ed").judges
         with pytest.raises(Forbidden, match="is a release set"):

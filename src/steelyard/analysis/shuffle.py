@@ -210,7 +210,9 @@ class _Deck(NamedTuple):
         if taken == 1:
             return values[random.integers(len(values), size=size)]
         if len(values) > _MOST_LISTED:
-            return random.permuted(np.tile(values, (size, 1)), axis=1)[:, :taken].sum(axis=1)
+            shuffled = random.permuted(np.tile(values, (size, 1)), axis=1)
+            totals: Floats = shuffled[:, :taken].sum(axis=1)
+            return totals
         # Looking up the sum of each half of a hand is far quicker than shuffling.
         hands, half = _hands(len(values), taken), len(values) // 2
         drawn = hands[random.integers(len(hands), size=size)]

@@ -16,7 +16,7 @@ import msgspec
 from steelyard.analysis.report import Report
 from steelyard.cli.progress import progress_bar
 from steelyard.core.errors import BadInput, StoreError
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.reports import terminal
 from steelyard.service.discretion import in_ci, without_case_text
 from steelyard.service.exits import forbid_deciding_exits

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 
 DELAY = 0.4
 

@@ -1,7 +1,5 @@
 """A plugin that is an option of another."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any
@@ -10,15 +8,6 @@ import msgspec
 
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Host
-
-
-@contextmanager
-def under(*steps: str) -> Iterator[None]:
-    """Gives a complaint its place among the outer plugin's options."""
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(str(error), (*steps, *error.option)) from None
 
 
 def prepared(kind: str, spec: str | dict[str, Any], host: Host) -> Any:

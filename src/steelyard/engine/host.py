@@ -9,9 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from steelyard.core.errors import Stop
+from steelyard.core.plugins import Host
 from steelyard.core.values import Usage
 from steelyard.engine.secrets import Secrets
 from steelyard.spec.experiment import Spec
+from steelyard.spec.origin import Steps
+from steelyard.spec.registry import Kind
 from steelyard.store.database import Location
 from steelyard.store.leases import LEASE
 
@@ -70,6 +73,10 @@ class RunHost:
 
     def admit(self, url: str) -> None:
         """A trusted author's experiment may call any address."""
+
+    def at(self, kind: Kind, steps: Steps, part: Any) -> Host | None:
+        """Each of a trusted author's plugins is lent the same."""
+        return None
 
     def mark(self) -> dict[str, Any]:
         """Keys for the stored run's experiment, which say how far its author was trusted."""

@@ -8,7 +8,6 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Protocol
 
 from msgspec import Struct, structs
 
@@ -30,6 +29,7 @@ from steelyard.engine.conclusion import Baseline, Findings, conclude
 from steelyard.engine.early import Schedule
 from steelyard.engine.host import Handover
 from steelyard.engine.kit import Kit
+from steelyard.engine.progress import Progress, Silent
 from steelyard.engine.runner import Runner, Work
 from steelyard.engine.sides import Sides
 from steelyard.spec.experiment import Experiment
@@ -42,20 +42,6 @@ from steelyard.store.writer import Writer
 LEAST_WAVE = 16
 CASES = "Cases"
 INTERRUPTED = "The run was interrupted."
-
-
-class Progress(Protocol):
-    def begin(self, what: str, cases: int) -> None: ...
-
-    def advance(self) -> None: ...
-
-
-class Silent:
-    def begin(self, what: str, cases: int) -> None:
-        pass
-
-    def advance(self) -> None:
-        pass
 
 
 class Order(Struct, kw_only=True):

@@ -7,9 +7,9 @@ from msgspec import structs
 from steelyard.analysis.repeats import grade
 from steelyard.core.errors import Stop
 from steelyard.core.values import Case, Output
-from steelyard.engine.job import Progress
 from steelyard.engine.judging import Grader
 from steelyard.engine.kit import Kit
+from steelyard.engine.progress import Progress
 from steelyard.engine.runner import Runner
 from steelyard.store.database import Database
 from steelyard.store.writer import Writer

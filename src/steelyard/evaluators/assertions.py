@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from steelyard.clients.inner import prepared, under
-from steelyard.core.errors import BadInput, CallError, closest
+from steelyard.clients.inner import prepared
+from steelyard.core.errors import BadInput, CallError, closest, under
 from steelyard.core.plugins import Evaluator, Host
 from steelyard.core.records import PASS_MARK
 from steelyard.core.values import Abstain, Case, Output, Score, Usage

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.service.workspace import Workspace
 
 Queue = Literal["evaluation", "waiting", "sandbox", "analysis"]

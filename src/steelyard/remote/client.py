@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 from steelyard.core.errors import BadInput, NotFound, Stop, StoreError
-from steelyard.engine.job import Progress, Silent
+from steelyard.engine.progress import Progress, Silent
 from steelyard.remote import query, routes
 from steelyard.remote.connection import Answer, Connection
 from steelyard.remote.routes import BYTES, IN_QUERY, LINES, Route

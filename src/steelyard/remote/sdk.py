@@ -31,7 +31,6 @@ from msgspec import structs
 
 from steelyard.core.errors import BadInput
 from steelyard.core.exchange import Answer, Function
-from steelyard.core.plugins import Host
 from steelyard.core.values import Abstain, Score, digest
 from steelyard.engine.judging import describe
 from steelyard.service.exchange import MOST_AT_ONCE, Handed
@@ -72,7 +71,10 @@ class Served(Generic[P, R]):
         self._call, self._concurrency = function, options.get("concurrency", 8)
         if self._concurrency < 1:
             raise BadInput("concurrency must be 1 or more.")
-        host = cast(Host, SimpleNamespace(folder=Path.cwd(), timeout=86_400.0))
+        host = cast(
+            registry.Lender,
+            SimpleNamespace(folder=Path.cwd(), timeout=86_400.0, at=lambda *_: None),
+        )
         _, self._plugin = registry.build("evaluator", function, Origin(Path.cwd()), (), host)
         self._function = _described(function, self._plugin, options)
         self._url = (options.get("url") or os.environ.get("STEELYARD_URL", "")).rstrip("/")

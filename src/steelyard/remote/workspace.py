@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from msgspec import structs
 
 from steelyard.core.errors import BadInput, NotFound
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.remote import passing
 from steelyard.remote.client import Client
 from steelyard.remote.connection import Connection

@@ -10,7 +10,8 @@ from steelyard.core.errors import BadInput
 from steelyard.core.policy import Policy
 from steelyard.engine.forecast import Forecast, forecast
 from steelyard.engine.intake import Selection
-from steelyard.engine.job import Order, Progress
+from steelyard.engine.job import Order
+from steelyard.engine.progress import Progress
 from steelyard.service.access import Actor
 from steelyard.service.references import Reference
 from steelyard.service.run import Run

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from heapq import nlargest
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, structs
 
@@ -18,7 +18,7 @@ from steelyard.service.references import MEASURING
 from steelyard.service.run import Run
 from steelyard.spec.experiment import Spec
 from steelyard.spec.origin import Origin
-from steelyard.spec.registry import available, build
+from steelyard.spec.registry import Lender, available, build
 
 TRIALS = REPEATS = 3
 MOST_LISTED = 10
@@ -97,7 +97,9 @@ class _Measured(Scenario):
     repeats: int
 
     def prepare(self, host: Host) -> None:
-        self._inner: Scenario = build("scenario", self.of, Origin(host.folder), (), host)[1]
+        self._inner: Scenario = build(
+            "scenario", self.of, Origin(host.folder), (), cast(Lender, host)
+        )[1]
 
     def experiment(self) -> dict[str, Any]:
         keys = self._inner.experiment()

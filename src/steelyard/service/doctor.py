@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from steelyard.core.checkups import Checkup, Diagnosis
 from steelyard.core.errors import BadInput, StoreError
@@ -17,7 +18,7 @@ from steelyard.spec.registry import available
 from steelyard.store.database import Location
 from steelyard.store.writability import try_writing
 
-_BARE = {"dataset": [], "target": {}}
+_BARE: dict[str, Any] = {"dataset": [], "target": {}}
 _PATIENCE = {"timeout": 30, "retries": 0}
 
 

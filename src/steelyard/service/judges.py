@@ -14,7 +14,7 @@ from steelyard.core.errors import BadInput
 from steelyard.engine import labels as label_files
 from steelyard.engine.host import RunHost
 from steelyard.engine.intake import Selection
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.service import calibrating, consistency, in_use, loading, probing, sampling, trying
 from steelyard.service.calibrating import Assessment
 from steelyard.service.consistency import REPEATS, Steadiness

@@ -4,7 +4,8 @@ import asyncio
 from contextlib import ExitStack
 
 from steelyard.analysis.report import Report
-from steelyard.engine.job import Job, Order, Progress
+from steelyard.engine.job import Job, Order
+from steelyard.engine.progress import Progress
 from steelyard.service import telemetry
 from steelyard.service.access import Actor
 from steelyard.service.run import Run

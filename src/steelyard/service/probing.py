@@ -16,8 +16,8 @@ from steelyard.core.records import Rule
 from steelyard.core.values import Case, Output
 from steelyard.core.views import CaseView
 from steelyard.engine import probing
-from steelyard.engine.job import Progress, Silent
 from steelyard.engine.kit import Kit
+from steelyard.engine.progress import Progress, Silent
 from steelyard.service import loading
 from steelyard.service.access import Actor
 from steelyard.service.revisiting import stored_spec

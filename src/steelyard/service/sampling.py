@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from steelyard.analysis.results import CaseResult
 from steelyard.core.errors import BadInput
-from steelyard.core.plugins import Host
 from steelyard.core.values import Case
 from steelyard.core.views import CaseView
 from steelyard.engine import labels, sides
 from steelyard.service import references
 from steelyard.service.run import Run, cases_called
+from steelyard.spec.registry import Lender
 from steelyard.store import calibrations, runs
 from steelyard.store.database import Database
 
@@ -46,7 +46,7 @@ def choose(db: Database, run: Run, size: int) -> list[tuple[CaseResult, int]]:
     return [(result, chance.randrange(len(result.graded.trials))) for result in results]
 
 
-def draw(db: Database, run: Run, size: int, path: Path | None, host: Host) -> Sample:
+def draw(db: Database, run: Run, size: int, path: Path | None, host: Lender) -> Sample:
     chosen = choose(db, run, size)
     if path and path.exists():
         raise BadInput(f"{path} exists, and may hold people's labels. Name a new file.")

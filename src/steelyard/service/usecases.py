@@ -21,7 +21,7 @@ from msgspec import Meta, Struct
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.policy import Policy
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.service.datasets.reading import SourceFile, Upload
 from steelyard.service.run import Run
 from steelyard.service.workspace import Workspace

@@ -15,8 +15,8 @@ from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.policy import Policy
 from steelyard.core.records import Decision
 from steelyard.engine.forecast import Forecast
-from steelyard.engine.job import Progress
-from steelyard.service import loading, references, revisiting, starting
+from steelyard.engine.progress import Progress
+from steelyard.service import loading, references, starting
 from steelyard.service.access import Actor
 from steelyard.service.arguments import RunArguments, calls_to_come, cases_to_come, named, split
 from steelyard.service.files import replacing
@@ -266,6 +266,8 @@ class Workspace:
 
         An unchanged evaluator's judgments are kept, unless `fresh` is set.
         """
+        from steelyard.service import revisiting
+
         options, progress, overrides = self._split(experiment, arguments)
         with ExitStack() as held:
             db = held.enter_context(self._open(run))
@@ -402,6 +404,8 @@ class Workspace:
         *,
         calls: bool,
     ) -> Run:
+        from steelyard.service import revisiting
+
         actor = self.actor
         actor.require("editor", "decide a run again")
         actor.require_for_path(policy)

@@ -9,14 +9,14 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from steelyard.core.errors import BadInput, closest
-from steelyard.core.plugins import Evaluator, Host, Plugin, Recording, Scenario, Source, Target
+from steelyard.core.plugins import Evaluator, Plugin, Recording, Scenario, Source, Target
 from steelyard.core.policy import Policy
 from steelyard.core.records import PASS_MARK, Rule
 from steelyard.core.taxonomy import TARGET_FAILURES
 from steelyard.core.values import Case, digest
 from steelyard.spec.experiment import Spec, plain, supplied
 from steelyard.spec.origin import Origin, Steps
-from steelyard.spec.registry import build
+from steelyard.spec.registry import Lender, build
 
 P = TypeVar("P", bound=Plugin, covariant=True)
 
@@ -44,7 +44,7 @@ def _outside_code(plugin: type[Plugin]) -> str | None:
         return None
 
 
-def scenario(spec: Spec, host: Host) -> tuple[Spec, Part[Scenario] | None]:
+def scenario(spec: Spec, host: Lender) -> tuple[Spec, Part[Scenario] | None]:
     """The experiment with what its scenario supplies, and that scenario."""
     if spec.experiment.scenario is None:
         return spec, None
@@ -65,7 +65,7 @@ def _place(spec: Spec, key: str, *index: int) -> Steps:
 
 
 def sources(
-    spec: Spec, host: Host, stored: Callable[[str, bool], Sequence[Source]] = lambda *_: ()
+    spec: Spec, host: Lender, stored: Callable[[str, bool], Sequence[Source]] = lambda *_: ()
 ) -> list[Part[Source]]:
     """`stored` is given a text and whether it stands alone. It returns nothing for a file."""
     dataset = spec.experiment.dataset
@@ -90,7 +90,7 @@ def _is_case(item: Any) -> bool:
     return isinstance(item, Case)
 
 
-def source(given: Any, origin: Origin, steps: Steps, host: Host) -> Part[Source]:
+def source(given: Any, origin: Origin, steps: Steps, host: Lender) -> Part[Source]:
     if not isinstance(given, Source):
         with origin.at(*steps):
             given = source_options(given)
@@ -108,12 +108,12 @@ def source_options(given: Any) -> dict[str, Any]:
     return options
 
 
-def target(spec: Spec, host: Host) -> Part[Target | Recording]:
+def target(spec: Spec, host: Lender) -> Part[Target | Recording]:
     steps = _place(spec, "target")
     return Part(*build("target", spec.experiment.target, spec.origin, steps, host), steps)
 
 
-def baseline_target(spec: Spec, host: Host) -> Part[Target] | None:
+def baseline_target(spec: Spec, host: Lender) -> Part[Target] | None:
     if spec.experiment.baseline_target is None:
         return None
     steps = ("baseline_target",)
@@ -127,7 +127,7 @@ def taxonomy(spec: Spec) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*TARGET_FAILURES, *spec.experiment.taxonomy]))
 
 
-def evaluators(spec: Spec, host: Host) -> list[tuple[Part[Evaluator], Rule]]:
+def evaluators(spec: Spec, host: Lender) -> list[tuple[Part[Evaluator], Rule]]:
     origin = spec.origin
     parts: list[Part[Evaluator]] = []
     for n, given in enumerate(spec.experiment.evaluators):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, Protocol, cast
 
 from steelyard.core.errors import closest
 from steelyard.core.plugins import Host, Plugin
@@ -27,6 +27,13 @@ PATHS = "paths_from"
 """An option of every plugin: the folder where its relative paths start."""
 
 
+class Lender(Host, Protocol):
+    """A host that has a say in what each plugin is lent."""
+
+    def at(self, kind: Kind, steps: Steps, part: Any) -> Host | None:
+        """The host for the plugin that is written at this place, if it is to have another."""
+
+
 @cache
 def _installed() -> Any:
     return entry_points()  # one pass over the installed packages serves every kind
@@ -37,10 +44,9 @@ def available(kind: Kind) -> EntryPoints:
     return points
 
 
-def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, host: Host) -> tuple[str, Any]:
+def build(kind: Kind, spec: Any, origin: Origin, steps: Steps, lender: Lender) -> tuple[str, Any]:
     """The type's name and the prepared plugin, from a mapping, a name, a function or a plugin."""
-    if lend := getattr(host, "at", None):
-        host = lend(kind, steps, spec)
+    host = lender.at(kind, steps, spec) or lender
     if isinstance(spec, Mapping) and PATHS in spec:
         folder = host.folder / origin.convert(spec[PATHS], str, *steps, PATHS)
         host = cast(Host, _Moved(host, folder))

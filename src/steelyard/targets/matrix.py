@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from steelyard.clients.inner import prepared, under
-from steelyard.core.errors import BadInput, closest
+from steelyard.clients.inner import prepared
+from steelyard.core.errors import BadInput, closest, under
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Case, Output, Usage
 from steelyard.formats import nunjucks

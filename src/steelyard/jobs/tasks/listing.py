@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.jobs.task import Task
 from steelyard.service.workspace import Workspace
 

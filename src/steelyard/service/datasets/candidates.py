@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from steelyard.analysis.duplicates import SIMILARITY
 from steelyard.core.errors import BadInput, NotFound, closest
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.service.datasets import holdouts, scoring, versions
 from steelyard.service.datasets.cleansing import cleanse
 from steelyard.service.datasets.golden import GoldenUseCases, Offer

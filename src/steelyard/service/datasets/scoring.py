@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Recording
 from steelyard.core.values import Case, Output
-from steelyard.engine.job import Progress
 from steelyard.engine.kit import Kit
+from steelyard.engine.progress import Progress
 from steelyard.service import loading, revisiting, starting
 from steelyard.service.datasets.golden import COLUMN
 from steelyard.service.pending import Pending

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.core.errors import NotFound, closest
-from steelyard.engine.job import Progress
+from steelyard.engine.progress import Progress
 from steelyard.service import usecases
 from steelyard.service.access import Role
 from steelyard.service.jobs.plans import refuse_secrets

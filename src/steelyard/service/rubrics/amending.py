@@ -19,10 +19,10 @@ from steelyard.core.errors import BadInput, Stop
 from steelyard.core.records import Judgment, Mark, Rule
 from steelyard.core.values import as_text, excerpt
 from steelyard.core.views import CaseView
-from steelyard.engine.job import Progress
 from steelyard.engine.judging import Grader
 from steelyard.engine.kit import Kit
 from steelyard.engine.probing import NO_RUN
+from steelyard.engine.progress import Progress
 from steelyard.engine.runner import Runner
 from steelyard.service.insights.explaining import Hired
 from steelyard.service.rubrics.labelled import Said, case_of

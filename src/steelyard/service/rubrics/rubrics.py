@@ -12,9 +12,9 @@ from steelyard.analysis.wording import counted, listed
 from steelyard.core.briefing import Explanation
 from steelyard.core.errors import BadInput
 from steelyard.engine import labels as label_files
-from steelyard.engine.job import Progress, Silent
 from steelyard.engine.judging import Grader
 from steelyard.engine.kit import Kit
+from steelyard.engine.progress import Progress, Silent
 from steelyard.formats.text import read_text
 from steelyard.service import probing
 from steelyard.service.files import replacing
