@@ -1,0 +1,96 @@
+"""Whatever was stored in an earlier format opens whole, and can be worked with."""
+
+import json
+import lzma
+import sqlite3
+import tarfile
+from contextlib import closing
+
+import msgspec
+import pytest
+from stored_formats import GREETINGS, KEPT, PASSWORD, readings, scripts
+
+from steelyard import Workspace
+from steelyard.service.team import Team
+from steelyard.store.database import Location
+
+pytestmark = pytest.mark.parametrize("kept", sorted(KEPT.iterdir()), ids=lambda path: path.name)
+
+
+def known(kept):
+    return json.loads(lzma.decompress((kept / "known.json.xz").read_bytes()))
+
+
+def unpack(kept, project):
+    with tarfile.open(kept / "workspace.tar.xz") as tar:
+        tar.extractall(project.folder / ".steelyard", filter="data")
+    return Team(Location.find(project.folder / ".steelyard"))
+
+
+def assert_holds(now, then, place=""):
+    """A later release may add a key, and may not lose or change one."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert key in now, f"{place}.{key} is gone"
+            assert_holds(now[key], value, f"{place}.{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for index, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{place}[{index}]")
+    else:
+        assert now == then, place
+
+
+def test_its_scripts_are_unchanged_and_the_newest_format_is_kept(kept):
+    for part, hashes in known(kept)["scripts"].items():
+        assert scripts()[part][: len(hashes)] == hashes, "append a migration, and edit none"
+        assert (KEPT / str(len(scripts()[part]))).is_dir(), "see tests/stored_formats.py"
+
+
+def test_the_workspace_opens_whole_and_works(kept, project):
+    team, then = unpack(kept, project), known(kept)
+    assert_holds(readings(team), then["readings"])
+    side = team.workspace("side")
+    assert_holds(json.loads(msgspec.json.encode(side.online.trace(then["trace"]))), then["online"])
+    assert team.tokens.identify(then["token"]).name == "reader"
+    assert team.sessions.identify(team.sessions.sign_in("reader", PASSWORD)).name == "reader"
+    run = side.evaluate({"use": "greetings"}, baseline="main")
+    assert (run.decision, run.report.comparison.shared) == ("PASS", 59)
+    assert run.manifest.evaluators == side.get(run.report.comparison.baseline).manifest.evaluators
+
+
+def test_its_backup_restores_whole(kept, project, either_database):
+    restored = project.cli("restore", kept / "team.backup")
+    assert restored.code == 0, restored.err
+    assert_holds(readings(Team(Location.find())), known(kept)["readings"])
+
+
+def test_its_saved_run_is_a_baseline(kept, project):
+    rows = known(kept)["readings"]["side"]["datasets"][0]
+    worse = [{"id": row["id"], "input": row["input"], "output": "Hello"} for row in rows]
+    run = Workspace().evaluate(GREETINGS, dataset=worse, baseline=kept / "baseline.run")
+    assert (run.decision, run.report.comparison.regressed) == ("BLOCK", 30)
+
+
+@pytest.mark.parametrize(
+    ("newer", "command"),
+    [
+        ("team", ["serve", "--port", "0"]),
+        ("team", ["user", "list"]),
+        (".", ["serve", "--port", "0"]),
+        (".", ["runs"]),
+        ("projects/side", ["backup", "all.backup"]),
+    ],
+)
+def test_a_newer_format_is_refused_untouched(kept, project, newer, command):
+    root = unpack(kept, project).location.root
+    with closing(sqlite3.connect(file := root / newer / "steelyard.db")) as db, db:
+        db.execute("INSERT INTO formats VALUES (99)")
+    before = file.read_bytes()
+    with project.start(*command) as process:
+        try:
+            error = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 2 and "format 99" in error
+    assert file.read_bytes() == before
