@@ -2,16 +2,28 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# With UV naming that program, it installs in place of pip, in a tenth of the time.
+PIP = $(BIN)/python -m pip --quiet --disable-pip-version-check --python $(1) install
+INSTALL = $(if $(UV),$(UV) pip install --quiet --python $(1),$(PIP))
+PYTEST := $(BIN)/pytest -q -n auto --dist loadscope --no-loadscope-reorder
+# Or each of the tests' hundreds of processes would compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs tools
+.PHONY: demo dev test test-all test-postgres lint docs tools
 
 demo: $(VENV)/installed
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/northstar.sh
 
-test: $(VENV)/installed-dev
-	$(BIN)/pytest -n auto --dist loadscope -q
-	TEST_DATABASE=postgres $(BIN)/pytest -n auto --dist loadscope -q @tests/on_postgres.txt
+dev: $(VENV)/installed-dev
+
+test: test-postgres test-all
+
+test-all: $(VENV)/installed-dev
+	$(PYTEST)
+
+# Some of the same tests again, with the workspace in PostgreSQL.
+test-postgres: $(VENV)/installed-dev
+	TEST_DATABASE=postgres $(PYTEST) @tests/on_postgres.txt
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -29,8 +41,8 @@ tools: $(VENV)/schemathesis/bin/schemathesis $(VENV)/axe $(VENV)/programs
 
 # In an environment of its own, since it pins an older jsonschema-rs than Steelyard needs.
 $(VENV)/schemathesis/bin/schemathesis: | $(BIN)/python
-	$(PYTHON) -m venv $(VENV)/schemathesis
-	$(@D)/pip install --quiet --disable-pip-version-check schemathesis==4.32.5
+	$(PYTHON) -m venv --without-pip $(VENV)/schemathesis
+	$(call INSTALL,$(@D)/python) schemathesis==4.32.5
 
 $(VENV)/axe: | $(BIN)/python
 	mkdir -p $@.new && cd $@.new && tar xzf "$$(npm pack --silent axe-core@4.14.1)"
@@ -43,11 +55,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e .
+	$(call INSTALL,$(BIN)/python) -c constraints.txt -e .
 	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e '.[dev]'
+	$(call INSTALL,$(BIN)/python) -c constraints.txt -e '.[dev]'
 	@$(BIN)/python -m compileall -q src
 	@touch $@ $(VENV)/installed
