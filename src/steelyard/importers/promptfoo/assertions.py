@@ -10,7 +10,14 @@ from steelyard.formats import nunjucks
 from steelyard.formats.javascript import as_pattern, printed
 from steelyard.formats.text import FILE
 from steelyard.formats.yaml import Document
-from steelyard.importers.promptfoo.desk import Desk, Untranslatable, filed, listed, number, shaped
+from steelyard.importers.promptfoo.conversion import (
+    Conversion,
+    Untranslatable,
+    filed,
+    listed,
+    number,
+    shaped,
+)
 from steelyard.importers.promptfoo.providers import Providers
 from steelyard.importers.promptfoo.sheets import split_items
 from steelyard.importers.promptfoo.tests import Test
@@ -41,15 +48,15 @@ Reply with one JSON object and nothing else: {"reason": <why>, VERDICT}
 class Checks:
     """The checks and transforms that the tests have used so far."""
 
-    def __init__(self, desk: Desk, providers: Providers) -> None:
-        self._desk, self._providers = desk, providers
+    def __init__(self, conversion: Conversion, providers: Providers) -> None:
+        self._conversion, self._providers = conversion, providers
         self.checks: dict[str, Any] = {}
         self.transforms: dict[str, Any] = {}
 
     def expected(self, place: str, test: Test, variables: dict[str, Any]) -> Assertion:
         self._variables, self._options = variables, test["options"]
         whole = Assertion()
-        with self._desk.trying(place):
+        with self._conversion.trying(place):
             whole.threshold = number(test, "threshold")
             whole.parts = self._each(test["assert"], whole.threshold is not None)
             code = self._options.get("transform") or self._options.get("postprocess")
@@ -66,7 +73,7 @@ class Checks:
         """`scored` says that a threshold further out goes by their scores."""
         found = []
         for place, one in given:
-            with self._desk.trying(place):
+            with self._conversion.trying(place):
                 found.append(self._assertion(place, shaped(one, dict, "an assertion"), scored))
         return found
 
@@ -77,7 +84,7 @@ class Checks:
         one = Assertion(weight=1 if weight is None else weight)
         one.metric = self._rendered(printed(given.get("metric"))) or None
         if kind == "assert-set":
-            self._desk.skip_others(
+            self._conversion.skip_others(
                 place, given, ("type", "assert", "threshold", "weight", "metric")
             )
             one.threshold = number(given, "threshold")
@@ -86,7 +93,7 @@ class Checks:
             return one
         one.negate, kind = kind.startswith("not-"), kind.removeprefix("not-")
         one.check, one.value = self._check(place, kind.removesuffix(":cosine"), given, scored)
-        self._desk.skip_others(place, given, (*_KEYS, "description"))
+        self._conversion.skip_others(place, given, (*_KEYS, "description"))
         one.transform = self._transform(given.get("transform"))
         return one
 
@@ -155,9 +162,9 @@ class Checks:
             raise Untranslatable(f"{kind} has no value.")
         purpose, usual = ("embedding", EMBEDDER) if kind == "similar" else ("text", GRADER)
         if not (model := self._providers.grader(named, purpose, f"{place}.provider")):
-            self._desk.notes[f"{kind} names no model, so it has promptfoo's default, {usual}."] = (
-                None
-            )
+            self._conversion.notes[
+                f"{kind} names no model, so it has promptfoo's default, {usual}."
+            ] = None
         spec: dict[str, Any] = {"type": "similar" if kind == "similar" else "judge"}
         spec["model"] = model or self._providers.at_its_address(usual)
         if kind == "similar":
@@ -176,14 +183,16 @@ class Checks:
         return filed(self.checks, kind, spec, usual=plain)
 
     def _script(self, source: Any, kind: str, function: str) -> dict[str, Any]:
-        before = set(self._desk.files)
-        spec = self._desk.script(source, kind, function)
+        before = set(self._conversion.files)
+        spec = self._conversion.script(source, kind, function)
         if not (spec.get("file") or spec["code"].strip()):
             raise Untranslatable("the assertion has no code.")
-        copied = {name: text for name, text in self._desk.files.items() if name not in before}
+        copied = {name: text for name, text in self._conversion.files.items() if name not in before}
         for name, text in {"a script": spec.get("code", ""), **copied}.items():
             if match := _ABSENT.search(text):
-                self._desk.skip(name, f"it reads {match[1]} from its context, which has none here.")
+                self._conversion.skip(
+                    name, f"it reads {match[1]} from its context, which has none here."
+                )
         return spec
 
     def _value(self, given: dict[str, Any]) -> Any:
@@ -192,7 +201,9 @@ class Checks:
                 return value
             if value.startswith("package:"):
                 raise Untranslatable("a value from an npm package is not translated.")
-            return self._desk.loaded(value) if value.startswith(FILE) else self._rendered(value)
+            return (
+                self._conversion.loaded(value) if value.startswith(FILE) else self._rendered(value)
+            )
 
         if (value := given.get("value")) is None:
             raise Untranslatable(f"{as_text(given['type'])} has no value.")

@@ -14,7 +14,13 @@ from steelyard.core.values import digest
 from steelyard.formats.javascript import printed
 from steelyard.formats.text import FILE, read_text
 from steelyard.formats.yaml import Document
-from steelyard.importers.promptfoo.desk import Desk, Untranslatable, language, listed, shaped
+from steelyard.importers.promptfoo.conversion import (
+    Conversion,
+    Untranslatable,
+    language,
+    listed,
+    shaped,
+)
 
 _ELSEWHERE = re.compile(r"exec:|(portkey|langfuse|helicone)://")
 _SEPARATOR = re.compile(r"^[^\S\n]*---[^\S\n]*$", re.MULTILINE)
@@ -29,15 +35,15 @@ class Prompt(Struct):
     """What a test or a provider may call it."""
 
 
-def read_prompts(desk: Desk, given: Any) -> list[Prompt]:
+def read_prompts(conversion: Conversion, given: Any) -> list[Prompt]:
     if isinstance(given, dict):
         given = [{"raw": raw, "label": label} for raw, label in given.items()]
     found: list[Prompt] = []
     for index, entry in enumerate(listed(given) or ["{{prompt}}"]):
-        with desk.trying(place := f"prompts[{index}]"):
+        with conversion.trying(place := f"prompts[{index}]"):
             entry = {"raw": entry} if isinstance(entry, str) else shaped(entry, dict, "a prompt")
-            desk.skip_others(place, entry, ("id", "raw", "label", "display"))
-            found += _read(desk, entry)
+            conversion.skip_others(place, entry, ("id", "raw", "label", "display"))
+            found += _read(conversion, entry)
     counts = Counter(prompt.name for prompt in found)
     for prompt in found:
         # No name depends on the order, as the cases' ids are made of them.
@@ -57,7 +63,7 @@ def is_among(aliases: list[str], references: Any) -> bool:
     )
 
 
-def _read(desk: Desk, entry: dict[str, Any]) -> list[Prompt]:
+def _read(conversion: Conversion, entry: dict[str, Any]) -> list[Prompt]:
     raw = shaped(entry.get("raw") or entry.get("id"), str, "a prompt")
     label, id = printed(entry.get("label")), printed(entry.get("id"))
     if not raw:
@@ -70,8 +76,8 @@ def _read(desk: Desk, entry: dict[str, Any]) -> list[Prompt]:
     if not named:
         return [Prompt(_structured(raw), label, [label or raw, id])]
     found = []
-    for path in desk.required(raw):
-        name, texts = desk.name(path), _templates(desk, path)
+    for path in conversion.required(raw):
+        name, texts = conversion.name(path), _templates(conversion, path)
         if not texts:
             raise BadInput(f"{name} holds no prompt.")
         for text in texts:
@@ -80,9 +86,11 @@ def _read(desk: Desk, entry: dict[str, Any]) -> list[Prompt]:
     return found
 
 
-def _templates(desk: Desk, path: Path) -> list[Any]:
+def _templates(conversion: Conversion, path: Path) -> list[Any]:
     if path.suffix not in (".txt", ".jsonl", ".md", ".j2", ".json", ".yaml", ".yml"):
-        raise Untranslatable(f"prompts in {desk.name(path)}, a file of that kind, are not read.")
+        raise Untranslatable(
+            f"prompts in {conversion.name(path)}, a file of that kind, are not read."
+        )
     text = read_text(path)
     if path.suffix in (".txt", ".jsonl"):
         parts = _SEPARATOR.split(text) if path.suffix == ".txt" else text.split("\n")
@@ -92,7 +100,7 @@ def _templates(desk: Desk, path: Path) -> list[Any]:
         with suppress(BadInput):  # it may be YAML only once it is filled in
             value = Document(text, "", foreign=True).value
     if f"'{FILE}" in repr(value):
-        raise Untranslatable(f"{desk.name(path)} refers to other files.")
+        raise Untranslatable(f"{conversion.name(path)} refers to other files.")
     return [value if isinstance(value, list | dict) else text]
 
 

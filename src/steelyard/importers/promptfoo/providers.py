@@ -11,8 +11,8 @@ from steelyard.core.errors import BadInput
 from steelyard.core.values import digest
 from steelyard.formats.javascript import printed
 from steelyard.formats.text import FILE
-from steelyard.importers.promptfoo.desk import (
-    Desk,
+from steelyard.importers.promptfoo.conversion import (
+    Conversion,
     Untranslatable,
     language,
     listed,
@@ -57,8 +57,8 @@ class Provider(Struct):
 
 
 class Providers:
-    def __init__(self, desk: Desk, keys: Keys, env: dict[str, Any]) -> None:
-        self._desk, self._keys, self._env = desk, keys, env
+    def __init__(self, conversion: Conversion, keys: Keys, env: dict[str, Any]) -> None:
+        self._conversion, self._keys, self._env = conversion, keys, env
         self.seen: list[Any] = []
         """Every provider as it was given, for the keys in it."""
         self._check_env("env", env)
@@ -78,7 +78,7 @@ class Providers:
         if isinstance(given, dict) and "id" not in given and given.keys() & {"text", "embedding"}:
             given = given.get(kind)
         for one in self._each(given)[:1]:
-            self._desk.skip_others(place, one, ("id", "label", "config", "env"))
+            self._conversion.skip_others(place, one, ("id", "label", "config", "env"))
             id = re.sub(r"^openai:embeddings?:", "openai:", one["id"])
             if kind == "text":
                 return self._model(place, one)
@@ -95,7 +95,7 @@ class Providers:
         found = []
         for one in listed(given):
             if isinstance(one, str) and one.startswith(FILE) and not language(one):
-                entries = listed(self._desk.loaded(one))
+                entries = listed(self._conversion.loaded(one))
             else:
                 entries = [one]
             for entry in entries:
@@ -115,8 +115,8 @@ class Providers:
         id = given["id"]
         shown = public(id)
         provider = Provider(id, printed(given.get("label")) or shown, prompts=given.get("prompts"))
-        with self._desk.trying(place):
-            self._desk.skip_others(place, given, _OWN)
+        with self._conversion.trying(place):
+            self._conversion.skip_others(place, given, _OWN)
             if id == "echo":
                 provider.target = "echo"
             elif re.match(r"https?(:|$)", id):
@@ -128,13 +128,15 @@ class Providers:
                 if isinstance(form, dict) and form.get("type") == "json_schema":
                     provider.transforms.append({"type": "python_snippet", "code": _PARSE})
             if code := given.get("transform"):
-                provider.transforms.append(self._desk.script(code, "javascript", "get_transform"))
+                provider.transforms.append(
+                    self._conversion.script(code, "javascript", "get_transform")
+                )
         return provider
 
     def _check_env(self, place: str, env: dict[str, Any]) -> None:
         for name, value in env.items():
             if not _ENV.fullmatch(name):
-                self._desk.skip(place, f"the variable {name} is not set by an experiment.")
+                self._conversion.skip(place, f"the variable {name} is not set by an experiment.")
             elif not name.endswith("_URL") and "{{" not in str(value):
                 self._keys.variable(str(value), name)
 
@@ -145,9 +147,11 @@ class Providers:
             raise Untranslatable(f'the provider "{public(given["id"])}" is not translated.')
         if "{{" in name:
             raise Untranslatable("a model's name is a template.")
-        config = shaped(self._desk.loaded(given.get("config")), dict, "`config`")
+        config = shaped(self._conversion.loaded(given.get("config")), dict, "`config`")
         self.seen.append(config)
-        self._desk.skip_others(f"{place}.config", config, [*_SAMPLING, *f"{_SENT} {_READ}".split()])
+        self._conversion.skip_others(
+            f"{place}.config", config, [*_SAMPLING, *f"{_SENT} {_READ}".split()]
+        )
         self._check_env(f"{place}.env", env := shaped(given.get("env"), dict, "`env`"))
         model: dict[str, Any] = {"name": name}
         if family == "anthropic":
@@ -180,7 +184,7 @@ class Providers:
         if match := ENV.fullmatch(key):
             variable = match[1]
         elif key and _LOCAL.match(url):
-            self._desk.notes[
+            self._conversion.notes[
                 "A local server's key was left out. If it needs one, set api_key_env."
             ] = None
         elif key:
@@ -188,7 +192,7 @@ class Providers:
             variable = None if own == f"{prefix}_API_KEY" and not url else own
         elif url and not variable and not _LOCAL.match(url):
             note = f"{prefix}_API_KEY goes only to its own provider. For another, set api_key_env."
-            self._desk.notes[note] = None
+            self._conversion.notes[note] = None
         found = {"base_url": self._keys.url(url), "api_key_env": variable}
         return {option: value for option, value in found.items() if value}
 
@@ -200,19 +204,23 @@ class Providers:
         elif not (config.get("omitDefaults") or config.get("thinking")):
             settings["temperature"] = settings["temperature"] or 0
             settings["max_tokens"] = settings["max_tokens"] or 1024
-        options = {key: self._desk.loaded(config[key]) for key in _SENT.split() if config.get(key)}
+        options = {
+            key: self._conversion.loaded(config[key]) for key in _SENT.split() if config.get(key)
+        }
         options |= shaped(config.get("passthrough"), dict, "`passthrough`")
         for key in list(options):
             text = json.dumps(hidden := self._keys.named(options[key], key, sure=True))
             if hidden != options[key] or re.search(r'\{\{|"file://', text):
-                self._desk.skip(f"{place}.config", f"`{key}` holds a template, a file or a key.")
+                self._conversion.skip(
+                    f"{place}.config", f"`{key}` holds a template, a file or a key."
+                )
                 del options[key]
         return {k: v for k, v in (settings | {"options": options or None}).items() if v is not None}
 
     def _http(self, place: str, given: dict[str, Any]) -> dict[str, Any]:
-        config = shaped(self._desk.loaded(given.get("config")), dict, "`config`")
-        self._desk.skip_others(f"{place}.config", config, _HTTP.split())
-        url, body = config.get("url") or given["id"], self._desk.loaded(config.get("body"))
+        config = shaped(self._conversion.loaded(given.get("config")), dict, "`config`")
+        self._conversion.skip_others(f"{place}.config", config, _HTTP.split())
+        url, body = config.get("url") or given["id"], self._conversion.loaded(config.get("body"))
         if "request" in config or not isinstance(url, str) or url in ("http", "https"):
             raise Untranslatable("an HTTP provider is translated only with a `url`.")
         with suppress(ValueError, TypeError, RecursionError):

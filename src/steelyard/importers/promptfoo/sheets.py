@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.core.errors import BadInput
-from steelyard.importers.promptfoo.desk import Desk, language
+from steelyard.importers.promptfoo.conversion import Conversion, language
 from steelyard.sources.columns import Columns
 from steelyard.sources.datafile import DataFile, Layout
 from steelyard.sources.delimited import read_delimited
@@ -39,15 +39,17 @@ class _AnyColumns(Columns):
         return "input"
 
 
-def read_tests(desk: Desk, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    file = DataFile(desk.folder, desk.name(path), Layout(header=1), _AnyColumns({}, {}), "input")
+def read_tests(conversion: Conversion, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    file = DataFile(
+        conversion.folder, conversion.name(path), Layout(header=1), _AnyColumns({}, {}), "input"
+    )
     for line, row in read_delimited(file, ","):
         if any(str(cell).strip().startswith("__expected") for cell in row.values()):
             raise file.refuse("this looks like the header, which must be the first row.", line)
-        with desk.trying(place := file.place(line)):
-            test = _test(desk, place, row)
+        with conversion.trying(place := file.place(line)):
+            test = _test(conversion, place, row)
         yield place, test
-    desk.notes.update(dict.fromkeys(file.notes))
+    conversion.notes.update(dict.fromkeys(file.notes))
 
 
 def split_items(text: str) -> list[str]:
@@ -64,13 +66,13 @@ def split_items(text: str) -> list[str]:
     return items
 
 
-def _test(desk: Desk, place: str, row: dict[str, Any]) -> dict[str, Any]:
+def _test(conversion: Conversion, place: str, row: dict[str, Any]) -> dict[str, Any]:
     test: dict[str, Any] = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
     thresholds = {}
     for column, cell in row.items():
         key = column.removeprefix("__")
         if re.match(r"(?!__expected)_+expected", column, re.IGNORECASE):
-            desk.skip(place, f'the column "{column}" is a variable. Was "__expected" meant?')
+            conversion.skip(place, f'the column "{column}" is a variable. Was "__expected" meant?')
         if key == column or not isinstance(cell, str):
             test["vars"][column] = cell
         elif key in ("prefix", "suffix"):
@@ -88,7 +90,9 @@ def _test(desk: Desk, place: str, row: dict[str, Any]) -> dict[str, Any]:
             thresholds[int(match[1] or 1)] = _number(cell, column)
         else:
             test["vars"][column] = cell
-            desk.skip(place, f'the column "{column}" is not known, and is taken as a variable.')
+            conversion.skip(
+                place, f'the column "{column}" is not known, and is taken as a variable.'
+            )
     for position, assertion in enumerate(test["assert"], 1):
         if position in thresholds:
             assertion["threshold"] = thresholds[position]

@@ -15,7 +15,7 @@ from steelyard.core.values import Case, digest
 from steelyard.formats import nunjucks
 from steelyard.formats.javascript import printed
 from steelyard.importers.promptfoo.assertions import Checks
-from steelyard.importers.promptfoo.desk import STRUCTURED, Desk, number, shaped
+from steelyard.importers.promptfoo.conversion import STRUCTURED, Conversion, number, shaped
 from steelyard.importers.promptfoo.keys import Keys
 from steelyard.importers.promptfoo.prompts import Prompt, is_among, read_prompts
 from steelyard.importers.promptfoo.providers import Provider, Providers
@@ -40,31 +40,33 @@ _MESSAGES = re.compile(r'\s*(- role:|\[\s*\{\s*"(role|content)")')
 def translate(path: Path) -> Translation:
     if path.suffix.lower() not in STRUCTURED:
         raise BadInput(f"{path}: give a YAML or JSON file. One that is code would have to be run.")
-    desk = Desk(path)
-    config = shaped(desk.data(desk.path(path.name)), dict, str(path))
-    with desk.trying(str(path)):
-        return _Import(desk, config).translation(path)
-    raise BadInput(f"{path}: nothing could be translated. {' '.join(desk.untranslated())}")
+    conversion = Conversion(path)
+    config = shaped(conversion.data(conversion.path(path.name)), dict, str(path))
+    with conversion.trying(str(path)):
+        return _Import(conversion, config).translation(path)
+    raise BadInput(f"{path}: nothing could be translated. {' '.join(conversion.untranslated())}")
 
 
 class _Import:
-    def __init__(self, desk: Desk, config: dict[str, Any]) -> None:
-        self._desk, self._config, self._keys = desk, config, Keys(desk.notes)
-        stores = desk.referred - _ACTING
-        desk.skip_others("the top level", config, [*_READ.split(), *_NO_VERDICT, *stores])
+    def __init__(self, conversion: Conversion, config: dict[str, Any]) -> None:
+        self._conversion, self._config, self._keys = conversion, config, Keys(conversion.notes)
+        stores = conversion.referred - _ACTING
+        conversion.skip_others("the top level", config, [*_READ.split(), *_NO_VERDICT, *stores])
         if unused := [key for key in _NO_VERDICT if key in config]:
-            desk.notes[f"Left out, as no verdict rests on it: {', '.join(unused)}."] = None
-        self._models = Providers(desk, self._keys, shaped(config.get("env"), dict, "`env`"))
+            conversion.notes[f"Left out, as no verdict rests on it: {', '.join(unused)}."] = None
+        self._models = Providers(conversion, self._keys, shaped(config.get("env"), dict, "`env`"))
         providers = self._models.targets(config.get("providers") or config.get("targets"))
         # With none translated, the cases are still worth having, and the user writes the target.
         self._providers = [one for one in providers if one.target] or providers
-        self._prompts = read_prompts(desk, config.get("prompts"))
-        self._checks = Checks(desk, self._models)
+        self._prompts = read_prompts(conversion, config.get("prompts"))
+        self._checks = Checks(conversion, self._models)
 
     def translation(self, path: Path) -> Translation:
-        desk, cases = self._desk, _identified(self._cases())
+        conversion, cases = self._conversion, _identified(self._cases())
         if not cases:
-            raise BadInput(f"no test could be translated. {' '.join(desk.untranslated())}".strip())
+            raise BadInput(
+                f"no test could be translated. {' '.join(conversion.untranslated())}".strip()
+            )
         checks = self._checks.checks
         evaluator: dict[str, Any] = {"type": "assertions"}
         if any(name.startswith("llm-rubric") for name in checks):
@@ -73,7 +75,7 @@ class _Import:
         if self._checks.transforms:
             evaluator["transforms"] = dict(sorted(self._checks.transforms.items()))
         usual = path.stem == "promptfooconfig"
-        name = desk.folder.name if usual else path.stem
+        name = conversion.folder.name if usual else path.stem
         experiment: dict[str, Any] = {"name": name[:200] or "promptfoo"}
         if description := printed(self._config.get("description")):
             experiment["description"] = description
@@ -83,27 +85,31 @@ class _Import:
             "providers": {provider.name: provider.target for provider in self._providers},
         }
         experiment |= {"dataset": DATASET, "target": target, "evaluators": [evaluator]}
-        whole = Translation(experiment=experiment | self._running(), cases=cases, files=desk.files)
+        whole = Translation(
+            experiment=experiment | self._running(), cases=cases, files=conversion.files
+        )
         return self._finished(whole)
 
     def _finished(self, whole: Translation) -> Translation:
         """Without any key, and held back by what is untranslated."""
-        desk, settings = self._desk, [self._config, self._models.seen]
+        conversion, settings = self._conversion, [self._config, self._models.seen]
         plain = msgspec.to_builtins(whole)
         if (swept := self._keys.swept(plain, settings)) != plain:
             whole = msgspec.convert(swept, Translation)
-            desk.skip("the files", "a key stood in a prompt, a test or code, and is now [removed].")
-        if items := self._keys.swept(desk.untranslated(), settings):
+            conversion.skip(
+                "the files", "a key stood in a prompt, a test or code, and is now [removed]."
+            )
+        if items := self._keys.swept(conversion.untranslated(), settings):
             whole.experiment["evaluators"].append(
                 {"type": "untranslated", "weight": 0, "items": items}
             )
-        return replace(whole, untranslated=items, notes=list(desk.notes))
+        return replace(whole, untranslated=items, notes=list(conversion.notes))
 
     def _running(self) -> dict[str, Any]:
         given: dict[str, Any] = {}
         for key in ("evaluateOptions", "commandLineOptions"):
             options = shaped(self._config.get(key), dict, f"`{key}`")
-            self._desk.skip_others(key, options, _RUNNING.split())
+            self._conversion.skip_others(key, options, _RUNNING.split())
             given |= options
         found = {
             "trials": number(given, "repeat"),
@@ -114,7 +120,7 @@ class _Import:
 
     def _cases(self) -> list[Case]:
         cases: list[Case] = []
-        for place, test in read_tests(self._desk, self._config):
+        for place, test in read_tests(self._conversion, self._config):
             pairs = [
                 (prompt, provider)
                 for provider in self._providers
@@ -124,8 +130,8 @@ class _Import:
                 if is_among(prompt.aliases, test.get("prompts")) or prompt.template is None
             ]
             if not pairs:
-                self._desk.skip(place, "no translated prompt and provider are among its own.")
-            for variables in variable_sets(self._desk, place, test):
+                self._conversion.skip(place, "no translated prompt and provider are among its own.")
+            for variables in variable_sets(self._conversion, place, test):
                 cases += self._of(place, test, variables, pairs)
                 if len(cases) > MOST_CASES:
                     raise BadInput(f"{place}: {TOO_MANY}")
@@ -138,11 +144,11 @@ class _Import:
         variables: dict[str, Any],
         pairs: list[tuple[Prompt, Provider]],
     ) -> Iterator[Case]:
-        desk, expected = self._desk, self._checks.expected(place, test, variables)
+        conversion, expected = self._conversion, self._checks.expected(place, test, variables)
         if not expected.can_fail():
-            desk.notes["Some tests have no assertion that could fail. A person judges those."] = (
-                None
-            )
+            conversion.notes[
+                "Some tests have no assertion that could fail. A person judges those."
+            ] = None
         metadata = test["metadata"]
         if description := test["description"]:
             metadata = {"description": description} | metadata
@@ -154,10 +160,10 @@ class _Import:
             try:
                 self._try(cell, prompt.template, test["options"])
             except BadInput as error:
-                desk.skip(place, f'with the prompt "{prompt.name}", {error}')
+                conversion.skip(place, f'with the prompt "{prompt.name}", {error}')
             model = provider.target.get("model") if isinstance(provider.target, dict) else None
             if costs and model and "price" not in model:
-                desk.skip(place, f'`cost` needs a `price` on the model of "{provider.name}".')
+                conversion.skip(place, f'`cost` needs a `price` on the model of "{provider.name}".')
             chain = [*map(self._checks.transform, provider.transforms), *expected.transform]
             slices = [f"prompt:{prompt.name}"] * (len(self._prompts) > 1)
             slices += [f"provider:{provider.name}"] * (len(self._providers) > 1)
@@ -177,9 +183,9 @@ class _Import:
             nunjucks.refuse_doubts(text, cell.vars)
             for name in sorted(nunjucks.names(text) - cell.vars.keys()):
                 if f"{{{{{name}}}}}" in text.replace(" ", ""):
-                    self._desk.notes[f'Some tests lack "{name}", so it is empty in a prompt.'] = (
-                        None
-                    )
+                    self._conversion.notes[
+                        f'Some tests lack "{name}", so it is empty in a prompt.'
+                    ] = None
         sent = cell.sent(template, cell.text(template))
         if isinstance(sent, str) and _MESSAGES.match(sent):
             raise BadInput("what looks like chat messages is sent as one text.")

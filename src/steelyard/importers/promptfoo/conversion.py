@@ -29,7 +29,7 @@ class Untranslatable(Exception):
     """promptfoo can do this, and the import cannot."""
 
 
-class Desk:
+class Conversion:
     def __init__(self, config: Path) -> None:
         self.folder = Path(os.path.normpath(config.absolute().parent))
         self.files: dict[str, str] = {}
