@@ -149,8 +149,7 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
         )
     labels = {info.label for info in islice(runs.find(db), 1000) if info.label}
     cure = closest(name, labels) if labels else "`steelyard runs` lists the runs."
-    kinds = "id, a label or a saved run's file" if files else "id or a label"
-    raise NotFound(f'"{name}" is not a run\'s {kinds}. {cure}')
+    raise NotFound(f'"{name}" is not a run\'s id or label. {cure}')
 
 
 def _is_file(name: Reference) -> bool:
