@@ -70,6 +70,8 @@ def test_a_submission_is_one_job_for_one_key_and_can_be_cancelled_and_resumed(si
     body = {"experiment": experiment(), "label": "main"}
     first, again = (client.post("/api/runs", json=body, headers=key).json() for _ in range(2))
     assert first["id"] == again["id"] and len(client.get("/api/runs").json()) == 1
+    other = client.post("/api/runs", json=body | {"label": "next"}, headers=key)
+    assert other.status_code == 400 and "another request" in other.text
     assert client.post(f"/api/jobs/{first['id']}/cancel").json()["state"] == "cancelled"
     assert client.get(f"/api/runs/{first['run']}").json()["decision"] == "INVALID"
 

@@ -63,14 +63,15 @@ def add(
     payload: bytes,
     *,
     key: str | None,
+    request: str | None,
     routine: bool,
     run: str | None,
     queue: str | None,
 ) -> StoredJob:
     """The new job, or the one that has its key."""
     id = os.urandom(8).hex()
-    into = "jobs (id, project, kind, given_key, routine, submitter, payload, run, created)"
-    row = (id, project, kind, key, int(routine), submitter, payload, run, now())
+    into = "jobs (id, project, kind, given_key, request, routine, submitter, payload, run, created)"
+    row = (id, project, kind, key, request, int(routine), submitter, payload, run, now())
     with db.transaction():
         if db.insert(into, [row], "ON CONFLICT DO NOTHING RETURNING id"):
             add_steps(db, id, queue, "start")

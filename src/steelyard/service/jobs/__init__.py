@@ -7,6 +7,7 @@ from typing import Any, Unpack, cast
 import msgspec
 
 from steelyard.core.errors import BadInput, NotFound
+from steelyard.core.values import digest
 from steelyard.engine.job import Order
 from steelyard.service import loading, paging, references, revisiting, starting
 from steelyard.service.arguments import RunArguments
@@ -17,7 +18,7 @@ from steelyard.service.jobs.records import CALL, RUN, Job, counts, enqueue, foll
 from steelyard.service.jobs.running import Course
 from steelyard.service.sight import Sight
 from steelyard.service.workspace import Workspace
-from steelyard.spec.experiment import Given
+from steelyard.spec.experiment import Given, plain
 from steelyard.store import jobs, runs
 from steelyard.store import workers as heartbeats
 from steelyard.store.cases import encode
@@ -49,7 +50,7 @@ class Jobs:
     ) -> Job:
         """Check and store a run, for the workers to do. Bad input is refused at once.
 
-        The same `key` gives the same job, whatever else is sent with it.
+        The same `key` gives the same job, and is refused with any other request.
         """
         options, _, overrides = self._workspace._split(experiment, arguments)
 
@@ -61,23 +62,28 @@ class Jobs:
             ):
                 return self._planned(db, start, options)
 
-        return self._add_run(plan, key)
+        return self._add_run(plan, key, [experiment, arguments])
 
     def resume(self, run: str, *, key: str | None = None) -> Job:
         """Finish a run that is INVALID or was cut short. Only what it lacks is done."""
         self._actor.require("editor", "resume a run")
-        return self._add_run(lambda: self._resumption(run), key)
+        return self._add_run(lambda: self._resumption(run), key, run)
 
     def call(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, key: str | None = None
     ) -> Job:
         """Have a slow use case done in one's name, such as `compare` or `judges.consistency`."""
         given = calling.check(self._workspace, name, arguments or {})
-        if name == "regrade":  # a run like any other, so that a lost worker's calls still count
-            return self._add_run(lambda: self._regrading(**given), key)
-        calling.refuse_typed_keys(self._workspace, given)
         payload = {"name": name, "arguments": arguments or {}}
-        return enqueue(self._workspace, CALL, payload, key=key)
+        if name == "regrade":  # a run like any other, so that a lost worker's calls still count
+            return self._add_run(lambda: self._regrading(**given), key, payload)
+        calling.refuse_typed_keys(self._workspace, given)
+
+        def add(team: Database, request: str | None) -> StoredJob:
+            body = encode(payload)
+            return records.add(team, self._workspace, CALL, body, key=key, request=request)
+
+        return self._once(key, payload, add)
 
     def get(self, id: str) -> Job:
         """A job, with its progress as of now."""
@@ -144,19 +150,25 @@ class Jobs:
             return found[0]
         raise NotFound(f"No job has the id {id[:60]!r}. `steelyard job list` lists them.")
 
-    def _add_run(self, planned: Callable[[], Planned], key: str | None) -> Job:
+    def _add_run(self, planned: Callable[[], Planned], key: str | None, asked: Any) -> Job:
+        def add(team: Database, request: str | None) -> StoredJob:
+            run, plan = planned()
+            with team.lock("runs", wait=True):
+                self._require_idle(team, run)
+                about: dict[str, Any] = {"key": key, "request": request, "queue": plan.queue}
+                return records.add(team, self._workspace, RUN, encode(plan), run=run, **about)
+
+        return self._once(key, asked, add)
+
+    def _once(
+        self, key: str | None, asked: Any, add: Callable[[Database, str | None], StoredJob]
+    ) -> Job:
+        request = digest(plain(asked), 32) if key else None
         with (
             self._location.team.connect() as team,
-            records.earlier(team, self._project, key) as job,
+            records.earlier(team, self._project, key, request) as job,
         ):
-            if job is None:
-                run, plan = planned()
-                with team.lock("runs", wait=True):
-                    self._require_idle(team, run)
-                    body = encode(plan)
-                    job = records.add(
-                        team, self._workspace, RUN, body, key=key, run=run, queue=plan.queue
-                    )
+            job = job or add(team, request)
         return records.shown(self._workspace, [job])[0]
 
     def _require_idle(self, team: Database, run: str) -> None:

@@ -88,6 +88,7 @@ def add(
     payload: bytes,
     *,
     key: str | None,
+    request: str | None = None,
     routine: bool = False,
     run: str | None = None,
     queue: str | None = None,
@@ -95,7 +96,18 @@ def add(
     actor, project = workspace.actor, workspace.location.project
     account = actor != Actor.local() and accounts.get(team, actor.name) is not None
     by = encode(Submitter(actor, account))
-    job = jobs.add(team, project, kind, by, payload, key=key, routine=routine, run=run, queue=queue)
+    job = jobs.add(
+        team,
+        project,
+        kind,
+        by,
+        payload,
+        key=key,
+        request=request,
+        routine=routine,
+        run=run,
+        queue=queue,
+    )
     NEWS.set()
     return job
 
@@ -108,13 +120,23 @@ def check_key(key: str | None) -> None:
 
 
 @contextmanager
-def earlier(team: Database, project: str, key: str | None) -> Iterator[StoredJob | None]:
-    """The job that has this key. If none has, no other submission can take the key meanwhile."""
+def earlier(
+    team: Database, project: str, key: str | None, request: str | None
+) -> Iterator[StoredJob | None]:
+    """The job that has this key. If none has, no other submission can take the key meanwhile.
+
+    For another request it is refused, since its decision would be taken for that one's.
+    """
     check_key(key)
     # A few locks serve all keys, since on SQLite each is a file.
     lock = key and team.lock(f"key-{zlib.crc32(key.encode()) % 64}", wait=True)
     with lock or nullcontext():
-        yield next(iter(jobs.find(team, project=project, given_key=key)), None) if key else None
+        job = next(iter(jobs.find(team, project=project, given_key=key)), None) if key else None
+        if job and not jobs.find(team, project=project, id=job.id, request=request):
+            raise BadInput(
+                f'The key "{key}" was used for another request, the job {job.id}. Use a new key.'
+            )
+        yield job
 
 
 def shown(workspace: Workspace, found: list[StoredJob]) -> list[Job]:

@@ -141,7 +141,7 @@ class Turn:
             if self._trigger.repository and not firing.commit:
                 commit = self._commit(owner, firing)
                 firing = triggers.change_firing(self._team, firing, commit=commit)
-            job = self._submit(owner, firing)
+            job = self._job(given_key=_key(firing)) or self._submit(owner, firing)
         except StoreError:
             raise
         except (Exception, SystemExit) as error:

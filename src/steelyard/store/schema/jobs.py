@@ -2,12 +2,14 @@
 
 TEAM_TABLES = """
 -- stop is why no more calls may be made. A routine job is one that nobody asked for.
+-- request is a hash of what was asked for with the given key.
 CREATE TABLE jobs (
     key {key},
     id TEXT NOT NULL UNIQUE,
     project TEXT NOT NULL,
     kind TEXT NOT NULL,
     given_key TEXT,
+    request TEXT,
     routine SMALLINT NOT NULL,
     submitter {bytes} NOT NULL,
     payload {bytes} NOT NULL,
