@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from steelyard.core.values import UNSPACED
+
 LONGEST = 1000
 """Characters that are read of a reason or an output."""
 ASIDE, BORROWED, VAGUE = 0.25, 0.3, 0.5
@@ -15,8 +17,7 @@ _DETAIL = re.compile(
 )
 _ERROR = re.compile(r"\b([A-Z]\w*Error|(?:[A-Z]\w*)?Exception)(?: at \S+:\d+)?(?=:| \(|$)")
 _CLAUSE = re.compile(r"[.;:!?](?:\s|$)|[。！？；\n]")
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W\d_{_UNSPACED}]{{2,}})")
+_WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W\d_{UNSPACED}]{{2,}})")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ions?|ingly|ing|edly|ed|ly|ies|ied|es|al|(?<!s)s|e|y)$")
 _DOUBLED = re.compile(r"([bdglmnprt])\1$")
 _STEM = 6

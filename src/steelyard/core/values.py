@@ -10,6 +10,9 @@ from msgspec import Meta, Struct
 canonical = msgspec.json.Encoder(order="deterministic").encode
 """JSON bytes that do not depend on the order of keys: what every hash is taken over."""
 
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""The scripts that put no space between words, for a class of characters."""
+
 
 def digest(value: Any, length: int = 16) -> str:
     return sha256(canonical(value)).hexdigest()[:length]

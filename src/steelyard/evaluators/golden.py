@@ -6,15 +6,14 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from steelyard.core.errors import BadInput
-from steelyard.core.values import Case, Output, Score, excerpt
+from steelyard.core.values import UNSPACED, Case, Output, Score, excerpt
 from steelyard.evaluators.check import Check, Malformed, parsed, readable
 from steelyard.evaluators.equality import folded, matches, same
 
 COLUMN = "golden"
 
 # A script without spaces counts each character as a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 
 
 class Golden(Check, kw_only=True):
