@@ -8,7 +8,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-_LEFT_OUT = r".*steelyard|__pycache__|(hypothesis|anyio|[Ff]aker)-"  # the last three, as slow plugins
+# The last three are left out as slow plugins.
+_LEFT_OUT = r".*steelyard|__pycache__|(hypothesis|anyio|[Ff]aker)-"
 
 
 def wheel_environment(tmp_path_factory):
