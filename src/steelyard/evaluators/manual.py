@@ -12,7 +12,9 @@ _WAITING = Abstain("it waits for a person's review")
 
 
 class Manual(Evaluator, kw_only=True):
-    """People judge by a `rubric`, in the review queue: pass or fail, or a score for each dimension."""
+    """People judge by a `rubric`, in the review queue: pass or fail, or a score for each
+    dimension.
+    """
 
     rubric: str
     """The question that the reviewer is asked."""
