@@ -298,6 +298,22 @@ def test_a_chain_that_would_overflow_the_stack_is_refused(source):
             compile()
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "{% set n = namespace() %}{% set n.a = n %}{{ n | tojson }}",
+        "{% macro m(a) %}{{ m([a]) }}{% endmacro %}{{ m(1) }}",
+        "{% for a in [1] recursive %}{{ loop([[a]]) }}{% endfor %}",
+        "x{{ input.l.append(input.l) }}{{ input | tojson }}",
+        'x{{ input.update({"a": input}) }}{{ input | tojson }}',
+        'x{% set d = input.copy() %}{{ d.update({"a": d}) }}{{ d | tojson }}',
+    ],
+)
+def test_a_template_cannot_nest_values_without_end(source):
+    with pytest.raises(BadInput):
+        Template(source, ["input"], "a").text({"input": {"l": [1]}})
+
+
 def test_the_text_of_a_template_may_be_long():
     prose = "It's (a) long {prompt}. " * 5000
     assert Template(prose + "{{ input | upper }}" + prose, ["input"], "a").text({"input": "a"}) == (

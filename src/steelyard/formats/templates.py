@@ -18,6 +18,8 @@ EVALUATOR_NAMES = ("input", "context", "expected", "metadata", "output")
 FUEL = 1_000_000
 MOST_TOKENS = 4000
 
+_UNBOUNDED = ("macro", "recursive", "namespace")
+"""With these a template could nest values without end, which MiniJinja does not survive."""
 _TAG = re.compile(r"\{[{%#]")
 _ONE_PATH = re.compile(r"\{\{\s*([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)\s*\}\}")
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
@@ -99,7 +101,7 @@ class Template:
     def _compile_jinja(self, source: str) -> _Render:
         import minijinja
 
-        require_shallow(source, self._option)
+        require_shallow(source, self._option, _UNBOUNDED)
         whole = _ONE_EXPRESSION.fullmatch(source)
         keeps_type = bool(whole) and not source.startswith("{{-") and not source.endswith("-}}")
         environment = _environment(keeps_type)
@@ -116,8 +118,9 @@ class Template:
         roots = {path.partition(".")[0] for path in paths}
 
         def render(variables: Variables) -> Any:
-            # A template can call a list's or a dict's methods, so it gets copies.
-            copies = {n: msgspec.to_builtins(variables[n]) for n in roots if n in variables}
+            copies = {
+                n: _sealed(msgspec.to_builtins(variables[n])) for n in roots if n in variables
+            }
             try:
                 text = environment.render_template(source, **copies)
             except minijinja.TemplateError as error:
@@ -127,6 +130,9 @@ class Template:
                     self._look_up(path.split("."), variables)
                 message = f"{_shown(source)} names something that is not there."
                 raise Undefined(message, self._option) from None
+            except AttributeError as error:
+                message = f'{_shown(source)} calls "{error}", which templates cannot.'
+                raise BadInput(message, self._option) from None
             except TypeError:
                 message = f'{_shown(source)} names a method. For a key, write it as ["key"].'
                 raise Undefined(message, self._option) from None
@@ -166,7 +172,32 @@ class Template:
         return BadInput(f"the template {_shown(source)} fails: {cause}.{cure}", self._option)
 
 
-def require_shallow(source: str, option: str | tuple[()] = ()) -> None:
+class _Sealed:
+    """A template can call an object's methods. With `append`, it could put a list inside itself."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name not in ("get", "items", "keys", "values", "count", "index", "__class__"):
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+
+class _SealedDict(_Sealed, dict[str, Any]):
+    pass
+
+
+class _SealedList(_Sealed, list[Any]):
+    pass
+
+
+def _sealed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _SealedDict(zip(value, map(_sealed, value.values()), strict=True))
+    return _SealedList(map(_sealed, value)) if isinstance(value, list) else value
+
+
+def require_shallow(
+    source: str, option: str | tuple[()] = (), refused: Collection[str] = ()
+) -> None:
     """MiniJinja recurses along a chain of operators, and a long one would end the process."""
     at = tokens = 0
     while tag := _TAG.search(source, at):
@@ -182,6 +213,9 @@ def require_shallow(source: str, option: str | tuple[()] = ()) -> None:
             if depth <= 0 and source.startswith(("}}", "%}"), token.start()):
                 at = token.end()
                 break
+            if token[0] in refused and source[token.start() - 1] != ".":
+                message = f'{_shown(source)} uses "{token[0]}", which templates cannot.'
+                raise BadInput(f"{message} Move that logic into a Python function.", option)
             depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
             if (tokens := tokens + 1) > MOST_TOKENS:
                 message = f"the tags of {_shown(source)} hold over {MOST_TOKENS:,} words and signs."
