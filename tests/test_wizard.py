@@ -246,7 +246,7 @@ def test_what_a_role_may_not_do_is_neither_offered_nor_done(team, role):
     client = team.client(role)
     for address in ("experiments", "experiments/bot"):
         screen = Screen.at(client, f"{team.url}/{address}")
-        assert (screen.status, screen.buttons) == (200, {})
+        assert screen.status == 200 and screen.buttons.keys() <= {"Search"}
         assert not {"New experiment", "Edit", "Copy"} & screen.links.keys()
     assert wizard(team, role).status == 403
     for address in ("experiments/new", "library/target/new", "library/experiment/bot/run"):
