@@ -52,6 +52,21 @@ OF_THE_FOLDER = {
     "test_the_workspace_can_be_elsewhere",
 }
 """These look at the workspace's own files, and so stay on SQLite."""
+LONG = """
+    workers rest_generated journey hostile_pages error_rates wizard trends triggers_served demo jobs
+    rest_mutated kills routes file_store pages_curation_browser codegen evaluator_pages sandbox
+"""
+"""These modules start first, so that no process is left to finish one of them alone."""
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {f"test_{name}": rank for rank, name in enumerate(LONG.split())}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since the tests spend a quarter of their time waiting."""
+    return min((os.cpu_count() or 1) + 1, 8)
 
 
 def strict_json(text):

@@ -142,7 +142,8 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chromium():
-    if not (program := shutil.which("chromium")):
+    # The first is the same browser without its windows, and takes a third of the CPU to start.
+    if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         lacking("Chromium is not installed")
     from playwright.sync_api import sync_playwright
 

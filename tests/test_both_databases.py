@@ -26,7 +26,7 @@ def test_stored_cases_are_filtered(project, either_database):
     run(workspace := Workspace(), rows=cases("+++", critical=[1], slice="refunds"))
     with workspace.location.connect() as db:
         asked = [(None, True), ("refunds", False), ("refund", False)]
-        assert [len(datasets.keys_within(db, *one)) for one in asked] == [1, 3, 0]
+        assert [len(datasets.keys_within(db, [1, 2, 3], *one)) for one in asked] == [1, 3, 0]
 
 
 def test_the_last_channel_is_removed(project, either_database):

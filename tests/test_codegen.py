@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import shutil
 import subprocess
 import venv
@@ -11,6 +10,7 @@ from math import comb
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from needs import lacking
 from servers import openai_reply, serve
 
 from steelyard.scenarios.codegen.replies import code_in
@@ -25,8 +25,8 @@ EXITS = ["import sys; sys.exit(0)", "import os; os._exit(0)"]
 
 
 def need(program):
-    if not shutil.which(program) and not os.environ.get("CI"):
-        pytest.skip(f"{program} is not installed")
+    if not shutil.which(program):
+        lacking(f"{program} is not installed")
 
 
 def run(project, replies, tests=TESTS, /, *, case=None, **options):

@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import os
-import shutil
 import socket
 import ssl
 import subprocess
@@ -417,7 +416,7 @@ def test_silence_is_a_timeout_but_no_connection_stops_the_run():
         ask(f"https://127.0.0.1:{mute.getsockname()[1]}", Host(timeout=0.2, retries=0))
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+@pytest.mark.needs("openssl")
 def test_an_unknown_certificate_stops_the_run():
     make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout k.pem -out c.pem"
     subprocess.run(make.split(), check=True, capture_output=True)
