@@ -19,12 +19,13 @@ SHORTEST = 6
 REDACTED = b"[redacted:"
 MARKER = r"\[redacted:[a-z_]{1,30}:[a-z]{12}\]"
 """Letters only, so that no check reads a number out of one."""
+_find_marker = re.compile(MARKER.encode()).search
 
 
 def has_marker(body: bytes) -> bool:
     """An application that masks text by itself may well write something like one."""
-    # Not `in`, which first tries to read bytes as a number, and so takes twice as long.
-    return body.find(REDACTED) >= 0 and bool(re.search(MARKER.encode(), body))
+    # One byte is found far more quickly than several.
+    return REDACTED[0] in body and bool(_find_marker(body))
 
 
 class Secrets:
