@@ -201,6 +201,7 @@ def test_a_cancelled_run_is_invalid_blocks_no_other_and_resumes_without_repeats(
         assert ended(workspace, workspace.jobs.submit(RECORDED)).state == "done"
         assert workspace.jobs.cancel(job.id).cancelling
         assert ended(workspace, job).state == "cancelled"
+        assert workspace.jobs.get(job.id).done == 4
         assert workspace.get(job.run).decision == "INVALID"
         stalled.clear()
         assert ended(workspace, workspace.jobs.resume(job.run)).result["decision"] == "PASS"

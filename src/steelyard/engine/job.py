@@ -171,7 +171,7 @@ class Job:
         order, found = self._order, self._found
         run, baseline = order.run, order.baseline
         found.notes += await self._examine()
-        if not order.filled:
+        if self._runner and not order.filled:  # a halt keeps the count that it had reached
             self._progress.begin(CASES, len(run.positions))
         if baseline and order.stops_early:
             schedule = await self._run_until_settled(baseline)
