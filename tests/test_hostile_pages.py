@@ -5,9 +5,9 @@ import json
 import re
 from urllib.parse import quote
 
+import curating
 import pytest
 from crawling import Parsed, crawl, routes
-from curating import Visitor
 from servers import openai_reply, serve
 from serving import assert_accessible, until, visiting
 from visiting import PASSWORD, csrf, new_user, signed_in
@@ -25,15 +25,23 @@ NAME = "W" * 60
 """What is left to a field that takes only letters and digits."""
 SCRIPT = "<script>document.title = 'evil'; fetch('/evil')</script>"
 REPORT = f"# {EVIL}\n\n[a]({URL}) <{URL}> ![a](https://example.com/p.png)\n\n{SCRIPT}\n"
+FILES = {"layer.md": REPORT, f"{NAME}.html": SCRIPT, "a.svg": f"<svg>{SCRIPT}</svg>"}
+SKILL = (
+    "---\nname: check\ndescription: Writes reports.\nmetadata: {steelyard-script: run.py}\n---\n"
+)
+WRITING = f"""
+for name, text in {FILES!r}.items():
+    open("outputs/" + name, "w").write(text)
+open("result.json", "w").write('{{"score": true, "reason": "written"}}')
+"""
 NO_PAGES = {"/health", "/metrics", "/login/oidc", "/login/oidc/callback"}
 OF_NO_PROJECT = {"/login", "/setup", "/invitation", "/patterns"}
 
 
 def judged(case, output):
     details = {"prompt": [{"role": EVIL, "content": EVIL}], "reply": EVIL, EVIL: URL}
-    files = {"layer.md": REPORT, f"{NAME}.html": SCRIPT, "a.svg": f"<svg>{SCRIPT}</svg>"}
     issues = [Issue(EVIL, "major", SHORT, [Evidence(EVIL, URL, 3), Evidence(URL, EVIL)])]
-    return Score(output.text == "fine", EVIL, None, details, issues=issues, files=files)
+    return Score(output.text == "fine", EVIL, None, details, issues=issues, files=FILES)
 
 
 def application(input):
@@ -116,7 +124,7 @@ def hostile(site):
     site.team.tokens.create(NAME.lower(), SHORT)
     site.team.addresses.allow(f"https://example.com/{NAME * 4}")
     sheet = f"input,{json.dumps(SHORT.replace(chr(34), ''))}\n{URL},<b data-evil>{NAME * 3}\n"
-    upload = Visitor(project, "administrator").upload(f"<b data-evil>{NAME}.csv", sheet)
+    upload = curating.Visitor(project, "administrator").upload(f"<b data-evil>{NAME}.csv", sheet)
     forms_lead_to = [upload, f"/compare?run={base}&run={run}", f"/jobs/{failing.id}/progress"]
     typed = [f"/runs?label={quote(EVIL)}", f"/issues?search={quote(EVIL)}", f"/runs/{quote(URL)}"]
     starts = [home + one for one in ("", f"/runs/{run}", *forms_lead_to, *typed)]
@@ -168,12 +176,18 @@ def test_in_a_browser_nothing_runs_and_nothing_scrolls_sideways(site, chromium, 
     assert wide == []
 
 
-def test_a_report_file_cannot_run_as_the_site(site, chromium, hostile):
-    project, run, _ = hostile
+@pytest.mark.needs("bwrap")
+def test_a_report_file_of_a_skill_cannot_run_as_the_site(site, chromium, tmp_path):
+    (skill := tmp_path / "check").mkdir()
+    (skill / "SKILL.md").write_text(SKILL)
+    (skill / "run.py").write_text(WRITING)
+    project, evaluator = site.project(), {"type": "skill", "skill": str(skill), "repeats": 1}
+    run = curating.run(project, ["a"], [evaluator]).id
     files, client = f"{project.url}/runs/{run}/files", project.client("viewer")
     names = project.workspace.results.files(run)
+    assert len(names) == len(FILES)
     with visiting(chromium, site, project.token("viewer")) as page:
-        for name in {name.rpartition(".")[2]: name for name in names}.values():
+        for name in names:
             page.goto(f"{files}?name={quote(name)}")
             assert SCRIPT in page.locator("main").inner_text() and "evil" not in page.title()[:4]
             assert page.locator("main :is(script, img, a[href^=javascript])").count() == 0
@@ -185,7 +199,11 @@ def test_a_report_file_cannot_run_as_the_site(site, chromium, hostile):
             assert headers["content-type"].startswith("text/plain")
             assert headers["x-content-type-options"] == "nosniff"
             assert "sandbox" in headers["content-security-policy"]
-    whole = client.get(f"{project.url}/runs/{run}/download/html")
+
+
+def test_the_page_to_download_holds_it_only_as_text(hostile):
+    project, run, _ = hostile
+    whole = project.client("viewer").get(f"{project.url}/runs/{run}/download/html")
     assert whole.headers["content-disposition"].startswith("attachment")
     assert Parsed(whole.text).values("data-evil", "onerror") == []
 

@@ -54,5 +54,7 @@ def test_a_viewer_is_offered_nothing_to_change(site):
         page = client.get(url + path)
         assert page.status_code == 200 and 'method="post"' not in page.text
     assert client.post(f"{url}/traces/{id}", data={"expected": "x"}).status_code == 403
+    watched.online.remove_rule("support")
+    assert "Add a rule" not in client.get(url).text
     for path, status in ("?last=x", 400), ("?rule=x", 404), ("/traces/x", 400):
         assert client.get(url + path).status_code == status

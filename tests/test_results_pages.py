@@ -164,11 +164,16 @@ def test_what_a_role_may_not_do_is_neither_offered_nor_done(gated):
 def test_deciding_releasing_approving_promoting_and_downloading(gated):
     project, _, run, own = gated
     client, workspace = project.client(), project.workspace
-    said = text(post(client, f"{own}/decide", policy="pass_rate: 0.99"))
+    said = text(post(client, f"{own}/decide", do="submit", **{"policy.pass_rate": "0.99"}))
     assert "does not speak for it" in said
     assert "policy.pass_rate" in said
     assert "policy.pass_rate" not in text(client.get(own))
-    assert post(client, f"{own}/decide", policy="- 1").status_code == 400
+    assert "does not speak for it" in text(client.get(f"{own}/case?id=c0&decision=2"))
+    refused = post(client, f"{own}/decide", do="submit", **{"policy.score": "11"})
+    assert refused.status_code == 400
+    assert re.search(r'name="policy.score"[^>]* aria-invalid="true" value="11"', refused.text)
+    workspace.library.save("policy", "strict", {"score": 9.9})
+    assert "policy.score" in text(post(client, f"{own}/decide", do="submit", policy="use:strict"))
     assert "PASS BY EXCEPTION" in text(post(client, f"{own}/exception", owner="o", reason="r"))
     post(client, f"{own}/approve", reason="Known.")
     assert workspace.runs()[0].approved
@@ -181,6 +186,21 @@ def test_deciding_releasing_approving_promoting_and_downloading(gated):
         assert "c0" in saved.text
         assert run in saved.headers["content-disposition"]
     assert len([json.loads(line) for line in saved.text.splitlines()]) == 12
+
+
+def test_no_list_shows_an_exception_or_a_smoke_run_as_a_plain_pass(gated):
+    project, base, run, _ = gated
+    client, workspace = project.client(), project.workspace
+    workspace.library.save("experiment", "bot", spec("set"))
+    workspace.reviews.make_exception(run, owner="o", reason="r")
+    lists = ["", "/runs", "/experiments", "/experiments/bot", f"/review?run={run}"]
+    for address in [*lists, "/review", f"/runs/{base}/compare", f"/runs/{base}/do/compare"]:
+        assert "PASS BY EXCEPTION" in text(client.get(project.url + address)), address
+    assert "12/12 scored" in text(client.get(f"{project.url}/experiments/bot"))
+    smoke = workspace.evaluate(spec("set"), limit=2)
+    case = f"/runs/{smoke.id}/case?id={next(iter(smoke.cases())).id}"
+    for address in [*lists[1:4], f"/review?run={smoke.id}", case]:
+        assert "smoke" in text(client.get(project.url + address)), address
 
 
 def test_a_closed_release_set_says_why_and_a_blind_case_waits(site):
@@ -240,6 +260,17 @@ def test_a_job_is_cancelled_resumed_and_leads_on_to_its_result(site, chromium, g
         page.get_by_role("link", name="See 2 regressions").click()
         page.get_by_role("link", name="c0", exact=True).click()
         page.get_by_role("heading", name="History").wait_for()
+
+        page.goto(f"{own}/do/regrade")
+        page.get_by_label("Evaluator to add").select_option("type:regex")
+        page.get_by_role("button", name="Re-grade").click()
+        page.get_by_text("An evaluator is chosen, but not added.").wait_for()
+        page.get_by_role("button", name="Add evaluator").click()
+        page.get_by_label("Pattern").fill("in")
+        page.get_by_role("button", name="Remove evaluator 1").click()
+        page.get_by_role("heading", name="1. regex").wait_for()
+        page.get_by_role("button", name="Re-grade").click()
+        page.get_by_text("12 passed, 0 failed").wait_for()
     assert until(lambda: project.workspace.jobs.find(kind="listing", state="done"))
 
     client = project.client()
@@ -250,5 +281,11 @@ def test_a_job_is_cancelled_resumed_and_leads_on_to_its_result(site, chromium, g
         return text(client.get(job, follow_redirects=True))
 
     assert "decision 2 of 2" in result(f"{project.url}/runs/{base}/compare", baseline=run)
-    regraded = result(f"{own}/regrade", evaluators="[{type: regex, pattern: in}]")
-    assert "12 passed, 0 failed" in regraded
+    # An editor may not write a Python evaluator, but may leave a run's own as it is.
+    evaluator = {"type": "python", "function": "results_world:erring", "required": False}
+    coded = project.workspace.evaluate(spec("set", evaluators=["equals", evaluator]))
+    own = f"{project.url}/runs/{coded.id}"
+    sent = {"e0": "type:equals", "e1": "type:python", "do": "submit"}
+    sent |= {f"e1.python.{key}": str(evaluator[key]).lower() for key in ("function", "required")}
+    assert "9 passed, 3 failed" in result(f"{own}/regrade", **sent)
+    assert post(client, f"{own}/regrade", **sent | {"e1.python.weight": "2"}).status_code == 403

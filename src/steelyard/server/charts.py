@@ -46,6 +46,12 @@ def line(estimates: Sequence[Estimate | None], top: int) -> Line:
     def y(value: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * (value / top / step - first) / (last - first), 1)
 
+    def band(own: list[tuple[float, Estimate]]) -> str:
+        if len(own) == 1:  # or else its interval would have no width
+            own = [(round(x + side, 1), one) for x, one in own for side in (-6, 6)]
+        edge = [(x, y(one.high)) for x, one in own] + [(x, y(one.low)) for x, one in own[::-1]]
+        return _through(edge) + "z"
+
     gap = (RIGHT - LEFT) / len(estimates)
     xs = [round(LEFT + gap * (at + 0.5), 1) for at in range(len(estimates))]
     stretches: list[list[tuple[float, Estimate]]] = [[]]
@@ -61,11 +67,7 @@ def line(estimates: Sequence[Estimate | None], top: int) -> Line:
             for at, (x, one) in enumerate(zip(xs, estimates, strict=True))
         ],
         path="".join(_through([(x, y(one.value)) for x, one in own]) for own in stretches),
-        band="".join(
-            _through([(x, y(e.high)) for x, e in own] + [(x, y(e.low)) for x, e in own[::-1]]) + "z"
-            for own in stretches
-            if own
-        ),
+        band="".join(band(own) for own in stretches if own),
         ticks=[(y(n * step * top), shown(n * step * top, top)) for n in range(first, last + 1)],
     )
 

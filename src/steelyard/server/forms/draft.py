@@ -80,9 +80,14 @@ class Draft:
             raise BadInput("Choose the target: the application to test.", "target")
         if step == 2 and not (supplied or self.typed.get("dataset")):
             raise BadInput("Choose a dataset.", "dataset")
-        if step == 3 and self.typed.get("adding"):  # a run without it could pass wrongly
+        if step == 3:
+            self.check_evaluators(supplied=supplied)
+
+    def check_evaluators(self, *, supplied: bool) -> None:
+        """A scenario has `supplied` some of its own."""
+        if self.typed.get("adding"):  # a run without it could pass wrongly
             raise BadInput("An evaluator is chosen, but not added. Add it, or clear it.", "adding")
-        if step == 3 and not (supplied or self.evaluators):
+        if not (supplied or self.evaluators):
             raise BadInput("Add an evaluator, to judge the outputs.", "adding")
 
     def read(self, *, whole: bool = True) -> dict[str, Any]:

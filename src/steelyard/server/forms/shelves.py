@@ -1,6 +1,6 @@
 """What the pages that build something share: choices, names, and drawing the form again."""
 
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from steelyard.core.errors import BadInput
@@ -10,6 +10,7 @@ from steelyard.server.forms.values import Typed
 from steelyard.server.rendering import Html, Web, link
 from steelyard.service import building
 from steelyard.service.access import Forbidden
+from steelyard.service.datasets.binding import GROUP
 from steelyard.service.library import Item, Kind
 from steelyard.service.paging import MOST
 from steelyard.service.workspace import Workspace
@@ -41,6 +42,19 @@ def types(workspace: Workspace, kind: registry.Kind) -> Choices:
     return [
         (heading, [option for option in every if option[2] is allowed])
         for heading, allowed in (("New", True), ("For an administrator of the server", False))
+    ]
+
+
+def parts(workspace: Workspace, kind: Literal["target", "evaluator"]) -> Choices:
+    return stored(workspace, kind) + types(workspace, kind)
+
+
+def datasets(workspace: Workspace) -> Choices:
+    filled = [one for one in workspace.datasets.all() if one.version]
+    groups = workspace.groups.all()
+    return [
+        ("Datasets", [(one.name, one.name, True) for one in filled]),
+        ("Groups", [(GROUP + one.name, f"{one.name} (now {one.current})", True) for one in groups]),
     ]
 
 

@@ -1,5 +1,7 @@
 """Work that the server does: its live progress, which leads on to its result."""
 
+from contextlib import suppress
+
 from litestar.di import NamedDependency
 from litestar.params import FromPath
 
@@ -7,6 +9,7 @@ from steelyard.server.pages.evaluators_calibration import place_of
 from steelyard.server.paging import listed
 from steelyard.server.rendering import Html, Web, action, go, link, page, render
 from steelyard.server.showing import api
+from steelyard.service.access import Forbidden
 from steelyard.service.jobs import Job
 from steelyard.service.workspace import Workspace
 
@@ -24,7 +27,10 @@ def job(request: Web, workspace: NamedDependency[Workspace], id: FromPath[str]) 
         return go(place)
     if found.state == "done" and found.run:
         return go(_result(workspace, found, found.run))
-    return render(request, "results/job.html", job=found, json=api(workspace, "jobs", id))
+    run = None
+    with suppress(Forbidden):  # a part of a release set that is closed to the user
+        run = workspace.results.listed(found.run) if found.run else None
+    return render(request, "results/job.html", job=found, run=run, json=api(workspace, "jobs", id))
 
 
 @page("/jobs/{id:str}/progress")

@@ -12,7 +12,6 @@ from steelyard.server.forms.values import Sheet, Typed, typed_in
 from steelyard.server.rendering import Fields, Html, Web, action, go, here, link, page, render
 from steelyard.server.wording import timetable
 from steelyard.service import building
-from steelyard.service.datasets.binding import GROUP
 from steelyard.service.library import Kind
 from steelyard.service.paging import MOST
 from steelyard.service.triggers import TriggerOptions, clock
@@ -146,13 +145,8 @@ def _step(draft: Draft) -> int:
 
 
 def _datasets(workspace: Workspace) -> Choices:
-    filled = [one for one in workspace.datasets.all() if one.version]
-    groups = workspace.groups.all()
-    return [
-        ("Datasets", [(one.name, one.name, True) for one in filled]),
-        ("Groups", [(GROUP + one.name, f"{one.name} (now {one.current})", True) for one in groups]),
-        ("Other", [(OTHER, "Several datasets, or cases written out…", True)]),
-    ]
+    other = (OTHER, "Several datasets, or cases written out…", True)
+    return [*shelves.datasets(workspace), ("Other", [other])]
 
 
 def _draw(request: Web, workspace: Workspace, draft: Draft, **results: Any) -> Html:
@@ -179,9 +173,8 @@ def _draw(request: Web, workspace: Workspace, draft: Draft, **results: Any) -> H
             workspace, "template", template, shelves.edited(request, "edit_template")
         ),
         choices={
-            "target": shelves.stored(workspace, "target") + shelves.types(workspace, "target"),
-            "evaluator": shelves.stored(workspace, "evaluator")
-            + shelves.types(workspace, "evaluator"),
+            "target": shelves.parts(workspace, "target"),
+            "evaluator": shelves.parts(workspace, "evaluator"),
             "scenario": shelves.types(workspace, "scenario"),
             "policy": shelves.stored(workspace, "policy"),
             "dataset": _datasets(workspace),

@@ -21,13 +21,8 @@ def recipe(manifest: Manifest, actor: Actor, *, made_here: bool) -> dict[str, An
     if whole := stored.get("experiment"):
         return {"use": whole}
     keys |= {place: {"use": stored[place]} for place in PLACES if place in stored}
-    if isinstance(evaluators := keys.get("evaluators"), list):
-        keys["evaluators"] = [
-            {"use": used, **{key: one[key] for key in BESIDE_USE if key in one}}
-            if (used := stored.get(f"evaluators[{at}]"))
-            else one
-            for at, one in enumerate(evaluators)
-        ]
+    if keys.get("evaluators"):
+        keys["evaluators"] = evaluators(manifest)
     if "scenario" in keys and FACTS not in manifest.facts:
         keys.pop("dataset", None)
     elif bound := manifest.facts.get(FACTS):
@@ -35,3 +30,14 @@ def recipe(manifest: Manifest, actor: Actor, *, made_here: bool) -> dict[str, An
         only = names[0] if len(names) == 1 else names
         keys["dataset"] = GROUP + bound["group"] if "group" in bound else only
     return keys
+
+
+def evaluators(manifest: Manifest) -> list[Any]:
+    """Those that the experiment lists, each stored one by its name and version."""
+    stored = manifest.experiment.get("library") or {}
+    return [
+        {"use": used, **{key: one[key] for key in BESIDE_USE if key in one}}
+        if (used := stored.get(f"evaluators[{at}]"))
+        else one
+        for at, one in enumerate(manifest.experiment.get("evaluators") or ())
+    ]
