@@ -7,8 +7,10 @@ drops the details, and the groups are joined again, loosely.
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from math import log, sqrt
+from typing import TYPE_CHECKING
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 NEAR, LOOSE = 0.45, 0.08
 """The least mean cosine at which two groups are joined, in each of the two steps."""
@@ -68,8 +70,10 @@ def centroid(texts: Sequence[Terms], power: int = 1) -> Terms:
     return {term: mean * (having[term] / len(texts)) ** (power - 1) for term, mean in sums.items()}
 
 
-def _postings(vectors: Sequence[Terms]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def _postings(vectors: Sequence[Terms]) -> dict[str, tuple["np.ndarray", "np.ndarray"]]:
     """For each word, the vectors that have it and its weight in each."""
+    import numpy as np
+
     found: defaultdict[str, dict[int, float]] = defaultdict(dict)
     for index, vector in enumerate(vectors):
         for term, weight in vector.items():
@@ -79,6 +83,8 @@ def _postings(vectors: Sequence[Terms]) -> dict[str, tuple[np.ndarray, np.ndarra
 
 def link_groups(vectors: Sequence[Terms], least: float) -> list[list[int]]:
     """Average linkage, by following nearest neighbours until two are each other's."""
+    import numpy as np
+
     alike = np.zeros((len(vectors), len(vectors)))
     for at, weights in _postings(vectors).values():
         if len(at) > 1:
@@ -111,6 +117,8 @@ def _join(
     groups: list[list[int]], others: Sequence[int], vectors: Sequence[Terms], least: float
 ) -> list[int]:
     """Add each of the others to the group that is most like it. Returns those that fit none."""
+    import numpy as np
+
     if not others:
         return []
     postings = _postings([centroid([vectors[index] for index in group]) for group in groups])
