@@ -53,8 +53,9 @@ OF_THE_FOLDER = {
 }
 """These look at the workspace's own files, and so stay on SQLite."""
 LONG = """
-    workers rest_generated journey hostile_pages error_rates wizard trends triggers_served demo jobs
-    rest_mutated kills routes file_store pages_curation_browser codegen evaluator_pages sandbox
+    hostile_pages workers live_savings routes journey error_rates trends wizard jobs triggers_served
+    rest_generated demo accounts_pages pages_curation_browser codegen kills file_store sandbox
+    evaluator_pages rest_mutated pytest_plugin online_pages
 """
 """These modules start first, so that no process is left to finish one of them alone."""
 
