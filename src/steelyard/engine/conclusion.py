@@ -1,4 +1,4 @@
-"""Applying the policy to what a job found, and recording the report."""
+"""Applying the policy to what an execution found, and recording the report."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence

@@ -9,7 +9,7 @@ from steelyard.analysis.repeats import least_repeats, most_repeats
 from steelyard.analysis.results import CaseResult
 from steelyard.core.plugins import Target
 from steelyard.engine import sides
-from steelyard.engine.job import Order
+from steelyard.engine.execution import Order
 from steelyard.engine.judging import Grader
 from steelyard.engine.runner import Work, slots
 from steelyard.store.database import Database

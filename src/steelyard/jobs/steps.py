@@ -8,8 +8,8 @@ import msgspec
 
 from steelyard.core.errors import BadInput, CallError, Stop, StoreError
 from steelyard.core.throttle import THROTTLE, Throttle
+from steelyard.engine.execution import stopped_by
 from steelyard.engine.host import Handover
-from steelyard.engine.job import stopped_by
 from steelyard.jobs.task import tasks
 from steelyard.service.access import Actor
 from steelyard.service.jobs.holding import Hold

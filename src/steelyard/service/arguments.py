@@ -8,9 +8,9 @@ import msgspec
 
 from steelyard.core.errors import BadInput
 from steelyard.core.policy import Policy
+from steelyard.engine.execution import Order
 from steelyard.engine.forecast import Forecast, forecast
 from steelyard.engine.intake import Selection
-from steelyard.engine.job import Order
 from steelyard.engine.progress import Progress
 from steelyard.service.access import Actor
 from steelyard.service.references import Reference

@@ -1,10 +1,10 @@
-"""A job that is ready to go, from synchronous code, from a coroutine, or from a notebook."""
+"""An execution that is ready to go, from synchronous code, from a coroutine, or from a notebook."""
 
 import asyncio
 from contextlib import ExitStack
 
 from steelyard.analysis.report import Report
-from steelyard.engine.job import Job, Order
+from steelyard.engine.execution import Execution, Order
 from steelyard.engine.progress import Progress
 from steelyard.service import telemetry
 from steelyard.service.access import Actor
@@ -28,8 +28,9 @@ class Pending:
     def __init__(
         self, db: Database, actor: Actor, order: Order, held: ExitStack, progress: Progress | None
     ) -> None:
-        """`held` has the connection and the run's lock, and is closed when the job ends."""
-        self._location, self._job, self._held = db.location, Job(db, order, progress), held
+        """`held` has the connection and the run's lock, and is closed when it ends."""
+        self._location, self._held = db.location, held
+        self._execution = Execution(db, order, progress)
         self._own = order.own
         self.id, baseline = order.run.info.id, order.baseline
         self._sight = Sight.of_run(
@@ -46,7 +47,7 @@ class Pending:
 
     async def execute(self) -> Run:
         with self._held:
-            run = self._run(await self._job.execute())
+            run = self._run(await self._execution.execute())
         if self._own and telemetry.mode():
             await asyncio.to_thread(telemetry.run_ended, self._location, self.id)
         return run
@@ -55,9 +56,9 @@ class Pending:
         try:
             return wait_for(self.execute())
         except KeyboardInterrupt:
-            if self._job.report is None:
+            if self._execution.report is None:
                 raise
-            raise Interrupted(self._run(self._job.report)) from None
+            raise Interrupted(self._run(self._execution.report)) from None
 
     def _run(self, report: Report) -> Run:
-        return Run(self._location, report, self._job.counted, self._sight)
+        return Run(self._location, report, self._execution.counted, self._sight)

@@ -12,7 +12,7 @@ from steelyard.core.policy import Policy
 from steelyard.core.taxonomy import TARGET_FAILURES
 from steelyard.core.values import as_text
 from steelyard.engine import sides
-from steelyard.engine.job import Order
+from steelyard.engine.execution import Order
 from steelyard.engine.kit import Kit
 from steelyard.engine.manifest import changed_rules
 from steelyard.engine.secrets import has_marker

@@ -15,9 +15,9 @@ from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Recording, Source, Target
 from steelyard.core.records import DatasetVersion, Manifest
 from steelyard.engine import intake, manifest, sides
+from steelyard.engine.execution import Order
 from steelyard.engine.host import RunHost
 from steelyard.engine.intake import Inspection, Selection
-from steelyard.engine.job import Order
 from steelyard.engine.kit import Kit
 from steelyard.service import references
 from steelyard.service.access import Actor

@@ -12,8 +12,8 @@ from steelyard.core.errors import BadInput
 from steelyard.core.policy import Policy
 from steelyard.core.values import Case
 from steelyard.core.views import CaseView
+from steelyard.engine.execution import Execution, Order
 from steelyard.engine.intake import Selection
-from steelyard.engine.job import Job, Order
 from steelyard.engine.runner import slots
 from steelyard.service import loading
 from steelyard.service.access import Actor
@@ -104,8 +104,8 @@ def _in_passing(actor: Actor, order: Order, cases: list[Case]) -> Tried:
             folder=was.info.folder,
             positions=None,
         )
-        job = Job(db, structs.replace(order, run=runs.load(db, info), policy=Policy()))
-        report = wait_for(job.execute())
-        views = Run(db.location, report, job.counted, Sight(actor, ())).cases()
+        execution = Execution(db, structs.replace(order, run=runs.load(db, info), policy=Policy()))
+        report = wait_for(execution.execute())
+        views = Run(db.location, report, execution.counted, Sight(actor, ())).cases()
         faults = [check.reason for check in report.checks if check.decision == "INVALID"]
         return Tried(list(views), faults)

@@ -8,7 +8,7 @@ import msgspec
 
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.values import digest
-from steelyard.engine.job import Order
+from steelyard.engine.execution import Order
 from steelyard.service import loading, paging, references, revisiting, starting
 from steelyard.service.arguments import RunArguments
 from steelyard.service.jobs import calling, plans, records

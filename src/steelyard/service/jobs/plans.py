@@ -12,9 +12,9 @@ from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Recording
 from steelyard.core.records import Manifest
 from steelyard.engine import manifest
+from steelyard.engine.execution import Execution, Order
 from steelyard.engine.host import RunHost
 from steelyard.engine.intake import Inspection
-from steelyard.engine.job import Job, Order
 from steelyard.engine.kit import Kit
 from steelyard.engine.secrets import REDACTED, Secrets
 from steelyard.service.access import Actor
@@ -151,7 +151,7 @@ def with_outputs(db: Database, order: Order, plan: Plan) -> Plan:
     apart = target and (target.type != "recorded" or getattr(target.plugin, "path", None))
     if target and apart and isinstance(target.plugin, Recording):
         copying = structs.replace(order, kit=structs.replace(kit, graders=[]))
-        wait_for(Job(db, copying).fill(order.run.positions))
+        wait_for(Execution(db, copying).fill(order.run.positions))
         plan = structs.replace(plan, targets=False)
     return from_now(db, plan, order.run.info)
 

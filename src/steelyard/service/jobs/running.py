@@ -11,8 +11,8 @@ from msgspec import structs
 
 from steelyard.core.errors import Stop
 from steelyard.core.plugins import Target
+from steelyard.engine.execution import CASES, Execution, Order, stopped_by
 from steelyard.engine.host import Handover
-from steelyard.engine.job import CASES, Job, Order, stopped_by
 from steelyard.engine.runner import width
 from steelyard.service import telemetry
 from steelyard.service.jobs import plans, records
@@ -90,23 +90,23 @@ class Course:
         order = self._order()
         if hold.step.stage == "close":
             with self._metered(order):
-                wait_for(Job(self._db, structs.replace(order, filled=True), hold).execute())
+                wait_for(Execution(self._db, structs.replace(order, filled=True), hold).execute())
             return True
         assert order.kit
         if not order.examined and any(one.evaluator.health for one in order.kit.graders):
             with self._noting(order) as health:
-                health += wait_for(Job(self._db, order).examine())
+                health += wait_for(Execution(self._db, order).examine())
             return False
         if self._split(order, hold):
             return False
-        wait_for(Job(self._db, order, hold).execute())
+        wait_for(Execution(self._db, order, hold).execute())
         return True
 
     def _fill(self, hold: Hold) -> None:
         order, step = self._order(), hold.step
         positions = self._run.positions[step.start : step.start + step.size]
         with self._noting(order), self._metered(order):
-            wait_for(Job(self._db, order, hold).fill(positions))
+            wait_for(Execution(self._db, order, hold).fill(positions))
 
     def _split(self, order: Order, hold: Hold) -> bool:
         """Only calls are worth sharing out, and early stopping must see them in order."""
@@ -136,7 +136,7 @@ class Course:
         else:
             order = self._order()
         # Not `wait_for`, where a cancelled job's end would itself be cancelled.
-        asyncio.run(Job(self._db, order).halt(job.stop))
+        asyncio.run(Execution(self._db, order).halt(job.stop))
 
     def _end(self) -> None:
         info = runs.get(self._db, self._run.info.id)

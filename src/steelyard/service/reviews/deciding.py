@@ -9,7 +9,7 @@ from msgspec import structs
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput
 from steelyard.core.views import Check
-from steelyard.engine.job import Job
+from steelyard.engine.execution import Execution
 from steelyard.service import references, revisiting
 from steelyard.service.access import Actor
 from steelyard.store import runs
@@ -35,7 +35,7 @@ def settle(db: Database, by: str, id: str) -> None:
         require_valid(info := runs.get(db, id), "be settled")
         order = revisiting.revisit(db, actor, info, None, None, None, calls=False)
         with ThreadPoolExecutor(1) as pool:  # the caller may be inside an event loop
-            report = pool.submit(asyncio.run, Job(db, order).execute()).result()
+            report = pool.submit(asyncio.run, Execution(db, order).execute()).result()
         runs.revise(db, info, encode(report), Revision("settled", by))
 
 

@@ -13,7 +13,7 @@ from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.plugins import Conclusion
 from steelyard.core.records import Manifest
 from steelyard.engine.conclusion import SCENARIO
-from steelyard.engine.job import Job, Order
+from steelyard.engine.execution import Execution, Order
 from steelyard.engine.manifest import differences
 from steelyard.engine.secrets import Secrets
 from steelyard.service import references
@@ -49,7 +49,7 @@ def receive(workspace: Workspace, file: IO[bytes]) -> str:
                 return known.id
             secrets = Secrets.of(workspace.location)
             run, baseline = _store(db, actor, packed, claim, known, secrets)
-        asyncio.run(Job(db, _order(run, baseline, claim, header, secrets)).execute())
+        asyncio.run(Execution(db, _order(run, baseline, claim, header, secrets)).execute())
     if header.passage:
         follow(workspace, header.id)
     return header.id

@@ -45,7 +45,7 @@ INTERRUPTED = "The run was interrupted."
 
 
 class Order(Struct, kw_only=True):
-    """What a job is to do."""
+    """What an execution is to do."""
 
     run: StoredRun
     baseline: StoredRun | None
@@ -79,7 +79,7 @@ class Order(Struct, kw_only=True):
         return Work(self.run, positions, self.kit.graders, target, trials, since=self.since)
 
 
-class Job:
+class Execution:
     def __init__(self, db: Database, order: Order, progress: Progress | None = None) -> None:
         order = _with_settlements(db, order)
         self._db, self._order, self._progress = db, order, progress or Silent()
@@ -91,7 +91,7 @@ class Job:
             reading=order.reading,
         )
         self.report: Report | None = None
-        """Set once decided, which a cancelled job is too: as INVALID, ready to resume."""
+        """Set once decided, which a cancelled one is too: as INVALID, ready to resume."""
 
     @property
     def counted(self) -> Sequence[int]:
