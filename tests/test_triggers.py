@@ -112,6 +112,18 @@ def test_a_crash_after_the_job_is_made_makes_no_second(workspace, monkeypatch):
     assert states(workspace, "go") == ["started", "waiting"] and len(workspace.runs()) == 1
 
 
+def test_a_firing_does_not_show_an_exception_as_a_plain_pass(workspace):
+    failing = {"input": "q", "expected": "a", "output": "b"}
+    spec = {"dataset": [failing], "target": {"type": "recorded", "field": "output"}}
+    workspace.library.save("experiment", "failing", spec | {"evaluators": ["equals"]})
+    workspace.triggers.add("go", "failing")
+    run = workspace.triggers.fire("go").run
+    assert workspace.evaluate({"use": "failing"}, resume=True).id == run
+    workspace.reviews.make_exception(run, owner="support", reason="Known.")
+    (firing,) = workspace.triggers.history("go")
+    assert (firing.decision, firing.exception_to, firing.scope) == ("PASS", "BLOCK", "full")
+
+
 def test_runs_do_not_pile_up_behind_a_slow_one(workspace):
     workspace.triggers.add("go", "plain")
     ids = [workspace.triggers.fire("go", key=key).id for key in "aabcd"]

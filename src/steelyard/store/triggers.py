@@ -31,6 +31,9 @@ class Firing(Struct, frozen=True, kw_only=True):
     job: str | None = None
     run: str | None = None
     decision: Decision | None = None
+    exception_to: Decision | None = None
+    """What the decision is without its release exception."""
+    scope: str | None = None
     error: str | None = None
 
 

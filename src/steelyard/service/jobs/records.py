@@ -32,6 +32,8 @@ class Job(Struct, frozen=True, kw_only=True):
     state: State
     """`done` says that the work was done. A run's decision is in `result`."""
     by: str
+    routine: bool
+    """The server set it off itself, so only an admin may cancel it."""
     created: str
     started: str | None
     ended: str | None
@@ -161,6 +163,7 @@ def _shown(job: StoredJob, *, withheld: bool) -> Job:
     return Job(
         **{n: getattr(job, n) for n in ("id", "kind", "state", "created", "started", "ended")},
         by=by,
+        routine=bool(job.routine),
         run=job.run,
         what=job.what,
         done=job.done if job.total is None else min(job.done, job.total),

@@ -18,6 +18,7 @@ from steelyard.service import paging, references
 from steelyard.service.datasets import names
 from steelyard.service.jobs.records import Submitter, check_key
 from steelyard.service.library import checking, whole
+from steelyard.service.run import Listed
 from steelyard.service.sight import may_read
 from steelyard.service.team import public_url
 from steelyard.service.triggers import clock, firing
@@ -332,7 +333,11 @@ class Triggers:
                 info = next(runs.find(db, id=one.run), None) if one.run else None
                 hidden = "The cause could quote a release set, so only that set's readers see it."
                 error = hidden if one.error and closed else one.error
-                return structs.replace(one, decision=info and info.decision, error=error)
+                if run := info and Listed.of(info):
+                    one = structs.replace(
+                        one, decision=run.decision, exception_to=run.exception_to, scope=run.scope
+                    )
+                return structs.replace(one, error=error)
 
             return [told(one) for one in found]
 
