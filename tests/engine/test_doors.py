@@ -239,7 +239,7 @@ def test_issues_and_files_are_stored_with_their_run(project, either_database):
 
 
 def test_long_outputs_are_never_all_in_memory(project):
-    rows = [{"id": n, "input": n} for n in range(1500)]
+    rows = [{"id": n, "input": n} for n in range(5000)]
     tracemalloc.start()
     try:
         run = steelyard.evaluate(
@@ -247,7 +247,7 @@ def test_long_outputs_are_never_all_in_memory(project):
             target=lambda input: "x" * 100_000,
             evaluators=[{"type": "length", "min": 1}],
         )
-        assert sum(len(case.trials[0].output) for case in run.cases()) == 150_000_000
+        assert sum(len(case.trials[0].output) for case in run.cases()) == 500_000_000
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
