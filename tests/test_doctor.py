@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from servers import Response, openai_reply, serve
 
+from steelyard import Workspace
+
 CASES = [{"input": "q", "expected": "a"}]
 
 
@@ -53,6 +55,12 @@ def test_it_names_a_bad_experiment_and_a_damaged_database(project):
     project.write(".steelyard/steelyard.db", "not a database" * 100)
     found = project.cli("doctor", "--json")
     assert (found.code, states(found)["database"]) == (2, "fails")
+
+
+def test_it_follows_an_experiment_to_its_stored_parts(project):
+    Workspace().library.save("evaluator", "same", {"type": "equals"})
+    project.experiment([CASES[0] | {"output": "a"}], evaluators=[{"use": "same"}])
+    assert states(project.cli("doctor", "experiment.yaml", "--json"))["experiment"] == "works"
 
 
 def test_it_writes_to_either_database(project, either_database):

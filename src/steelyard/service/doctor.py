@@ -9,6 +9,8 @@ from steelyard.core.errors import BadInput, StoreError
 from steelyard.core.plugins import Plugin
 from steelyard.engine.host import RunHost
 from steelyard.engine.kit import Kit
+from steelyard.service import loading
+from steelyard.service.access import Actor
 from steelyard.service.starting import lend
 from steelyard.service.waiting import wait_for
 from steelyard.service.workspace import Workspace
@@ -31,7 +33,7 @@ def examine(experiment: Given | None = None) -> list[Diagnosis]:
     if experiment is not None:
         try:
             calls = Workspace().dry_run(experiment)
-            spec = specs.load(experiment, _PATIENCE)
+            spec = loading.load(location, Actor.local(), experiment, _PATIENCE)
             with lend(spec, location) as host:
                 plugins = [part.plugin for part in Kit.build(spec, host, targets=True).parts]
                 found.append(Diagnosis("experiment", "works", f"it has {calls.cases:,} cases"))
