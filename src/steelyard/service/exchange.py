@@ -14,7 +14,7 @@ from steelyard.core.exchange import Answer, Function, Question
 from steelyard.core.records import timestamp
 from steelyard.core.values import Case
 from steelyard.service.access import Forbidden
-from steelyard.service.sight import may_read
+from steelyard.service.sight import closed_sets
 from steelyard.store import datasets, exchange
 from steelyard.store.cases import Snapshot, all_heads, encode, members
 from steelyard.store.database import Database, Location
@@ -129,17 +129,18 @@ class Line:
 
     def _is_closed(self, db: Database, case: Case) -> bool:
         """By its content, which a group's ids and slices leave as it is."""
+        if not (closed := closed_sets(db, self._actor)):
+            return False
         with Snapshot() as one:
             one.add(case, b"")
             content = next(one.heads()).content
-        every = datasets.every(db)
-        closed = [one for one in every if not may_read(self._actor, one)]
 
         def within(some: list[datasets.Dataset]) -> bool:
             hashes = (version.hash for one in some for version in datasets.versions(db, one))
             return any(content in _contents(db, hash) for hash in hashes)
 
-        return within(closed) and not within([one for one in every if one not in closed])
+        others = [one for one in datasets.every(db) if one not in closed]
+        return within(closed) and not within(others)
 
 
 def sweep(location: Location) -> None:

@@ -110,6 +110,13 @@ class Sight:
             holdouts.record(db, dataset, exposure, snapshot, ids)
 
 
+def closed_sets(db: Database, actor: Actor) -> list["Dataset"]:
+    """The project's release sets that the actor may not read."""
+    from steelyard.store import datasets
+
+    return [one for one in datasets.every(db) if not may_read(actor, one)]
+
+
 def may_read(actor: Actor, dataset: "Dataset") -> bool:
     settings = dataset.settings
     named = actor.name == settings.owner or actor.name in settings.readers

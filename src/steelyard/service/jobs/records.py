@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from steelyard.core.errors import BadInput
 from steelyard.service.access import Actor
-from steelyard.service.sight import may_read
+from steelyard.service.sight import closed_sets
 from steelyard.service.workspace import Workspace
-from steelyard.store import accounts, datasets, jobs
+from steelyard.store import accounts, jobs
 from steelyard.store import workers as heartbeats
 from steelyard.store.cases import encode
 from steelyard.store.database import Database, Location
@@ -152,7 +152,7 @@ def shown(workspace: Workspace, found: list[StoredJob]) -> list[Job]:
     closed = False
     if any(map(is_anothers, found)):
         with workspace.location.connect() as db:
-            closed = not all(may_read(actor, one) for one in datasets.every(db))
+            closed = bool(closed_sets(db, actor))
     return [_shown(job, withheld=closed and is_anothers(job)) for job in found]
 
 

@@ -19,7 +19,7 @@ from steelyard.service.datasets import names
 from steelyard.service.jobs.records import Submitter, check_key
 from steelyard.service.library import checking, whole
 from steelyard.service.run import Listed
-from steelyard.service.sight import may_read
+from steelyard.service.sight import closed_sets
 from steelyard.service.team import public_url
 from steelyard.service.triggers import clock, firing
 from steelyard.service.triggers.firing import Turn
@@ -327,7 +327,7 @@ class Triggers:
         if not found:
             return []
         with self._location.connect() as db:
-            closed = not all(may_read(self._actor, one) for one in datasets.every(db))
+            closed = closed_sets(db, self._actor)
 
             def told(one: Firing) -> Firing:
                 info = next(runs.find(db, id=one.run), None) if one.run else None
