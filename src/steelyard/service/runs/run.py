@@ -50,6 +50,8 @@ class Listed(Struct, frozen=True, kw_only=True):
     """The run whose outputs this one graded again."""
     variant: Variant | None = None
     """Its place in a group of variants, which were compared with one another and not gated."""
+    version: str | None = None
+    """The version that its target declares, or else that of its stored experiment, as in "@3"."""
 
     @property
     def shown_as(self) -> str:

@@ -52,9 +52,25 @@ class Brief(Struct, frozen=True, kw_only=True):
     regrade: bool = False
 
 
+class _Target(Struct, frozen=True):
+    version: str | None = None
+
+
+class _Spec(Struct, frozen=True):
+    library: Any = None
+
+
 class _Origin(Struct):
     regraded_from: str | None = None
     variant: Variant | None = None
+    target: _Target = _Target()
+    experiment: _Spec = _Spec()
+
+    @property
+    def version(self) -> str | None:
+        stored = self.experiment.library
+        used = stored.get("experiment") if isinstance(stored, dict) else None
+        return self.target.version or (f"@{str(used).rpartition('@')[2]}" if used else None)
 
 
 class _Counting(_Origin):
@@ -94,6 +110,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     regraded_from: str | None = None
     """The run whose outputs it graded again. A re-grade is not the application's newest state."""
     variant: Variant | None = None
+    version: str | None = None
 
     @property
     def in_playground(self) -> bool:
@@ -211,6 +228,7 @@ def find(
     before = 2**62
     while rows := db.query(sql, [*used.values(), before]):
         for *head, folder, made, brief, pruned, approved, excepted in rows:
+            origin = msgspec.json.decode(made, type=_Origin)
             yield RunInfo(
                 **dict(zip(RunInfo.__struct_fields__, head, strict=False)),
                 folder=folder or None,
@@ -219,7 +237,9 @@ def find(
                 approved=bool(approved),
                 excepted=bool(excepted),
                 pruned=bool(pruned),
-                **structs.asdict(msgspec.json.decode(made, type=_Origin)),
+                regraded_from=origin.regraded_from,
+                variant=origin.variant,
+                version=origin.version,
             )
         before = rows[-1][0]
 
