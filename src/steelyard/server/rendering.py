@@ -1,11 +1,11 @@
 """Helpers for every page: routes, templates, URLs and notices."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from contextlib import suppress
 from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -16,14 +16,17 @@ from litestar.params import MultipartBody, URLEncodedBody
 from litestar.response import Redirect
 
 from steelyard.analysis.wording import counted
+from steelyard.core.errors import BadInput
 from steelyard.core.hints import reworded
 from steelyard.core.media import is_reference
 from steelyard.core.values import as_text
 from steelyard.reports import media, phrases
 from steelyard.reports.blocks import TONES
+from steelyard.server import times
 from steelyard.server.paging import SIZE, page_of
 from steelyard.server.schedules import timetable
 from steelyard.service.connections.api import usable
+from steelyard.service.runs.run import Listed
 from steelyard.service.workspace import Workspace
 
 Web = Request[Any, Any, Any]
@@ -48,7 +51,18 @@ def render(request: Web, template: str, /, **values: Any) -> Html:
     last = (value for name, value in request.cookies.items() if name.endswith("steelyard_project"))
     project = next((name for name in (project, *last, *projects) if name in projects), None)
     notice = request.cookies.get(_NOTICE, "")
+    zone = times.zone_of(request.cookies.get(times.COOKIE, ""))
+
+    @cache
+    def run_of(id: str) -> Listed | None:
+        with suppress(BadInput):  # it is gone, or part of a closed holdout
+            return cast(Listed, team().workspace(project).results.listed(id))
+        return None
+
     shared = {
+        "zone": zone,
+        "local": partial(times.local, zone),
+        "run_of": run_of,
         "user": user,
         "project": project,
         "projects": projects,
@@ -110,8 +124,8 @@ def _pretty(value: Any) -> str:
     return msgspec.json.format(msgspec.json.encode(value).decode())
 
 
-def _moment(when: str | datetime) -> str:
-    return (datetime.fromisoformat(when) if isinstance(when, str) else when).isoformat()
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 @cache
@@ -126,9 +140,10 @@ def _templates() -> Environment:
     filters: dict[str, Callable[..., Any]] = {
         "counted": counted,
         "cut": phrases.cut,
+        "digest": _digest,
         "dollars": phrases.dollars,
         "media": media.shown,
-        "moment": _moment,
+        "moment": lambda when: times.moment(when).isoformat(),
         "number": "{:,}".format,
         "paged": lambda rows, page, size: rows[(page - 1) * size : page * size],
         "points": phrases.points,

@@ -1,7 +1,7 @@
 // What every page does. Listeners sit on the document, since htmx replaces the body's content.
 
-const clock = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
-const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+// The server writes every time in this zone.
+document.cookie = `steelyard_zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
 
 function notify(message) {
   const notice = document.createElement("div");
@@ -10,14 +10,6 @@ function notify(message) {
   notice.textContent = message;
   document.getElementById("notice").replaceChildren(notice);
 }
-
-document.addEventListener("htmx:load", () => {
-  for (const time of document.querySelectorAll("time:not([title])")) {
-    const when = new Date(time.dateTime);
-    time.title = when.toString();
-    time.textContent = (when.getFullYear() === new Date().getFullYear() ? clock : calendar).format(when);
-  }
-});
 
 document.addEventListener("htmx:configRequest", (event) => {
   event.detail.headers["X-CSRF-Token"] = document.querySelector("[data-csrf]").dataset.csrf;
