@@ -26,6 +26,7 @@ WHOLE = r"""
 7 | 7千克 | 百分之7 | 7個です | 답은 7입니다 | 7 times | 7 (a prime)
 7 | 7 millimetres | 7 miles | => 7 | \begin{align*} x &= 7 \end{align*}
 7 | 7 pies | 7 logs | 7 dozen eggs | 7TB | a prime—7 | a prime — 7 | 答案——7
+7 | **Answer**—7 | (B)—7 | "Seven"—7
 -7 | \boxed{-7} | -\boxed{7} | \boxed{- 7} | x = - 7 | −7 | －７
 -7 | -\$7 | $-7$ | **-7** | -**7** | -(7)
 7 | <b>7</b> | 7 m<sup>2</sup>
