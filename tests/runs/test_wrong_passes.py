@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from runs import BAD_INPUT, BLOCK, INVALID, PASS, REVIEW, cases, judge, python, rules, verdict
@@ -90,10 +91,41 @@ def test_a_report_does_not_replace_an_input(project):
     assert project.run().code == PASS
 
 
+@pytest.mark.parametrize("file", ["experiment.yaml", "renamed.yaml"])
+def test_a_new_name_does_not_free_an_experiment_from_its_label(project, either_database, file):
+    def run(answer, *arguments, **spec):
+        project.experiment(target=python(project, "app", f"def f(input): return {answer}"), **spec)
+        Path("experiment.yaml").replace(file if spec["name"] == "new" else "experiment.yaml")
+        given = file if spec["name"] == "new" else "experiment.yaml"
+        return project.cli("run", given, "--json", *arguments)
+
+    project.experiment(cases("+" * 9))
+    good = run("'yes'", "--label", "main", name="old").json["run"]
+    for arguments in (["--label", "main"], ["--label", "main"], ["--baseline", "main"]):
+        broken = run("'no'", *arguments, name="new")
+        assert (broken.code, broken.json["comparison"]["baseline"]) == (BLOCK, good)
+    mended = run("'yes'", "--label", "main", name="new").json
+    assert (mended["decision"], mended["comparison"]["baseline"]) == ("PASS", good)
+    assert (
+        run("'yes'", "--baseline", "main", name="new").json["comparison"]["baseline"]
+        == mended["run"]
+    )
+
+
+def test_a_renamed_run_with_another_baseline_takes_no_label_that_it_fails(project):
+    good = project.run(cases("+" * 9), "--label", "main", name="old").json["run"]
+    bad = project.run(cases("+" + "-" * 8), name="new").json["run"]
+    assert project.run(None, "--label", "main", "--baseline", bad, name="new").code == PASS
+    result = project.run(None, "--baseline", "main", name="new")
+    assert (result.code, result.json["comparison"]["baseline"]) == (BLOCK, good)
+
+
 def test_a_label_that_experiments_share_names_ones_own_run(project):
     own = project.run(cases("+" * 9), "--label", "main", name="prod").json["run"]
     cheap = python(project, "cheap", "def f(input): return 'yes' if input == 'q0' else 'no'")
-    project.run(None, "--label", "main", name="cheap", target=cheap)
+    project.experiment(name="cheap", target=cheap)
+    Path("experiment.yaml").rename("cheap.yaml")
+    assert project.cli("run", "cheap.yaml", "--label", "main", "--json").json["comparison"] is None
     result = project.run(None, "--baseline", "main", name="prod", target=cheap)
     assert (result.code, result.json["comparison"]["baseline"]) == (BLOCK, own)
     for command in (["approve", "main", "--reason", "x"], ["save", "main", "a.run"]):

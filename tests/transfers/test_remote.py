@@ -351,6 +351,9 @@ def test_a_label_alone_is_gated_against_the_servers_with_as_many_trials_as_it_ta
     assert (stored.reasons, stored.report.trials.least) == (worse["reasons"], 5)
     assert stored.report.trials.reasons == worse["trials"]["reasons"] != []
     assert team.workspace.get("main").id == first["run"]
+    for how in ("--label", "--label", "--baseline"):
+        renamed = project.run(None, how, "main", name="renamed", **spec).json
+        assert (renamed["decision"], renamed["comparison"]["baseline"]) == ("BLOCK", first["run"])
 
     monkeypatch.delenv("WRONG")
     mended = project.run(None, "--label", "main", **spec).json

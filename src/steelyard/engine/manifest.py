@@ -17,6 +17,7 @@ from steelyard.spec.experiment import Spec, plain
 from steelyard.spec.origin import Origin
 from steelyard.spec.parts import Part
 from steelyard.store.db.database import Location
+from steelyard.store.runs.baselines import FILE
 from steelyard.store.runs.runs import now
 
 
@@ -28,7 +29,7 @@ def write(
     trials: int,
     auto_trials: bool,
 ) -> Manifest:
-    seed = spec.experiment.seed
+    seed, file = spec.experiment.seed, spec.origin.file
     return Manifest(
         created=now(),
         # The cases are in the snapshot; given inline, they could be most of a gigabyte.
@@ -45,6 +46,7 @@ def write(
             "steelyard": __version__,
             "python": platform.python_version(),
             "system": f"{platform.system()} {platform.machine()}",
+            **({FILE: Path(os.path.relpath(file)).as_posix()} if file else {}),
         },
     )
 

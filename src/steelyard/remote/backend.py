@@ -171,8 +171,9 @@ class RemoteBackend:
             db = held.enter_context(here.location.connect())
             info = here.fetch(db, source.run)
             if not isinstance(options.baseline, references.NoBaseline):
-                against = options.baseline or info.baseline or here.labelled(options.label)
-                options = structs.replace(options, baseline=against and here.baseline(str(against)))
+                named = options.baseline or info.baseline
+                against = here.baseline(named) if named else here.labelled(options.label)
+                options = structs.replace(options, baseline=against)
             run_plan = starting.regrade(db, spec, info, options, fresh, held)
             pending = Pending(db, options.actor, run_plan, held.pop_all(), progress)
             here.keep()
@@ -260,11 +261,14 @@ class RemoteBackend:
                 yield here, spec, options, progress
                 return
             had = here.fetch_unfinished() if options.resume else None
-            if had is None and options.baseline is None and options.selection == Selection():
-                had = here.labelled(options.label)
-            against = had if options.baseline is None else options.baseline
-            if not isinstance(against, references.NoBaseline | None):
-                options = structs.replace(options, baseline=here.baseline(str(against)))
+            named = had if options.baseline is None else options.baseline
+            against = None
+            if not isinstance(named, references.NoBaseline | None):
+                against = here.baseline(named)
+            elif named is None and options.selection == Selection():
+                against = here.labelled(options.label)
+            if against:
+                options = structs.replace(options, baseline=against)
                 here.fetch_verdicts()
             yield here, spec, options, progress
 

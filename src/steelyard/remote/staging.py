@@ -18,6 +18,7 @@ from msgspec import structs
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, NotFound, StoreError
 from steelyard.core.media import file_name
+from steelyard.core.records import Manifest
 from steelyard.core.values import digest
 from steelyard.remote.client import Client
 from steelyard.remote.local_files import opened
@@ -29,7 +30,7 @@ from steelyard.service.datasets.names import REFERENCE
 from steelyard.service.reviews.api import Reviews
 from steelyard.service.runs.api import Runs
 from steelyard.service.runs.pending import Interrupted, Pending
-from steelyard.service.runs.references import Elsewhere
+from steelyard.service.runs.references import Elsewhere, Reference
 from steelyard.service.transfers import merge as merging
 from steelyard.service.transfers.api import Bound, Transfers
 from steelyard.spec import experiment as specs
@@ -40,7 +41,7 @@ from steelyard.store.datasets import datasets, groups
 from steelyard.store.datasets.cases import Snapshot, case_body
 from steelyard.store.datasets.datasets import Arrival, Dataset, Version
 from steelyard.store.db.database import Database, Location
-from steelyard.store.runs import archive, runs, variants
+from steelyard.store.runs import archive, baselines, runs, variants
 
 _CURE = "Run it where the cases are: `steelyard run FILE --on-server`, which shows the totals."
 
@@ -137,19 +138,33 @@ class Staging:
             for listed in self._client.call(Transfers.resumable_variants, experiment=name):
                 self.fetch(db, listed.run, folder)
 
-    def labelled(self, label: str | None) -> str | None:
+    def labelled(self, label: str | None) -> Elsewhere | None:
         """The experiment's run that the server's label names, which a new one must pass against."""
-        name = self._spec.experiment.name
-        if label and self._client.call(Runs.runs, experiment=name, label=label, limit=1):
-            with suppress(BadInput):  # none of its runs may be a baseline
-                return str(self._client.call(Transfers.baseline, run=label, experiment=name).run)
-        return None
 
-    def baseline(self, name: str) -> Elsewhere:
-        def bring(db: Database, experiment: str, snapshot: str) -> runs.RunInfo:
-            asked: dict[str, Any] = {"run": name, "experiment": experiment, "snapshot": snapshot}
+        def holder(experiment: str) -> str | None:
+            with suppress(BadInput):  # none of its runs may be a baseline
+                return str(
+                    self._client.call(Transfers.baseline, run=label, experiment=experiment).run
+                )
+            return None
+
+        def bring(db: Database, experiment: str, new: Manifest) -> runs.RunInfo | None:
+            if self._client.call(Runs.runs, experiment=experiment, label=label, limit=1):
+                return self.fetch(db, own) if (own := holder(experiment)) else None
+            others = self._client.call(Runs.runs, label=label, limit=None)
+            for run in filter(None, map(holder, dict.fromkeys(one.experiment for one in others))):
+                if baselines.is_renamed(self._client.call(Runs.get, run=run).manifest, new):
+                    return self.fetch(db, run)
+            return None
+
+        return Elsewhere(label, bring) if label else None
+
+    def baseline(self, reference: Reference) -> Elsewhere:
+        def bring(db: Database, experiment: str, new: Manifest) -> runs.RunInfo:
+            asked = {"run": name, "experiment": experiment, "snapshot": new.dataset.hash}
             return self.fetch(db, self._client.call(Transfers.baseline, **asked).run)
 
+        name = os.fspath(reference)
         return Elsewhere(name, bring)
 
     def fetch(self, db: Database, run: str, folder: str | None = None) -> runs.RunInfo:

@@ -34,6 +34,10 @@ class Origin:
     def __init__(self, folder: Path, name: str = "", document: "Document | None" = None) -> None:
         self.folder, self.name, self._document = folder, name, document
 
+    @property
+    def file(self) -> Path | None:
+        return self.folder / Path(self.name).name if self.name else None
+
     @classmethod
     def read(cls, path: Path) -> tuple[dict[str, Any], "Origin"]:
         from steelyard.formats.yaml import Document

@@ -13,6 +13,7 @@ from steelyard.analysis.report import Report
 from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.hints import hint
+from steelyard.core.records import Manifest
 from steelyard.store.db.database import Database, Location
 from steelyard.store.runs import baselines, runs
 from steelyard.store.runs.runs import RunInfo
@@ -37,10 +38,10 @@ class NoBaseline(msgspec.Struct, frozen=True):
 
 
 class Elsewhere(msgspec.Struct, frozen=True):
-    """A server's run. Which one is known only given an experiment's name and its dataset's hash."""
+    """A server's run. Which one, if any, is known only given a run's experiment and manifest."""
 
     name: str
-    bring: Callable[[Database, str, str], RunInfo]
+    bring: Callable[[Database, str, Manifest], RunInfo | None]
 
     def __fspath__(self) -> str:
         return self.name
@@ -80,8 +81,6 @@ def find(
 def find_baseline(
     db: Database, reference: Reference, experiment: str, snapshot: str, *, files: bool = True
 ) -> RunInfo:
-    if isinstance(reference, Elsewhere):
-        return reference.bring(db, experiment, snapshot)
     name = os.fspath(reference)
     if name == APPROVED and not next(runs.find(db, label=name), None):
         if own := baselines.approved(db, experiment):
@@ -168,7 +167,11 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
             return latest
         raise no_runs()
     labelled = partial(runs.find, db, label=name)
-    if found := next(runs.find(db, id=name), None) or _choose(labelled, kin, baselines.took_label):
+    if found := (
+        next(runs.find(db, id=name), None)
+        or (baselines.labelled(db, name, kin[0]) if kin else None)
+        or _choose(labelled, kin, baselines.took_label)
+    ):
         return found
     if files and _is_file(name):
         from steelyard.store.runs import archive

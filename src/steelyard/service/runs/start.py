@@ -28,7 +28,7 @@ from steelyard.service.access.actors import RUNS_AUTHOR, Actor
 from steelyard.service.access.visibility import Visibility, may_read
 from steelyard.service.datasets.bindings import FACTS, Binding
 from steelyard.service.runs import references
-from steelyard.service.runs.references import NoBaseline, Reference
+from steelyard.service.runs.references import Elsewhere, NoBaseline, Reference
 from steelyard.spec import parts
 from steelyard.spec.experiment import RESTRICTED, Spec
 from steelyard.spec.parts import Part
@@ -408,17 +408,24 @@ def _baseline(
     db: Database, options: Options, new: Draft, reference: Reference | None
 ) -> RunInfo | None:
     """With none given, a run that would take over a label is gated against that label."""
-    name, snapshot, actor = (
-        new.prepared.spec.experiment.name,
-        new.manifest.dataset.hash,
-        options.actor,
-    )
-    if reference is None and options.label and new.positions is None:
-        holder = baselines.labelled(db, options.label, name)
+    spec, actor, found = new.prepared.spec, options.actor, None
+    name, snapshot = spec.experiment.name, new.manifest.dataset.hash
+    if isinstance(reference, Elsewhere):
+        found = reference.bring(db, name, new.manifest)
+    elif reference is None and options.label and new.positions is None:
+        holder = baselines.labelled(db, options.label, name) or baselines.before_rename(
+            db, options.label, new.manifest, str(spec.origin.folder)
+        )
         reference = holder.id if holder else None
-    if reference is None or isinstance(reference, NoBaseline):
+    if not isinstance(reference, Elsewhere | NoBaseline | None):
+        found = references.find_baseline(db, reference, name, snapshot, files=actor.opens_runs)
+    if found is None:
         return None
-    found = references.find_baseline(db, reference, name, snapshot, files=actor.opens_runs)
+    if options.label and options.label == found.label and found.experiment != runs.called(db, name):
+        new.notes.append(
+            f'The baseline is a run of "{found.experiment}", which has the label "{found.label}".'
+            " If this is another experiment, and not a new name for that one, approve this run."
+        )
     Visibility.of_run(db, actor, found, None).require_like(new.visibility)
     return found
 

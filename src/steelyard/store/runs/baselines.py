@@ -1,8 +1,14 @@
 """Which runs may be a baseline, which one a label names, and which is an experiment's own."""
 
+from pathlib import PurePosixPath
+
+from steelyard.core.records import Manifest
 from steelyard.store.db.database import Database
 from steelyard.store.runs import runs
 from steelyard.store.runs.runs import RunInfo
+
+FILE = "file"
+"""The key in a manifest's environment for the experiment's file, from the current folder."""
 
 
 def is_accepted(info: RunInfo) -> bool:
@@ -18,7 +24,47 @@ def took_label(info: RunInfo) -> bool:
 
 
 def labelled(db: Database, label: str, experiment: str, before: int = 2**62) -> RunInfo | None:
-    """The experiment's run that the label names, among those with a key below `before`."""
+    """The experiment's run that the label names, among those with a key below `before`.
+
+    Until a renamed experiment takes the label, that is a run under its former name.
+    """
+    if own := _holder(db, label, experiment, before):
+        return own
+    tried = next(runs.find(db, label=label, experiment=experiment), None)
+    return tried and before_rename(db, label, runs.manifest(db, tried), tried.folder, before)
+
+
+def before_rename(
+    db: Database, label: str, new: Manifest, folder: str | None, before: int = 2**62
+) -> RunInfo | None:
+    """The label's newest run of what is the same experiment but for its name."""
+    sql = "SELECT experiment FROM runs WHERE label = ? GROUP BY experiment ORDER BY max(key) DESC"
+    for (name,) in db.query(sql, [label]):
+        holder = _holder(db, label, name, before)
+        if holder and not holder.foreign:
+            same_folder = folder == holder.folder if folder and holder.folder else None
+            if is_renamed(runs.manifest(db, holder), new, same_folder):
+                return holder
+    return None
+
+
+def is_renamed(old: Manifest, new: Manifest, same_folder: bool | None = None) -> bool:
+    """Whether two names are one experiment: they have one file, or differ in nothing else.
+
+    Unrelated projects call their files alike, so the folder or the cases must be the same too.
+    A server knows no folder.
+    """
+    same_cases = old.dataset.hash == new.dataset.hash
+    was, now = old.environment.get(FILE), new.environment.get(FILE)
+    if was and was == now:
+        return same_cases or bool(same_folder)
+    if was and now:
+        same_folder = PurePosixPath(was).parent == PurePosixPath(now).parent
+    same_spec = old.experiment | {"name": ""} == new.experiment | {"name": ""}
+    return same_cases and same_spec and same_folder is not False
+
+
+def _holder(db: Database, label: str, experiment: str, before: int) -> RunInfo | None:
     found = runs.find(db, label=label, experiment=experiment)
     return next((info for info in found if info.key < before and took_label(info)), None)
 
