@@ -1,0 +1,1 @@
+-- The team's tables stay as they are. The number keeps step with the projects' format.
