@@ -11,12 +11,14 @@ from contextlib import contextmanager
 import pytest
 from browsing import Visit
 from curation_pages import SCALED, Visitor, run
-from servers import openai_reply, serve
+from servers import SILENCE, openai_reply, serve
 from serving import visiting
 
 from steelyard import Actor, Workspace
 from steelyard.engine.progress import Silent
 from steelyard.jobs.task import tasks
+from steelyard.server.forms import stored_part
+from steelyard.service.datasets import uploads
 from steelyard.service.jobs import imports
 from steelyard.store.db.database import Location
 from steelyard.store.jobs import jobs
@@ -241,6 +243,34 @@ def test_a_large_import_is_a_job_that_leads_to_its_dataset_or_says_why_not(
     with phone("editor", editor.address) as visit:
         visit.see("Nothing was stored.")
     assert [one.name for one in team.workspace.datasets.all()] == ["faq"]
+
+
+def test_a_file_that_is_slow_to_read_is_mapped_by_its_start_and_keeps_a_late_column(
+    team, phone, monkeypatch
+):
+    monkeypatch.setattr(uploads, "PREVIEW_SECONDS", 0)
+    rows = [{"id": f"c{n}", "input": f"q{n}"} for n in range(1100)]
+    rows.append({"id": "last", "input": "Refund me", "critical": True, "team": "pay"})
+    address = Visitor(team, "editor").upload("long.jsonl", "\n".join(map(json.dumps, rows)))
+    with phone("editor", address) as visit:
+        visit.wait("too large to preview")
+        assert visit.page.get_by_label("critical", exact=True).count() == 0
+        visit.press("Import")
+        visit.wait("1,101 added.")
+    assert [job.state for job in team.workspace.jobs.find(kind="import")] == ["done"]
+    last = team.workspace.datasets.case("long", "last")
+    assert (last.critical, last.metadata) == (True, {"team": "pay"})
+
+
+def test_trying_an_evaluator_gives_up_on_a_silent_model(team, monkeypatch):
+    monkeypatch.setattr(stored_part, "TRY_SECONDS", 0.2)
+    with serve(lambda request: SILENCE) as model:
+        judge = {"type": "judge", "rubric": "It is polite.", "repeats": 1}
+        judge["model"] = {"name": "m", "base_url": model.url}
+        team.workspace.library.save("evaluator", "polite", judge)
+        example = {"example.input": "Hi", "example.output": "Hello", "do": "try"}
+        said = Visitor(team, "administrator").post("/evaluators/polite", 200, **example)
+    assert "0.2 s" in said and len(model.requests) == 1
 
 
 def test_on_postgresql_a_worker_with_another_folder_gets_the_file(postgres, tmp_path, monkeypatch):

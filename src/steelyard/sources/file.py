@@ -57,11 +57,11 @@ class File(Layout, RowSource):
     def place(self, line: int) -> str:
         return f"{self.path}:{line}"
 
-    def outline(self) -> dict[str, Any]:
+    def outline(self, seconds: float) -> dict[str, Any]:
         """Its sheets, columns and first rows, whatever `columns` says."""
         from steelyard.sources.outline import outline
 
-        return outline(self._host.folder, self.path, self, self._cases.omitted)
+        return outline(self._host.folder, self.path, self, self._cases.omitted, seconds)
 
     def write(self, cases: Iterable[Case]) -> None:
         """Replace the file with these cases, as JSON Lines, CSV or xlsx."""

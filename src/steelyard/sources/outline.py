@@ -1,7 +1,9 @@
 """A file's sheets, columns and first rows, for a person who has yet to say what they mean."""
 
+import time
 from collections.abc import Iterator
 from itertools import chain
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from steelyard.sources.rows import is_workbook, read_rows
 from steelyard.sources.shapes import recognise
 from steelyard.sources.values import Row
 
+LEAST_ROWS = 1000
+"""So many are read however long it takes, so that a small file is whole on a busy machine too."""
 FIRST_ROWS, MOST_COLUMNS = 3, 200
 SHAPED = "="
 """Marks the field of a column that is read as part of a known shape, and not by a mapping."""
@@ -28,8 +32,14 @@ class _AnyInput(Columns):
         return "input"
 
 
-def outline(folder: Path, name: str, layout: Layout, omitted: set[str]) -> dict[str, Any]:
-    """What could be read before any fault, which an import of the file then names."""
+def outline(
+    folder: Path, name: str, layout: Layout, omitted: set[str], seconds: float = inf
+) -> dict[str, Any]:
+    """What could be read before any fault, which an import of the file then names.
+
+    After `seconds`, a long file is left unread, and the outline is `partial`.
+    """
+    deadline, partial = time.monotonic() + seconds, False
     known, sheets = CaseColumns({}), []
     seen: dict[str, None] = {}
     first: list[Row] = []
@@ -42,7 +52,9 @@ def outline(folder: Path, name: str, layout: Layout, omitted: set[str]) -> dict[
             sheets = sheet_names(whole)
             layout = structs.replace(layout, sheet=layout.sheet or next(iter(sheets), None))
         # To the end: a column such as `critical` may first appear in the last row.
-        for _, row in _rows(folder, name, layout, known, omitted):
+        for count, (_, row) in enumerate(_rows(folder, name, layout, known, omitted)):
+            if partial := count >= LEAST_ROWS and time.monotonic() > deadline:
+                break
             if len(first) < FIRST_ROWS:
                 first.append(row)
             if not row.keys() <= seen.keys():
@@ -68,6 +80,7 @@ def outline(folder: Path, name: str, layout: Layout, omitted: set[str]) -> dict[
         "rows": first,
         "doubts": doubts,
         "problem": problem,
+        "partial": partial,
     }
 
 

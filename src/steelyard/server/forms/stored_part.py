@@ -16,6 +16,8 @@ from steelyard.spec import schema
 
 Editable = Literal["target", "evaluator", "policy"]
 EXAMPLE = fields(schema.of(Example), "example")
+TRY_SECONDS = 45
+"""The page waits for the verdict, and a proxy usually gives up after a minute."""
 
 
 def start(request: Web, workspace: Workspace, kind: Editable) -> Html:
@@ -55,7 +57,7 @@ def try_out(workspace: Workspace, evaluator: dict[str, Any], typed: Typed) -> Tr
     given = values.read(EXAMPLE, typed)
     if not isinstance(given.get("metadata", {}), dict):
         raise BadInput("Metadata: give each column a name and a value.", "example.metadata")
-    return workspace.judges.try_evaluator(evaluator, Example(**given))
+    return workspace.judges.try_evaluator(evaluator, Example(**given), timeout=TRY_SECONDS)
 
 
 def complaint(error: BadInput | None, prefix: str) -> tuple[str, str]:

@@ -83,7 +83,14 @@ def store(
     into: FromQuery[str] = "",
 ) -> Html:
     note, how = typed(data, "note"), typed(data, "how")
-    asked = partial(imports.Import, upload=id, options=options_of(*_choices(data)), note=note)
+    chosen = _choices(data)
+    asked = partial(
+        imports.Import,
+        upload=id,
+        options=options_of(*chosen),
+        partial=chosen if "partial" in data else None,
+        note=note,
+    )
     if not into:
         settings: Any = {key: typed(data, key) for key in ("use", "purpose") if key in data}
         wanted = asked(how="create", dataset=typed(data, "name").strip(), settings=settings)

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
+from math import inf
 from os import PathLike
 from typing import Any
 
@@ -43,6 +44,8 @@ class Outline(Struct, frozen=True):
     problem: str | None
     suggested: dict[str, str]
     """Fields for a person to confirm, where no column is the input by its name."""
+    partial: bool
+    """The time ran out before the last row, so there may be more columns."""
 
 
 class Recalled(Struct, frozen=True):
@@ -60,8 +63,15 @@ class Recalled(Struct, frozen=True):
 class CaseFile:
     """A file of cases that can be read several times, under other options."""
 
-    def __init__(self, location: Location, actor: Actor, given: Upload | Mapping[str, Any]) -> None:
-        self._location, self._actor, self._given = location, actor, given
+    def __init__(
+        self,
+        location: Location,
+        actor: Actor,
+        given: Upload | Mapping[str, Any],
+        seconds: float = inf,
+    ) -> None:
+        """An outline stops reading after `seconds`."""
+        self._location, self._actor, self._given, self._seconds = location, actor, given, seconds
         self._outlines: dict[bytes, Outline] = {}
         self.name, self.options = _name_and_options(given)
 
@@ -78,7 +88,7 @@ class CaseFile:
         }
         if (key := msgspec.json.encode(layout)) not in self._outlines:
             with reading(self._location, self._actor, self.source(layout)) as source:
-                self._outlines[key] = msgspec.convert(source.outline(), Outline)
+                self._outlines[key] = msgspec.convert(source.outline(self._seconds), Outline)
         return self._outlines[key]
 
     def fields(self, options: Mapping[str, Any]) -> set[str]:

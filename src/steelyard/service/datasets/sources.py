@@ -91,10 +91,10 @@ class Reading:
             cases.append((line, decode_case(scrub(body))))
         return cases
 
-    def outline(self) -> Any:
+    def outline(self, seconds: float) -> Any:
         """Of a file: its sheets, columns and first rows."""
         file: Any = self._part.plugin
-        return file.outline()
+        return file.outline(seconds)
 
     def notes(self) -> list[str]:
         source = self._part.plugin

@@ -19,6 +19,7 @@ from steelyard.service.datasets.candidates import Candidates, Received
 from steelyard.service.datasets.catalog import Catalog, Preview
 from steelyard.service.datasets.mappings import (
     OMITTED,
+    SHAPED,
     CaseFile,
     Outline,
     chosen_fields,
@@ -33,6 +34,8 @@ from steelyard.store.datasets import datasets
 MOST_BYTES = 256 << 20
 MOST_PREVIEWED = 16 << 20
 """Bytes. A larger file's cases are checked only by its import, which is a job."""
+PREVIEW_SECONDS = 2.0
+"""The same for a file that takes longer to skim: YAML and packed files are slow for their size."""
 MOST_EACH = 5
 """A person's oldest upload makes room for a new one."""
 HOURS = 6
@@ -92,7 +95,7 @@ class Uploads(DatasetUseCases):
         """
         catalog = Catalog(self._context)
         with self._file(id, {}) as upload:
-            file = CaseFile(self._location, self._actor, upload)
+            file = CaseFile(self._location, self._actor, upload, PREVIEW_SECONDS)
             earlier = file.recall(into, layout if layout or fields else None) if into else None
             layout = earlier.layout if earlier else dict(layout)
             known = (earlier.fields if earlier else {}) | dict(fields)
@@ -104,7 +107,7 @@ class Uploads(DatasetUseCases):
             if not problem:
                 try:
                     options = options_of({**layout, "sheet": found.sheet}, chosen)
-                    if self.path(id).stat().st_size <= MOST_PREVIEWED:
+                    if not found.partial and self.path(id).stat().st_size <= MOST_PREVIEWED:
                         preview = catalog.preview(file.source(options))
                 except BadInput as error:
                     problem = error.on_page
@@ -122,6 +125,21 @@ class Uploads(DatasetUseCases):
             read_like=earlier.version if earlier and chosen == usual else None,
             effect=effect,
         )
+
+    def all_fields(
+        self, id: str, layout: Mapping[str, Any], fields: Mapping[str, str]
+    ) -> dict[str, str]:
+        """`fields`, and by their names the columns that a partial inspection did not reach."""
+        with self._file(id, {}) as upload:
+            omit = [column for column, field in fields.items() if field == OMITTED]
+            file = CaseFile(self._location, self._actor, upload)
+            guesses = file.outline({**layout, "omit": omit}).fields
+        taken = {field.removeprefix(SHAPED) for field in fields.values()}
+        return dict(fields) | {
+            column: "" if guess.removeprefix(SHAPED) in taken else guess
+            for column, guess in guesses.items()
+            if column not in fields
+        }
 
     def create(
         self,

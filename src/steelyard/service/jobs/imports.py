@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from steelyard.service.context import Context
 from steelyard.service.datasets.candidates import Received
+from steelyard.service.datasets.mappings import options_of
 from steelyard.service.datasets.uploads import Uploads
 from steelyard.service.datasets.versions import Stored
 from steelyard.service.jobs.records import Job, enqueue
@@ -22,6 +23,8 @@ class Import(Struct, frozen=True, kw_only=True):
     how: Literal["create", "add", "replace", "recommend"]
     dataset: str
     options: dict[str, Any]
+    partial: tuple[dict[str, Any], dict[str, str]] | None = None
+    """The layout and fields behind `options`, if they were chosen from the first rows alone."""
     note: str = ""
     settings: dict[str, Any] = {}
     file: tuple[str, bytes] | None = None
@@ -30,7 +33,7 @@ class Import(Struct, frozen=True, kw_only=True):
 
 def start(context: Context, asked: Import) -> Stored | Received | Job:
     uploads = Uploads(context)
-    if (path := uploads.path(asked.upload)).stat().st_size <= AT_ONCE:
+    if (path := uploads.path(asked.upload)).stat().st_size <= AT_ONCE and not asked.partial:
         return perform(context, asked)
     if asked.how == "create":
         uploads.require_free(asked.dataset)
@@ -47,6 +50,8 @@ def perform(context: Context, asked: Import) -> Stored | Received:
     if asked.file and not uploads.has(id):
         content: Any = gzip.GzipFile(fileobj=io.BytesIO(asked.file[1]))
         id = uploads.keep(asked.file[0], content)
+    if asked.partial:
+        options = options_of(asked.partial[0], uploads.all_fields(id, *asked.partial))
     if asked.how == "create":
         return uploads.create(id, name, options, note=asked.note, **asked.settings)
     if asked.how == "recommend":

@@ -63,10 +63,15 @@ class Judges(UseCases):
 
         return Taxonomy(self._context)
 
-    def try_evaluator(self, evaluator: str | dict[str, Any], example: Example) -> Tried:
-        """Have an evaluator, or `{use: NAME}`, judge one typed example. Nothing is stored."""
+    def try_evaluator(
+        self, evaluator: str | dict[str, Any], example: Example, *, timeout: float | None = None
+    ) -> Tried:
+        """Have an evaluator, or `{use: NAME}`, judge one typed example. Nothing is stored.
+
+        With a `timeout`, each call gets that many seconds, and is not retried.
+        """
         self._actor.require("editor", "try an evaluator")
-        return preview.evaluator(self._context.location, self._actor, evaluator, example)
+        return preview.evaluator(self._context.location, self._actor, evaluator, example, timeout)
 
     def try_experiment(self, experiment: Given, *, cases: int = preview.CASES) -> Tried:
         """The outputs and verdicts of the first few cases, one trial each. It makes no run."""

@@ -70,7 +70,9 @@ def experiment(location: Location, actor: Actor, given: Given, cases: int) -> Tr
     return _temporary_run(actor, run_plan, list(chosen.values()))
 
 
-def evaluator(location: Location, actor: Actor, given: Any, example: Example) -> Tried:
+def evaluator(
+    location: Location, actor: Actor, given: Any, example: Example, timeout: float | None
+) -> Tried:
     """It decides the example alone, whatever its weight in an experiment."""
     named = given if isinstance(given, Mapping) else {"type": given}
     metadata = {**example.metadata, "(output)": example.output}
@@ -80,6 +82,8 @@ def evaluator(location: Location, actor: Actor, given: Any, example: Example) ->
         "target": {"type": "recorded", "field": "(output)"},
         "evaluators": [{**named, "required": True, "weight": 1}],
     }
+    if timeout is not None:
+        keys |= {"timeout": timeout, "retries": 0}
     (spelled,) = experiments.load(location, actor, keys, {}).experiment.evaluators
     if isinstance(failure := spelled.get("failure"), str):  # an experiment would declare it
         keys["taxonomy"] = [failure]
