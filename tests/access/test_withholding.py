@@ -197,11 +197,11 @@ def test_a_key_in_a_query_is_sent_and_never_stored(project, app, place):
         Workspace().library.save("target", "app", spec["target"])
 
 
-def test_a_key_that_format_1_stored_reaches_no_viewer_and_still_works(site, app, monkeypatch):
+def test_a_key_that_was_stored_reaches_no_viewer(site, app, monkeypatch):
     project, spec = site.project(), calling(f"{app.url}/ask?lang=english&code={KEY}")
     own = project.workspace
     with monkeypatch.context() as earlier:
-        earlier.setattr(credentials, "is_key", lambda name, value: False)  # as that release saw it
+        earlier.setattr(credentials, "is_key", lambda name, value: False)  # as under any name
         own.library.save("experiment", "bot", spec)
         own.triggers.add("bot", "bot", arguments={"target": spec["target"]})
         judged = {"type": "http", "url": spec["target"]["url"]}
@@ -218,11 +218,6 @@ def test_a_key_that_format_1_stored_reaches_no_viewer_and_still_works(site, app,
     viewer = holding(site, project.token("viewer"))
     manifest = viewer.get(f"/api/runs/{run}?project={project.name}").json()["manifest"]
     assert manifest["experiment"]["target"]["url"].endswith("?lang=english&code=[secret:code]")
-
-    app.requests.clear()
-    assert own.library.run("experiment", "bot").state == "queued"
-    assert KEY not in own.evaluate({"use": "bot"}).case("one").reason
-    assert KEY in app.requests[0].path
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ _KEY_NAME = re.compile(
 )
 _PLACEHOLDER = re.compile(r"\$\{|\{[{%]|<\d+>|\[secret:")
 _RANDOM = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{12}|[a-z\d]{20}", re.IGNORECASE)
+_CASE_FIELDS = ("input", "context", "expected", "metadata")
 _URL = re.compile(r"\s*(?:https?://|\$\{env:)[^?#]*\?([^#]*)")
 
 
@@ -36,6 +37,18 @@ def possible_keys(spec: Any) -> dict[str, str]:
         elif value and _has_key_name(name):
             found[f"{name}={value}"] = name
     return found
+
+
+def known_keys(spec: Any) -> Iterator[tuple[str, str]]:
+    """The name and value of each key in the addresses that a spec's plugins call."""
+    if isinstance(spec, list):
+        for item in spec:
+            yield from known_keys(item)
+    elif isinstance(spec, Mapping):
+        own = ("url", "query", "base_url") if "type" in spec else ("base_url",)
+        addresses = {key: spec[key] for key in own if key in spec}
+        yield from (pair for pair in _parameters(addresses) if is_key(*pair))
+        yield from known_keys([spec[key] for key in spec if key not in _CASE_FIELDS])
 
 
 def _has_key_name(name: str) -> bool:

@@ -16,6 +16,7 @@ from steelyard.engine.redaction.secrets import Secrets
 from steelyard.spec.experiment import Experiment, Spec
 from steelyard.spec.origin import Steps
 from steelyard.spec.registry import Kind
+from steelyard.store import query_keys
 from steelyard.store.db.connection import LEASE
 from steelyard.store.db.database import Location
 
@@ -103,6 +104,9 @@ class RunHost:
 
     def admit(self, url: str) -> None:
         """A trusted author's experiment may call any address."""
+
+    def with_stored_keys(self, spec: Any) -> Any:
+        return query_keys.restored(self.location, spec)
 
     def at(self, kind: Kind, steps: Steps, part: Any) -> Host | None:
         """A separate host for one plugin. A trusted author's plugins all share this one."""

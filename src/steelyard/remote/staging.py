@@ -161,8 +161,10 @@ class Staging:
 
     def baseline(self, reference: Reference) -> Elsewhere:
         def bring(db: Database, experiment: str, new: Manifest) -> runs.RunInfo:
-            asked = {"run": name, "experiment": experiment, "snapshot": new.dataset.hash}
-            return self.fetch(db, self._client.call(Transfers.baseline, **asked).run)
+            found = self._client.call(
+                Transfers.baseline, run=name, experiment=experiment, snapshot=new.dataset.hash
+            )
+            return self.fetch(db, found.run)
 
         name = os.fspath(reference)
         return Elsewhere(name, bring)

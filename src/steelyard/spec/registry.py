@@ -34,6 +34,9 @@ class HostProvider(Host, Protocol):
     def at(self, kind: Kind, steps: Steps, part: Any) -> Host | None:
         """The host for the plugin that is written at this place, if it is to have another."""
 
+    def with_stored_keys(self, spec: Any) -> Any:
+        """The spec with the keys that an upgrade took out of its URLs."""
+
 
 @cache
 def _installed() -> Any:
@@ -69,6 +72,8 @@ def build(
     if isinstance(spec, Plugin):
         name, plugin = type(spec).__name__.lower(), spec
     else:
+        with origin.at(*steps):
+            spec = lender.with_stored_keys(spec)
         name, plugin = _named(kind, spec, origin, steps)
     with origin.at(*steps):
         plugin.prepare(host)

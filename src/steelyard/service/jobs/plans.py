@@ -1,6 +1,5 @@
 """A run that has been checked and stored, in a form from which any worker can make its order."""
 
-import re
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Recording
 from steelyard.core.records import Manifest
-from steelyard.core.typed_keys import possible_keys
 from steelyard.engine import manifest
 from steelyard.engine.execution import Execution
 from steelyard.engine.host import RunHost
@@ -23,9 +21,7 @@ from steelyard.engine.redaction.markers import REDACTED
 from steelyard.engine.redaction.secrets import Secrets
 from steelyard.engine.run_plan import RunPlan
 from steelyard.service.access.actors import Actor
-from steelyard.service.access.masking import masked
 from steelyard.service.access.visibility import Visibility
-from steelyard.service.library.names import item
 from steelyard.service.runs.event_loop import wait_for
 from steelyard.service.runs.start import provide_host
 from steelyard.spec import experiment
@@ -33,7 +29,7 @@ from steelyard.spec.experiment import RESTRICTED, Spec
 from steelyard.spec.origin import Origin, Steps
 from steelyard.spec.registry import declared
 from steelyard.store.datasets.cases import all_cases, encode
-from steelyard.store.db.database import Database, Location
+from steelyard.store.db.database import Database
 from steelyard.store.jobs import jobs
 from steelyard.store.runs import evidence, runs
 from steelyard.store.runs.runs import RunInfo, StoredRun
@@ -101,20 +97,8 @@ def written(prepared: PreparedExperiment, dataset: str) -> dict[str, Any]:
 
     keys = {**prepared.spec.given, "dataset": dataset}
     plain: dict[str, Any] = msgspec.to_builtins(keys, enc_hook=refuse, str_keys=True)
-    refuse_secrets(prepared.host.secrets, _less_stored_keys(prepared.host.location, plain))
+    refuse_secrets(prepared.host.secrets, plain)
     return plain
-
-
-def _less_stored_keys(location: Location, keys: dict[str, Any]) -> dict[str, Any]:
-    """An earlier release stored a part with such a key as `?code=`, and that part still runs."""
-    if not (keys.get("library") and possible_keys(keys)):
-        return keys
-    with location.connect() as db:
-        kinds = (
-            (re.sub(r"^baseline_|s\[\d+\]$", "", at), name) for at, name in keys["library"].items()
-        )
-        stored = [item(db, kind, name).spec for kind, name in kinds]
-    return masked(keys, dict.fromkeys(possible_keys(stored), "stored"))
 
 
 def refuse_secrets(secrets: Secrets, given: Any) -> None:

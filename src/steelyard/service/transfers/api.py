@@ -13,6 +13,7 @@ from steelyard.service.runs import baselines, experiments, references
 from steelyard.service.runs.references import Reference
 from steelyard.service.runs.run import Listed, Run
 from steelyard.spec.experiment import plain
+from steelyard.store import query_keys
 from steelyard.store.datasets import groups
 from steelyard.store.datasets.datasets import Settings, Version
 from steelyard.store.datasets.groups import Group
@@ -67,9 +68,9 @@ class Transfers(UseCases):
     def expand(self, experiment: Mapping[str, Any]) -> dict[str, Any]:
         """The experiment with what is stored in place of each `use`. Nothing is run."""
         self._actor.require("editor", "run an experiment")
-        return dict(
-            plain(experiments.load(self._context.location, self._actor, experiment, {}).given)
-        )
+        location = self._context.location
+        given = plain(experiments.load(location, self._actor, experiment, {}).given)
+        return dict(query_keys.restored(location, given))
 
     def resumable(self, experiment: str) -> Listed | None:
         """The latest run of this experiment that the caller uploaded, if it is INVALID."""

@@ -1,7 +1,6 @@
 """Backing up, restoring and moving the whole team. Only the machine's own user gets here."""
 
 import os
-from collections import deque
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +11,7 @@ from steelyard.service.files.write import replacing
 from steelyard.store.db import encryption, folder, layout
 from steelyard.store.db.database import TEAM, Location
 from steelyard.store.jobs import workers
+from steelyard.store.migrations import query_keys
 from steelyard.store.upkeep import backups, copy
 
 
@@ -52,11 +52,14 @@ def restore(destination: Location, path: Path) -> Copied:
     """The whole file is checked before anything is made."""
     with backups.reading(path) as (header, batches):
         parts = [layout.part(destination, name).project for name in header.formats]
-        deque(batches, maxlen=0)
+        keys = query_keys.Keys()
+        for one in batches:
+            if header.formats[one.part] == 1:
+                keys.find(one.part, one.table, one.columns, one.rows)
     if not parts:
         raise BadInput(f"{path}: this backup holds nothing.")
     with backups.reading(path) as (_, batches):
-        rows = copy.write(destination, parts, batches)
+        rows = copy.write(destination, parts, copy.with_markers(keys, parts, batches))
     return _copied(parts, rows, _lacking(destination))
 
 

@@ -192,8 +192,8 @@ class Connection(Generic[P]):
         """
         raise NotImplementedError
 
-    def erase_old_values(self, table: str, column: str) -> None:
-        """Remove from the database's files what that column held in replaced and deleted rows."""
+    def erase_old_values(self, columns: Sequence[tuple[str, str]]) -> None:
+        """Remove from the files what each (table, column) held in replaced and deleted rows."""
         raise NotImplementedError
 
     def migrate(self) -> None:
@@ -285,7 +285,7 @@ class Sqlite(Connection[P]):
         finally:
             lock.release()
 
-    def erase_old_values(self, table: str, column: str) -> None:
+    def erase_old_values(self, columns: Sequence[tuple[str, str]]) -> None:
         self.query("VACUUM")
         if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise self._failed(Exception("another process keeps reading it. Stop that one."))

@@ -87,7 +87,13 @@ CONNECTION_CREDENTIALS = Column(
     what="the key of the connection",
     cure="edit the connection and enter its key again",
 )
-COLUMNS = (CHANNEL_OPTIONS, TRIGGER_SECRET, CONNECTION_CREDENTIALS)
+QUERY_KEY = Column(
+    table="query_keys",
+    name="value",
+    what="the key in a URL's query marked",
+    cure="put ${env:NAME} in place of that marker",
+)
+COLUMNS = (CHANNEL_OPTIONS, TRIGGER_SECRET, CONNECTION_CREDENTIALS, QUERY_KEY)
 
 
 class Secret(Struct, frozen=True):

@@ -15,11 +15,12 @@ class Table(Struct, frozen=True):
     columns: list[str]
     counter: str | None
     """The column that the database numbers."""
+    primary_key: list[str]
 
 
-def tables(project: str) -> dict[str, Table]:
+def tables(project: str, format: int | None = None) -> dict[str, Table]:
     """In the order in which they are made, so each follows those that it refers to."""
-    return _tables(scripts_of(project))
+    return _tables(scripts_of(project)[:format])
 
 
 @cache
@@ -31,7 +32,8 @@ def _tables(migrations: tuple[str, ...]) -> dict[str, Table]:
         for (name,) in model.execute(f"{names} ORDER BY rowid").fetchall():
             types = dict(model.execute("SELECT name, type FROM pragma_table_info(?)", [name]))
             counter = next((column for column in types if types[column] == "COUNTER"), None)
-            found[name] = Table(name, list(types), counter)
+            primary = model.execute("SELECT name FROM pragma_table_info(?) WHERE pk", [name])
+            found[name] = Table(name, list(types), counter, [one for (one,) in primary])
     return found
 
 

@@ -81,12 +81,13 @@ class Postgres(Connection[P]):
         self._without_path(f"{begin}; SET LOCAL search_path TO {search_path(self.location)}")
         self.query("SELECT max(version) FROM formats")
 
-    def erase_old_values(self, table: str, column: str) -> None:
+    def erase_old_values(self, columns: Sequence[tuple[str, str]]) -> None:
         """Its write-ahead log keeps them until the server writes over those segments."""
         kind = "SELECT format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = ?::regclass"
-        ((type,),) = self.query(f"{kind} AND attname = ?", [table, column])
-        # Unlike VACUUM FULL, this rewrite drops rows that an old snapshot could still see.
-        self.query(f"ALTER TABLE {table} ALTER {column} TYPE {type} USING {column} || ''")
+        for table, column in columns:
+            ((type,),) = self.query(f"{kind} AND attname = ?", [table, column])
+            # Unlike VACUUM FULL, this rewrite drops rows that an old snapshot could still see.
+            self.query(f"ALTER TABLE {table} ALTER {column} TYPE {type} USING {column} || ''")
         # The planner's samples of the column. All but the database's owner just get a warning.
         self._without_path("VACUUM (FULL, SKIP_LOCKED) pg_catalog.pg_statistic")
 

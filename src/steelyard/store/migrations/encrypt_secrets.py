@@ -4,7 +4,8 @@ import logging
 
 from steelyard.core.errors import BadInput, StoreError
 from steelyard.store.db import encryption, layout
-from steelyard.store.db.connection import Connection, Place
+from steelyard.store.db.connection import TEAM, Connection, Place
+from steelyard.store.migrations import query_keys
 
 _log = logging.getLogger("steelyard.store")
 
@@ -16,12 +17,15 @@ def leave_format_1(location: Place) -> None:
     """
     parts, had_key = layout.parts(location), encryption.has_key(location)
     with layout.part(location, parts[0]).open() as first, first.lock("upgrade", wait=True):
-        for part in parts:
+        keys, projects = query_keys.Keys(), [part for part in parts if part != TEAM]
+        # The team's jobs and triggers hold projects' keys, so it is read first and changed last.
+        steps = [(part, query_keys.find) for part in parts]
+        steps += [(part, _leave) for part in (*projects, TEAM) if part in parts]
+        for part, step in steps:
             try:
                 with layout.part(location, part).open() as db:
                     if db.format() == 1:
-                        _encrypt(db)
-                        db.migrate()
+                        step(db, keys)
             except (BadInput, StoreError):
                 if part == location.project:  # another's is reported to whoever opens it
                     raise
@@ -32,6 +36,15 @@ def leave_format_1(location: Place) -> None:
             encryption.key_file(location),
             encryption.SETTING,
         )
+
+
+def _leave(db: Connection[Place], keys: query_keys.Keys) -> None:
+    if db.location.project != TEAM:
+        query_keys.keep(db, keys)
+    if keys:
+        query_keys.remove(db, keys)
+    _encrypt(db)
+    db.migrate()
 
 
 def _encrypt(db: Connection[Place]) -> None:
@@ -45,4 +58,4 @@ def _encrypt(db: Connection[Place]) -> None:
                     change = f"UPDATE {table} SET {name} = ? WHERE {name} = ?"
                     db.query(change, [encryption.encrypt(location, value), value])
         # With no row too: a channel that was removed may still be a working address.
-        db.erase_old_values(table, name)
+        db.erase_old_values([(table, name)])

@@ -21,6 +21,7 @@ from steelyard.core.records import Counted, Manifest, Settlement
 from steelyard.store import media
 from steelyard.store.datasets.cases import BATCH_BYTES, Snapshot, all_heads, decode_case, encode
 from steelyard.store.db.database import Database, Row
+from steelyard.store.migrations.query_keys import Keys
 from steelyard.store.reviews import settlements
 from steelyard.store.runs import attachments, evidence, file_hashes, runs
 from steelyard.store.runs.evidence import Arm
@@ -247,10 +248,12 @@ def unpack(
     with db.transaction(), packed.checked() as header:
         check_report(header.report)
         known = next(runs.find(db, id=header.id), None)
-        info = known or _add(db, packed, folder)
+        keys = Keys()
+        keys.find_in(db.location.project, header.manifest.experiment)
+        info = known or _add(db, packed, folder, keys)
         if (info.foreign or not known) and (learn(db, header.settlements) or not known):
             counted = header.passage.counted if header.passage else None
-            report = _renumbered(db, header)
+            report = keys.marked(_renumbered(db, header))
             runs.add_decision(db, info, header.brief, report, own=True, positions=counted)
         recorded = runs.approvals(db, info)
         for approval in header.approvals:
@@ -289,7 +292,8 @@ def _renumbered(db: Database, header: Header) -> bytes:
     return encode(report)
 
 
-def _add(db: Database, packed: Packed, folder: str | None) -> runs.RunInfo:
+def _add(db: Database, packed: Packed, folder: str | None, keys: Keys) -> runs.RunInfo:
+    """`keys` are those that format 1 left in the queries of its URLs."""
     header, batch = packed.header, Batch(db)
     passage = header.passage or Passage(None, None, None, [], {})
     with Snapshot() as snapshot:
@@ -299,7 +303,7 @@ def _add(db: Database, packed: Packed, folder: str | None) -> runs.RunInfo:
         db,
         header.id,
         header.experiment,
-        header.manifest,
+        msgspec.json.decode(keys.marked(encode(header.manifest)), type=Manifest),
         label=passage.label if folder else None,
         baseline=header.brief.baseline,
         folder=folder,
@@ -314,7 +318,7 @@ def _add(db: Database, packed: Packed, folder: str | None) -> runs.RunInfo:
         ):
             for arm, trial, body in rows:
                 check(body)
-                batch.add(into, (info.key, int(arm), position, trial, bytes(body)))
+                batch.add(into, (info.key, int(arm), position, trial, keys.marked(bytes(body))))
     batch.flush()
     file_hashes.put(db, info, passage.hashes)
     db.insert(evidence.CALLS, [(info.key, *call) for call in passage.calls])

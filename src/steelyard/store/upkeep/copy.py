@@ -13,6 +13,7 @@ from steelyard.store.db import encryption, folder, layout
 from steelyard.store.db.database import TEAM, Database, Location, Row
 from steelyard.store.db.layout import Table
 from steelyard.store.db.objects import Objects
+from steelyard.store.migrations.query_keys import Keys
 from steelyard.store.runs.attachments import streamed
 
 BATCH_ROWS = 512
@@ -92,6 +93,15 @@ def decrypted(source: Location, batches: Iterable[Rows]) -> Iterator[Rows]:
         return value
 
     return (_with_secrets(one, change) for one in batches)
+
+
+def with_markers(keys: Keys, parts: Sequence[str], batches: Iterable[Rows]) -> Iterator[Rows]:
+    """The rows without the keys of format 1's queries, which follow for `write` to encrypt."""
+    for one in batches:
+        rows = list(keys.marked_rows(one.table, one.columns, one.rows)) if keys else one.rows
+        yield structs.replace(one, rows=rows)
+    for part in keys.by_project.keys() & parts:
+        yield Rows(part, "query_keys", ["name", "value"], list(keys.by_project[part].items()))
 
 
 def write(destination: Location, parts: Sequence[str], batches: Iterable[Rows]) -> int:

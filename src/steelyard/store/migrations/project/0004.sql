@@ -22,3 +22,6 @@ CREATE TABLE online_summaries (
 CREATE TABLE online_changes (key {key}, start BIGINT NOT NULL);
 CREATE INDEX online_changes_by_time ON online_changes (start);
 INSERT INTO online_changes (start) SELECT DISTINCT started / 15000 * 15000 FROM online_traces;
+
+-- Keys that format 1 stored in a URL's query, encrypted. Leaving that format makes the table too.
+CREATE TABLE IF NOT EXISTS query_keys (name TEXT PRIMARY KEY, value TEXT NOT NULL);
