@@ -54,6 +54,6 @@ def test_mypy_accepts_the_programs_and_rejects_each_mistake(project):
         assert expected in error
 
 
-def test_the_reference_is_current():
-    written = python_reference.PAGE.read_text(encoding="utf-8")
-    assert written == python_reference.page(), "run `make docs`"
+def test_the_references_are_current():
+    for path, text in python_reference.pages().items():
+        assert path.read_text(encoding="utf-8") == text, "run `make docs`"

@@ -202,10 +202,12 @@ class Attribution(Struct, frozen=True, kw_only=True):
     judge: float
     dataset: float
     causes: list[Cause]
+    """Those beyond noise."""
     total: float
     regraded: bool
     """Whether today's evaluators judged the baseline's outputs again."""
     silent_drift: bool = False
+    """A judge moved under one version."""
     explanation: str = ""
 
 
@@ -405,6 +407,7 @@ class Report(Struct, frozen=True, kw_only=True):
     hints: list[Hint] = []
     """The next steps that notes end with."""
     scope: Literal["full", "smoke"]
+    """`smoke` for a subset, a run that stopped early, or one with answers from the cache."""
     not_run: int = 0
     """Cases that early stopping skipped."""
     cases: Counts
@@ -429,6 +432,7 @@ class Report(Struct, frozen=True, kw_only=True):
     intervals_by: str | None = None
     """The column by which cases are clustered for the overall confidence intervals."""
     pass_at_k: dict[str, float | None]
+    """By k, the chance that any of k trials passes. `pass_all_k` is the chance that all do."""
     pass_all_k: dict[str, float | None]
     evaluators: dict[str, EvaluatorSummary]
     slices: dict[str, Group]

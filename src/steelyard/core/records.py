@@ -71,9 +71,12 @@ class Rule(Struct, frozen=True, kw_only=True):
     failure: str = "other"
     repeats: int | Literal["auto"] = 1
     steady: bool = True
+    """One output always gets one verdict."""
     is_model: bool = False
     voices: int = 1
+    """The size of its panel."""
     reads: tuple[str, ...] = ()
+    """The metadata columns that its verdict rests on."""
 
     def share(self, value: float) -> float:
         """A value on the evaluator's scale, as 0 (worst) to 1 (best)."""
@@ -175,12 +178,16 @@ class Manifest(Struct, frozen=True, kw_only=True):
     auto_trials: bool = False
     """`trials: auto`: more were added as the label and the gate needed them."""
     seed: int
+    """The seed of the run's random steps."""
     models: dict[str, list[dict[str, Any]]] = {}
     """The settings in effect, for the target and for each evaluator that calls a model."""
     facts: dict[str, dict[str, Any]] = {}
     """Anything else that a plugin records, such as its isolation and the commits that it read."""
     git: dict[str, Any] | None = None
+    """The commit that ran."""
     environment: dict[str, str] = {}
+    """The software that ran."""
     regraded_from: str | None = None
+    """The run whose outputs this one judged again."""
     reviews: Counted | None = None
     variant: Variant | None = None

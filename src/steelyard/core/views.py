@@ -65,11 +65,14 @@ class Highlight(Side, frozen=True, kw_only=True):
 class JudgmentView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     evaluator: str
     repeat: int
+    """Counted from 0 here, and from 1 in the other formats."""
     outcome: str
     value: float | None
+    """On the evaluator's own scale. Null for a pass or a fail."""
     failure: str | None
     reason: str
     voice: int = 0
+    """Which member of a panel, counted from 0."""
     dropped: bool = False
     """Left out of the trimmed score."""
     superseded: bool = False
@@ -77,9 +80,11 @@ class JudgmentView(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replayed: bool = False
     """Reused from an earlier run, so it says nothing about the judge's variance."""
     details: dict[str, Any] | None = None
+    """Evidence, such as a judge's `prompt` and `reply`."""
     usage: Usage | None = None
     issues: list[Issue] | None = None
     files: dict[str, str] | None = None
+    """Reports, as text by name."""
 
 
 class ReviewView(Struct, frozen=True, kw_only=True):
@@ -99,10 +104,12 @@ class GradeView(Struct, frozen=True, omit_defaults=True):
     outcome: Outcome
     score: float | None
     plain_mean: float | None
+    """The score with no repeat dropped and no vote taken."""
     confidence: float | None
     failure: str | None
     reason: str | None
     review: ReviewView | None = None
+    """Given if people settled this grade."""
 
 
 class TrialView(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -135,6 +142,10 @@ class CaseView(Highlight, frozen=True, kw_only=True):
     expected: Any
     metadata: dict[str, Any]
     trials: list[TrialView]
+    """This run's trials."""
     baseline_trials: list[TrialView] = []
+    """The baseline's trials."""
     confirmation_trials: list[TrialView] = []
+    """The re-runs of a case that changed."""
     baseline_confirmation_trials: list[TrialView] = []
+    """Its re-runs on `baseline_target`."""

@@ -91,6 +91,9 @@ class Evidence(_StatusCheck, kw_only=True):
     """Pass when the answer cites only allowed ids, every id that it must, and at least one.
 
     An answer that abstains may cite nothing.
+
+    An id is a text or an integer, and `1` is `"1"`. `allowed` defaults to
+    `expected.allowed_evidence_ids`, and `must_cite` to `field` in `expected`.
     """
 
     field: str = "evidence_ids"
@@ -188,6 +191,10 @@ class Abstention(_StatusCheck, kw_only=True):
     """Pass when the answer abstains exactly when it should.
 
     A status in neither list is never guessed at: one unknown way to abstain would hide them all.
+
+    It is a `schema_failure` in an output, and bad input in a case. A template in `should` gives
+    true, false or a status. `answer_field: null` checks no answer. For a flag, write
+    `{status_field: declined, abstain_statuses: [true], answer_statuses: [false]}`.
     """
 
     should: Any = UNSET
@@ -245,7 +252,10 @@ _ROUTING = {
 
 
 class ReviewRouting(JsonCheck, kw_only=True):
-    """Pass when the answer asks for a person's review exactly when it should."""
+    """Pass when the answer asks for a person's review exactly when it should.
+
+    A case may say what it expects as text, such as the cell `TRUE`.
+    """
 
     field: str = "review_required"
     """The output's field that says true or false."""

@@ -10,7 +10,22 @@ from steelyard.formats.templates import evaluator_variables
 
 
 class Callback(GradingService, kw_only=True):
-    """Send each output to a `url` or `connection` as a job. Its `body` says where to answer."""
+    """Send each output to a `url` or `connection` as a job. Its `body` says where to answer.
+
+    The service is sent `input`, `context`, `expected`, `output`, `callback_url` and `deadline` (a
+    time, in UTC), and answers with any 2xx status. It then posts one of these to the URL:
+
+    | Body | Judgment |
+    |---|---|
+    | `{"score": true, "reason": "..."}` | A bool or a number. `failure` and `details` may follow |
+    | `{"abstain": "why"}` | It goes to a person |
+    | `{"error": "why"}` | An evaluator error |
+
+    The URL is signed, needs no login, and takes one answer of up to 4 MB. A forged, repeated or
+    late callback gets 403 and changes nothing. A malformed one gets 400, and may be sent again. Up
+    to 256 jobs wait at once, whatever the `concurrency`. If a run is killed, those that were
+    waiting are sent again when it resumes.
+    """
 
     deadline: Seconds = 900.0
     """Seconds for the answer to arrive. A later one is refused, and the judgment is an error."""

@@ -150,7 +150,21 @@ def _wanted(value: Any) -> str:
 
 
 class Choice(PartCheck, kw_only=True):
-    """Pass when the output picks the option `value` of a multiple-choice question, and no other."""
+    r"""Pass when the output picks the option `value` of a multiple-choice question, and no other.
+
+    The letters run from A to J, or on to the expected one. For an index from 0, write
+    `value: '{{ "ABCD"[expected | int] }}'`.
+
+    | Output, where B is expected | Result |
+    |---|---|
+    | `b`, `**B**`, `(B)`, `B) Paris`, `Answer: B.`, `\boxed{B}`, `答案是B` | pass |
+    | `(A) is too small, so the answer is (B).` | pass: A is only discussed |
+    | `The answer is A. No: the final answer is B.` | pass: a box or a "final answer" wins |
+    | `A or B`, `The answer is B, or maybe C.`, `Answer: B. Answer: C.` | fail: several options |
+    | `Paris`, `Not B`, `B is wrong.` | fail: no option |
+
+    An output with several options, or none, also fails a negated check.
+    """
 
     value: Any = UNSET
     """The letter of the right option. By default the case's expected answer."""

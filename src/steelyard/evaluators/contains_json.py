@@ -21,7 +21,10 @@ _COMMENT = re.compile(r"""("(?:\\.|[^"\\])*+")|(?<!:)//[^\n]*""")
 
 
 class ContainsJson(Check, kw_only=True):
-    """Pass when the output has a JSON object anywhere in it, which fits any `schema` given."""
+    """Pass when the output has a JSON object anywhere in it, which fits any `schema` given.
+
+    An output with over 200,000 characters of braces that hold no JSON is an evaluator error.
+    """
 
     schema: Structured[dict[str, Any] | str | None] = None
     """A JSON Schema, or the path of a file that holds one."""

@@ -18,7 +18,11 @@ _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 
 
 class Golden(JsonCheck, kw_only=True):
-    """Compares with the case's `golden` column or, where it has none, with `expected`."""
+    """Compares with the case's `golden` column or, where it has none, with `expected`.
+
+    `exact` compares as `equals` does. `similar` scores 0 to 1 by shared words and word pairs, so it
+    does not notice an added "not".
+    """
 
     match: Literal["exact", "similar"] = "exact"
     """Whether the two must be the same, or are scored by their likeness."""

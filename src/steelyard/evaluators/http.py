@@ -40,7 +40,13 @@ class GradingService(Request, Evaluator, kw_only=True):
 
 
 class Http(GradingService, kw_only=True):
-    """Send each output to a `url` or `connection` in a `body`, and read a `score` and `reason`."""
+    """Send each output to a `url` or `connection` in a `body`, and read a `score` and `reason`.
+
+    The request is built as the `http` target's is. Its templates also see `expected`, `metadata`
+    and `output`, and the default body holds all of these but `metadata`. A request that never sends
+    the output is refused before the run. A score of any other type, `"0.9"` included, is an
+    evaluator error. It reads no streams.
+    """
 
     score: str = "$.score"
     """A path to true or false, or to a number on the scale."""

@@ -38,7 +38,11 @@ def _invisible(text: str, wanted: str) -> str:
 
 
 class Verbatim(PartCheck, kw_only=True):
-    """Compare the output with `value` character for character, white space included."""
+    """Compare the output with `value` character for character, white space included.
+
+    Unicode forms and invisible characters count as differences too, and the reason shows where one
+    is. A list or an object equals an output that is the same JSON.
+    """
 
     match: Literal["equals", "starts_with", "contains", "contains_any", "contains_all"] = "equals"
     """How they are compared."""
@@ -92,7 +96,12 @@ class Verbatim(PartCheck, kw_only=True):
 
 
 class JsRegex(Regex, kw_only=True):
-    """Pass when `pattern`, in JavaScript's syntax, matches anywhere in the output."""
+    r"""Pass when `pattern`, in JavaScript's syntax, matches anywhere in the output.
+
+    `\d`, `\w` and `\b` are ASCII, and `$` is the very end. It needs no Node. Octal escapes are
+    refused. The output is searched in Unicode's form NFC and counted in UTF-16, where most emoji
+    are two characters.
+    """
 
     pattern: str = "{{ expected }}"
     """As for new RegExp(pattern). By default the case's expected answer."""
@@ -115,7 +124,10 @@ class JsRegex(Regex, kw_only=True):
 
 
 class Levenshtein(PartCheck, kw_only=True):
-    """Pass when at most `max` edits turn the output into `value`."""
+    """Pass when at most `max` edits turn the output into `value`.
+
+    It counts in UTF-16, where most emoji are two characters. Invisible characters count.
+    """
 
     value: Any = UNSET
     """The text to compare with. By default the case's expected answer."""

@@ -14,6 +14,10 @@ _WAITING = Abstain("it waits for a person's review")
 class Manual(Evaluator, kw_only=True):
     """People judge by a `rubric`, in the review queue: pass or fail, or a score for each
     dimension.
+
+    With `dimensions` or a `threshold`, the scale is 0 to 10 unless it is given, and every dimension
+    must be scored. With no scale, people say pass or fail. Editing a column in `show` changes the
+    case. `negate`, `repeats` and `health` are refused.
     """
 
     rubric: str

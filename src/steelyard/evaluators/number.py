@@ -40,9 +40,24 @@ def _shown(number: Decimal | str) -> str:
 
 
 class Number(PartCheck, kw_only=True):
-    """Pass when the output's number is `value`, within a tolerance; or is from `min` to `max`.
+    r"""Pass when the output's number is `value`, within a tolerance; or is from `min` to `max`.
 
     An output with several different numbers fails, unless `after` or `pick` says which counts.
+
+    Arithmetic is exact and decimal. With both tolerances, the wider one counts. The bounds are
+    inclusive, and need no `value`. An output that lacks `after` fails.
+
+    | Output, where 7 is expected | Result |
+    |---|---|
+    | `7.0`, `(7)`, `$7.`, `7%`, `It is 7, yes 7`, `\boxed{7}`, `７`, `٧` | pass |
+    | `17`, `-7`, `-$7`, `0.7`, `minus 7`, `负7` | fail |
+    | `6 or 7` | fail; passes with `pick: last` |
+    | `seven`, `1/7`, `7:30`, `7,5`, `7 million`, `7k`, `7万`, `—7` | fail: not a plain number |
+    | `\sqrt{7}`, `7\pi`, `2^{7}`, `7x`, `3 + 7`, `5-7`, `±7`, `(1, 7)` | fail: use `math` |
+
+    The decimal mark is a point. Commas, apostrophes, underscores, spaces and LaTeX's `{,}` and `\,`
+    may group thousands. `12,34,567`, `1.234.567`, `1.234,5` and `1.2 \times 10^{3}` are read too,
+    since each can mean only one number.
     """
 
     value: Any = UNSET

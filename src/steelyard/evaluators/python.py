@@ -24,7 +24,22 @@ from steelyard.formats.media import for_python, with_data_urls
 
 
 class Python(Evaluator, kw_only=True):
-    """Calls a `function`, such as `grade(output, expected)`, for a bool, a number or a `Score`."""
+    """Calls a `function`, such as `grade(output, expected)`, for a bool, a number or a `Score`.
+
+    Two parameters with other names stand for `(case, output)` where their use shows it, as in
+    `lambda c, o: o.text == c.expected`. `(actual, wanted)` is refused before the run.
+
+    The `metadata` columns that it reads are noted in `details.metadata_read` (`*` for all). If one
+    was edited since the baseline, the case is still compared, and the run is at best REVIEW.
+    Calibrations and human verdicts go by the evaluator's version. The gate does not: it has the
+    function judge the baseline again in every run.
+
+    With `scores`, it is called once for each output and repeat, and each score takes one place of
+    `concurrency` meanwhile. With `name: style`, the score `polite` is called `style.polite`. All
+    scores but the first are listed after the other evaluators. A missing score is an error of that
+    score, an undeclared key is an error of them all, and one `Abstain` in place of the dict
+    abstains for all. Such a function cannot be a `remote` evaluator.
+    """
 
     function: Any
     """A file or module and a name in it, as in checks.py:grade."""

@@ -10,7 +10,23 @@ from steelyard.formats.media import with_data_urls
 
 
 class Remote(Evaluator, kw_only=True):
-    """Ask a function that an application has registered with the server."""
+    """Ask a function that an application has registered with the server.
+
+    A run asks the version that was registered last when it began, and no other. If that version is
+    gone for good, submit the run again. The version is a hash of the function and its file: declare
+    one if the function reads values that differ between replicas.
+
+    After 15 seconds of silence a function is offline. Its judgments are then errors, and the run is
+    INVALID until it is resumed. So is an answer that takes longer than the experiment's `timeout`,
+    counted from when the application takes the question. A question may wait an hour for its turn.
+    A holdout's cases are sent only if the token's user may read that holdout.
+
+    A name belongs to whoever registers it first. `workspace.exchange.evaluators()` lists the
+    functions, and `.forget(name)` removes one. An `async` function runs on the background thread's
+    own event loop. If the application forks its workers, import the module after the fork.
+    `@evaluator` also takes `concurrency` (8 calls at once in each process), `url`, `token` and
+    `project`.
+    """
 
     function: str
     """The name under which it is registered."""

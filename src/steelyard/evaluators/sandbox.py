@@ -101,7 +101,28 @@ class Sandboxed(SandboxOptions, Evaluator, kw_only=True):
 
 
 class Run(Sandboxed, kw_only=True):
-    """Passes when the `command`, run on some `files` in a sandbox, exits with status 0."""
+    """Passes when the `command`, run on some `files` in a sandbox, exits with status 0.
+
+    There is no shell. Each argument after the first, `files`, `stdin` and `env` are templates, and
+    one of them must read `output`. A file that starts with `#!` is executable. `mounts` maps a
+    place inside to a folder outside, as in `{/data: ./fixtures}`; the home folder, or one that
+    holds it, is refused, and under root it must be readable by others. Each of `tools` is shown
+    read-only at its own path, and it or its `bin` joins the `PATH`. `python` must be 3.9 or later.
+
+    Where `[python3, FILE.py]` or `[node, FILE.js]` runs a file with `{{ output }}` at the end of a
+    line and tests after it, the tests must also be reached and left alone: `exit(0)` fails, and
+    `console.assert` throws. Of any other command, or of an ES module, only the status is read.
+
+    Another status, a signal or a limit fails the case, with the end of standard error. A sandbox
+    that does not start is an evaluator error. The start is reported on a channel that the program
+    cannot reach, so whatever happens later is the program's own failure. `details` hold `ending`,
+    `code`, `seconds`, and the last 4,000 bytes of `stdout` and `stderr`.
+
+    A program gets only `PATH`, `HOME`, `TMPDIR`, `PWD`, `LANG`, `PYTHONHASHSEED=0`,
+    `PYTHONDONTWRITEBYTECODE`, `PYTEST_ADDOPTS` and `env`. From `/etc` it sees `alternatives`,
+    `ld.so.cache`, `java-*` and `maven`. Of a virtualenv and its base it sees `bin`, `lib`, `lib64`,
+    `include` and `pyvenv.cfg`, so no editable install and no `pip install --user`.
+    """
 
     command: Command
     """The program and its arguments."""

@@ -14,7 +14,11 @@ from steelyard.evaluators.check import Option
 
 
 class Similar(Evaluator, kw_only=True):
-    """Scores the cosine between the embeddings of the output and of `value`, from 0 to 1."""
+    """Scores the cosine between the embeddings of the output and of `value`, from 0 to 1.
+
+    A negative cosine counts as 0. The model must speak OpenAI's protocol. A judgment takes one
+    request for the output and one for each text.
+    """
 
     model: str | Model
     """An embedding model, as in openai:MODEL."""

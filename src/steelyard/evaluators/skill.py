@@ -54,7 +54,38 @@ class _Result(Struct, forbid_unknown_fields=True):
 
 
 class Skill(SkillOptions, Evaluator, kw_only=True):
-    """Runs `skill` on each output, for a score, issues and report files."""
+    """Runs `skill` on each output, for a score, issues and report files.
+
+    It is named after the skill. With a `model` it is a judge, so `repeats` defaults to `auto`. The
+    judged output is never part of a command, and an agent's prompt delimits it as data. `case.json`
+    holds `id`, `input`, `context`, `expected`, `metadata`, `output`, `messages`, `tool_calls` and
+    `details`. A script also gets it on standard input.
+
+    | Key of the result | Value |
+    |---|---|
+    | `score` | `true`, `false`, or a number on the evaluator's `scale` |
+    | `abstain` | `true`, in place of a score and issues: a person must decide |
+    | `reason` | Required |
+    | `failure` | A class of the taxonomy, should the score fail |
+    | `issues` | Up to 1,000, with `title`, `severity`, `dimension` and optional `evidence` |
+
+    No result, an unknown or repeated key, a score off the scale, a crash, a timeout, a bound passed
+    and a model call that fails after its retries are evaluator errors. An agent is told what was
+    wrong with a result, and may submit again within its bounds.
+
+    `script` is a `.py`, `.sh` or `.js` file or an executable, by default `steelyard-script` in the
+    `metadata` of `SKILL.md`. `timeout` is the experiment's, or five times that for an agent, and
+    waits for a rate limit do not count. No model call starts once `bounds.tokens` are used; where a
+    server gives no count, four characters are a token. `--dry-run` counts `bounds.calls` for each
+    judgment, and `budget.cost` learns an attempt's cost when it ends.
+
+    A script's model calls go one at a time, count against `budget` and `calls_per_minute`, and are
+    recorded in `details`. The gateway serves `POST /v1/chat/completions` with `messages`, function
+    `tools` and a `json_schema` format. With `stream`, the reply comes as one chunk. Other fields,
+    such as `temperature`, are dropped, since the experiment's settings apply. It answers 403 to
+    another model, 404 to another path, 400 to a hosted tool, an image by URL or `n` above 1, and
+    413 to over 8 MB or no `Content-Length`. A call that fails or passes a bound ends the script.
+    """
 
     metadata: list[str] = []
     """The case's columns that the skill is given."""

@@ -31,7 +31,11 @@ _KEYWORDS = f"{_HOLD_SCHEMAS_BY_NAME} {_HOLD_SCHEMAS} {_HOLD_VALUES}".split()
 
 
 class Json(JsonCheck, kw_only=True):
-    """Pass when the output is strict JSON: one value, with no NaN and nothing around it."""
+    """Pass when the output is strict JSON: one value, with no NaN and nothing around it.
+
+    A structured output passes. `Infinity`, comments and trailing commas fail. Of a repeated key,
+    the last value counts.
+    """
 
     display_name = "Valid JSON"
     category = "Text and JSON"
@@ -50,7 +54,13 @@ class Json(JsonCheck, kw_only=True):
 
 
 class JsonSchema(JsonCheck, kw_only=True):
-    """Pass when the output fits `schema`: a JSON Schema, or the path of a file that holds one."""
+    """Pass when the output fits `schema`: a JSON Schema, or the path of a file that holds one.
+
+    The file may be JSON or YAML, and editing it makes a new version of the evaluator. The draft is
+    2020-12 unless `$schema` names another. `format` is validated. An unknown format is refused, as
+    is a near miss of a keyword, such as `requried`. A `$ref` must point inside the schema: no
+    address or other file is ever fetched.
+    """
 
     schema: Structured[dict[str, Any] | str]
     """A JSON Schema, or the path of a file that holds one."""
@@ -114,7 +124,11 @@ def _refuse_typos(schema: Any, steps: tuple[str | int, ...]) -> None:
 
 
 class JsonPath(Equals, kw_only=True):
-    """Pass when the value at `path` is `value` or one of `any`; or, with `exists`, is there."""
+    """Pass when the value at `path` is `value` or one of `any`; or, with `exists`, is there.
+
+    Values compare as in `equals`, but a text in the output stays a text: `"false"` is not `false`.
+    A field that holds `null` exists.
+    """
 
     exists: bool | None = None
     """Only ask whether the path leads to something."""

@@ -55,7 +55,20 @@ def _items(value: Any, listed: bool = True) -> list[Any]:
 
 
 class Equals(PartCheck, kw_only=True):
-    """Pass when the output is `value`, or one of `any`. White space around a text is ignored."""
+    """Pass when the output is `value`, or one of `any`. White space around a text is ignored.
+
+    A list in `value` is one answer, compared item by item. Unicode normal form and invisible
+    characters make no difference. If only one side is text, it is read as JSON. For OpenAI Evals'
+    `ideal`, write `any: "{{ expected }}"`.
+
+    | Expected | Output | Result |
+    |---|---|---|
+    | `7` | `"7"`, `"7.0"` | pass |
+    | `"1.10"` | `"1.1"` | fail: both are text |
+    | `true` | `1` | fail |
+    | `{"a": 1, "b": 2}` | `'{"b": 2, "a": 1}'` | pass |
+    | `{"a": 7}` | `{"a": "7"}` | fail |
+    """
 
     value: Any = UNSET
     """The right answer. By default the case's expected answer."""
@@ -89,7 +102,15 @@ class Equals(PartCheck, kw_only=True):
 
 
 class Contains(PartCheck, kw_only=True):
-    """Pass when the output holds `value`, or any or all of several texts. A list means all."""
+    """Pass when the output holds `value`, or any or all of several texts. A list means all.
+
+    It looks for a substring, so `7` is found in `17`: use `number` for numbers. A structured output
+    is searched as JSON without escapes, keys included.
+
+    To forbid several texts, negate `any`. A negated `value` that is a list is refused, also where a
+    case gives it. A forbidden phrase is also found with several spaces or a tab between its words.
+    A value that has only invisible characters searches the output as it is.
+    """
 
     value: Any = UNSET
     """The text to look for. By default the case's expected answer."""
@@ -191,7 +212,16 @@ def _matches_everything(pattern: Pattern) -> bool:
 
 
 class Regex(PartCheck, kw_only=True):
-    """Pass when `pattern` matches anywhere in the output."""
+    r"""Pass when `pattern` matches anywhere in the output.
+
+    The syntax is that of the `regex` library, which extends Python's. A search that passes
+    `timeout` is an evaluator error. What a template puts into a pattern is read as pattern, not as
+    literal text.
+
+    A pattern that matches everything, such as `.*`, `\d*` or `yes|`, is refused, unless it has a
+    lookaround. One that names an invisible character, such as `[\u200b\xa0]` or `\p{Cf}`, searches
+    the output as it is, with those characters in it.
+    """
 
     pattern: str
     """A regular expression."""
@@ -248,7 +278,11 @@ class Regex(PartCheck, kw_only=True):
 
 
 class Length(PartCheck, kw_only=True):
-    """Pass when the output's length is from `min` to `max`. White space around it is ignored."""
+    """Pass when the output's length is from `min` to `max`. White space around it is ignored.
+
+    The bounds are inclusive. Characters are Unicode code points. Words are separated by white
+    space, so they are of no use for Chinese or Japanese.
+    """
 
     min: Count | None = None
     """The least length that passes."""

@@ -21,7 +21,29 @@ _ARGUMENTS = ("arguments", "args", "input", "kwargs", "parameters")
 
 
 class ToolCalls(ShareCheck, kw_only=True):
-    """Scores the share of calls that pair up with the expected ones. A broken guard scores 0."""
+    """Scores the share of calls that pair up with the expected ones. A broken guard scores 0.
+
+    The expected calls are `expected.tool_calls`, or `expected` if it is a list. Each is
+    `{name, arguments}`, or a name, which takes any arguments. `subset` allows more keys at any
+    depth. 7 is 7.0, but not "7". With `extra`, an empty list of expected calls still means none. A
+    case may expect up to 500 calls.
+
+    Calls pair up one to one. The score is the pairs over the longer list, or with `extra` over the
+    expected list, and passes at 1. `details` hold `recall`, `precision`, `missing` and
+    `unexpected`.
+
+    | Expected | Made | Score | With `ordered` | With `extra` |
+    |---|---|---|---|---|
+    | read, read | read | 0.5 | 0.5 | 0.5 |
+    | read, write | write, read | 1 | 0.5 | 1 |
+    | pay | pay, pay | 0.5 | 0.5 | 1 |
+
+    In `ignore` and `forbidden`, `*` stands for any characters. With `error_prefix`, calls that are
+    marked as errors are left out too. `forbidden` and `max_steps` see every call, ignored and
+    failed ones too, and need no expected calls: `value: null` applies only those two. Messages may
+    be in the shape of OpenAI's Chat Completions or Responses, Anthropic's Messages, pydantic-ai's
+    or LangChain's.
+    """
 
     value: Any = UNSET
     """The calls to expect. By default those of the case's expected answer."""

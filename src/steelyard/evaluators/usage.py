@@ -27,7 +27,15 @@ class _Budget(Evaluator, kw_only=True):
 
 
 class Latency(_Budget):
-    """Pass when the answer took at most `max` seconds."""
+    """Pass when the answer took at most `max` seconds.
+
+    An unknown latency is an evaluator error, never zero. A service or a command is measured under
+    the load of `concurrency` calls: to time it alone, set `concurrency: 1`.
+
+    Python functions share one interpreter, so calls that compute would slow each other down. With
+    this check or `policy.latency_increase`, they overlap only while they mostly wait. If a call is
+    over `max` and sharing the CPU could still explain it, the check abstains.
+    """
 
     display_name = "Latency limit"
     category = "Cost and latency"

@@ -52,20 +52,35 @@ _MARKS = re.compile(r"^[-+]", re.MULTILINE)
 
 
 class Requirement(Miner, kw_only=True):
-    """Finds where the change from `base` to `head` parts from a requirement."""
+    """Finds where the change from `base` to `head` parts from a requirement.
+
+    The dimension of an issue is `missing`, `contradicts` or `unrequested`. A removed line is quoted
+    from `FILE@base`. Only a file's issues outlast an edit of the requirement. The refs are compared
+    directly, so for a branch give its merge base. Uncommitted work is not read. In `include` and
+    `exclude`, `*` crosses folders.
+
+    A diff over `max_parts` times `part_size`, or a requirement or a line over `part_size`, is
+    refused. A diff in several parts is not checked for `missing`, since no call sees all of it. A
+    note says so, and lists the binary files and links that were not read.
+    """
 
     base: str
+    """The branch, tag or commit that the change starts from."""
     model: str | Model
     requirement: str | None = None
     """A file."""
     text: Words | None = None
     """The requirement itself, in place of a file."""
     repository: str = "."
+    """A folder or a git URL."""
     head: str = "HEAD"
     include: list[str] = []
+    """Patterns of the files to read, as in src/*.py. By default, all."""
     exclude: list[str] = []
     part_size: Annotated[int, Meta(ge=1000, le=4_000_000)] = 60_000
+    """Characters of diff in one call."""
     max_parts: Annotated[int, Meta(ge=1, le=1000)] = 20
+    """The maximum number of calls."""
 
     steady = False
     paid = True

@@ -50,7 +50,14 @@ _DRAFTS = Listing(
 
 
 class Rules(RuleMiner, kw_only=True):
-    """Each match of an approved rule is an issue. With a `folder` it reads that, and no outputs."""
+    """Each match of an approved rule is an issue. With a `folder` it reads that, and no outputs.
+
+    A rule matches in any letter case. Without a `model`, each accepted issue's first quote of 6 to
+    200 bytes is proposed as a phrase. A draft is refused if it matches no accepted issue's quote,
+    does not compile, times out, has over 500 characters or passes the limits of cost. Later, a
+    timeout or over 10,000 matches in one text is an error. No rule is drawn from a holdout, or
+    tried on one.
+    """
 
     folder: str | None = None
     """A folder or a git URL."""

@@ -35,7 +35,12 @@ class _Judged(Struct):
 
 
 class Skill(SkillOptions, Miner, kw_only=True):
-    """Takes the issues that `skill` reports, and leaves its score."""
+    """Takes the issues that `skill` reports, and leaves its score.
+
+    With a run it reads each output, and may quote `output`, `input`, `context`, `expected`, and the
+    files that a skill under test delivered. With no run, or with `reads: repositories`, it runs
+    once on its `repositories`. Its result needs no score.
+    """
 
     reads: Literal["outputs", "repositories"] | None = None
     """By default the outputs, if there is a run."""

@@ -27,7 +27,53 @@ def expected_columns(host: Host, path: Path) -> set[str]:
 
 
 class File(Layout, RowSource):
-    """JSON Lines, JSON, YAML, CSV or TSV (gzipped too), a workbook, or Parquet."""
+    """JSON Lines, JSON, YAML, CSV or TSV (gzipped too), a workbook, or Parquet.
+
+    `encoding` is detected. JSON and YAML may be UTF-8, -16 or -32. A table is UTF-8 if its first 4
+    MB are; otherwise that is guessed, and any guess but Unicode is a note in the report. Excel's
+    `sep=` line is obeyed. With `header: 0`, the columns are `A`, `B` and so on. A hidden sheet is
+    read only by name. In JSON and YAML, `sheet` is the key of the list.
+
+    **Tables.** A title above the header, empty rows and a repeated header are skipped. A row with
+    too many or too few cells, a repeated column name and a NUL byte are refused. A column without a
+    name is called by its letter, as in `column H`. An empty `id`, `context`, `expected` or `slice`
+    is absent, and any other empty cell is empty text. A row such as `Total` or `Average`, with no
+    input or at the end with only figures, is left out with a note.
+
+    **Lists in cells**, as JSON or as pandas, NumPy and Ragas save them, are read by what the first
+    50 rows hold:
+
+    - `expected` and `context`, if every cell is a list or an object. Otherwise each list of texts
+      or objects is, so `[1]` and `[0, 1]` stay text. `expected` is not read where it holds code:
+      another cell is `'quoted'` or a tuple, or another column has the same text.
+    - `input`, if every cell is a list or an object, and they are conversations or are not JSON.
+    - `reference_contexts`, `choices`, `expected_tools` and the other lists of Ragas and DeepEval,
+      if every cell is a list or an object.
+    - Any other column only under `NAME:json`, since it may hold outputs, which are graded as they
+      were written. A check that needs a list also reads one from a text in any column.
+
+    A list that NumPy shortened with `...`, or that holds objects such as `Document(...)`, is
+    refused.
+
+    **Workbooks.** A number is read as it is shown, is never rounded, and keeps its minus. An id is
+    padded, but not grouped. A fraction, a power of ten, a column that is `raw` or `NAME:json`, and
+    an `.xlsb` file give the stored number. A date is `2024-01-31`. A cell merged downward holds for
+    each of its rows. An error cell, an xlsx formula with no saved result, and a number that has
+    lost digits past the 15th are refused.
+
+    **JSON** keeps every digit of an integer. `NaN`, a repeated key and half a surrogate pair are
+    refused. In **YAML**, a number is one only if it would be written back the same, so `0042`,
+    `1.10` and `1e3` are text, as are `Yes`, `no` and dates. In **Parquet**, dates, times and
+    decimals become text, and `NaN` and bytes that are no image or PDF are refused.
+
+    **Conversations** may be OpenAI's, ShareGPT's, LangChain's, Ragas's or Gemini's list of
+    messages, which all become `role` and `content`; an object that holds one under `messages`; or a
+    filled-in template, such as `### Response:` or `[/INST]`. If the row has an expected answer of
+    its own, the closing assistant message is `metadata.last_reply`. A turn with tool calls is also
+    kept whole, as `metadata.last_turn`. The message stays in the input if it has `"prefix": true`,
+    or if the column is `raw`. In a column called `input` it also stays, with a note, if the row has
+    an expected answer that the message does not contain.
+    """
 
     path: str
 

@@ -26,14 +26,34 @@ Send = Callable[[str, bytes | None], Response]
 
 
 class Http(RowSource):
-    """Every page is read, or the import fails: a part of a dataset never passes for the whole."""
+    """Every page is read, or the import fails: a part of a dataset never passes for the whole.
+
+    | `paging.by` | Sends | Ends at |
+    |---|---|---|
+    | `page` | The page's number, from `start` (1) | An empty page |
+    | `offset` | The rows so far, from `start` (0) | An empty page |
+    | `cursor` | What the reply has at `next` | A missing, null or empty cursor |
+    | `link` | A request to the URL at `next`, or else in the `Link` header | No link |
+    | `none` | One request | |
+
+    `paging.param` names the parameter, by default as `by`, and `send_in: body` puts it in the body.
+    `more` and `total` are the paths of a flag and of a count. Give them where the API has them,
+    since they prove that nothing is missing.
+
+    The import fails, and stores nothing, if a request or a page's rows repeat; there is more after
+    `max_pages`; the rows do not add up to `total`; `more` is true with no way on; there is no
+    `paging` and the reply points to a next page; a link leads to another origin; or a page is over
+    32 MB or still fails after its retries.
+    """
 
     url: str
     method: Literal["GET", "POST"] | None = None
+    """By default GET, or POST with a body."""
     headers: dict[str, str] = {}
     query: dict[str, str | int | bool] = {}
     body: dict[str, Any] | None = None
     api_key_env: str | None = None
+    """The environment variable whose value is sent as a bearer token."""
     items: str | None = None
     """Where a reply has its rows. By default the reply itself, or its one list."""
     paging: Paging | None = None

@@ -32,12 +32,27 @@ _READ_ONLY = {
 
 
 class Sql(RowSource):
-    """The rows are streamed, in a transaction that is never committed."""
+    """The rows are streamed, in a transaction that is never committed.
+
+    A SQLite path is relative to the YAML file. A table is read in the order of its primary key.
+    Dates, times, decimals and UUIDs become text. Streaming needs a driver with server-side cursors.
+
+    | Database | Read-only by | `timeout` applies to |
+    |---|---|---|
+    | SQLite | `mode=ro` and `query_only` | Each row |
+    | PostgreSQL | A read-only transaction | Connecting, and each fetch |
+    | MySQL, MariaDB, Oracle | A read-only transaction | Nothing |
+    | Any other, such as MaxCompute | Nothing: use a read-only account | Nothing |
+    """
 
     url: str | None = None
+    """A SQLAlchemy URL. A database other than SQLite or PostgreSQL needs its driver."""
     url_env: str | None = None
+    """In place of `url`: the environment variable that holds it."""
     table: str | None = None
+    """A table, or schema.table."""
     query: str | None = None
+    """In place of `table`: a query."""
     json: list[str] = []
     """Text columns that hold JSON."""
 

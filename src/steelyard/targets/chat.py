@@ -23,6 +23,17 @@ class Chat(Target, kw_only=True):
 
     It is sent `system`, then `messages`, then `prompt`. With no `prompt`, the case's input and
     context take its place, unless a template has used them.
+
+    Each text is a template over `input` and `context`. `file://PATH` reads it from a file, whose
+    text is part of the target's version. The context goes before the input, between `<context>`
+    tags. With a `prompt`, only what the templates name is sent, and the report notes an input or a
+    context that none uses. An input that is a list of chat messages is sent as those messages.
+    `messages` have the shape of Chat Completions for every provider, and their parts may be
+    `image_url` or `file`.
+
+    `details.finish` is `stop`, `length`, `content_filter`, `refusal`, `tool_calls`, or the
+    provider's own word. Hidden reasoning is neither stored nor graded: reasoning fields, thinking
+    blocks, Gemini's thoughts, and a `<think>` block that opens the reply.
     """
 
     model: str | Model

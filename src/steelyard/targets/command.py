@@ -37,7 +37,24 @@ _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
 
 class Command(Target, kw_only=True):
-    """Starts `command` once for each trial, in the experiment's folder, with no shell."""
+    """Starts `command` once for each trial, in the experiment's folder, with no shell.
+
+    Its standard output, read as UTF-8 and less one final newline, is the output. `command` is a
+    list, or a text that is split as a shell would. An argument may be a template, and stays one
+    argument. Write `--` before one that may start with a dash. Input that is not text goes to
+    standard input as JSON. A value in `env` of 8 or more characters, whose name ends in `KEY`,
+    `TOKEN`, `SECRET` or `PASSWORD`, is treated as a secret.
+
+    Refused before the run: a missing program or script, a template for the program or for the code
+    after `-c` or `-e`, and an argument with a NUL or over 131,071 bytes. If the system cannot start
+    the program, the run stops as INVALID.
+
+    Its process group is killed when it exits or times out, and when the run is interrupted. A
+    process that leaves the group survives, as does a program whose run was ended by `kill -9`. The
+    version covers the files that the command names, `--config=a.yaml` too, but not what those
+    import. A file over 100 MB counts by its size and time. Name a log file in `env`, or each run is
+    a new version.
+    """
 
     command: str | list[str | int]
     """The program and its arguments."""

@@ -23,7 +23,37 @@ _PATHS = ("output", "tool_calls", "messages", "input_tokens", "output_tokens", "
 
 
 class Http(Request, Target, kw_only=True):
-    """Send each case to a `url` or `connection` in a `body`, and read the reply's `output`."""
+    """Send each case to a `url` or `connection` in a `body`, and read the reply's `output`.
+
+    **The request.** `${input}`, `${input.key}` and `{{ input }}` are placeholders. They may go in
+    the URL's path and query, never in its host. There they are percent-encoded, and a path segment
+    of `.` or `..` is refused. In `query`, a list repeats its name and a null is left out. A header
+    with a line break is refused. With no `body`, the case is sent as JSON.
+
+    A body that is a mapping, a list or JSON text is sent as JSON, and a placeholder that stands
+    alone keeps its value's type. With `Content-Type: application/x-www-form-urlencoded`, a mapping
+    is a form. Other text is sent as it is, so escape values in XML: `{{ input | e }}`.
+
+    **The reply** is JSON if its `Content-Type` says so, and otherwise text. A path that can match
+    several values gives a list; tokens and costs are summed. If `output` matches nothing, the case
+    fails. Tool calls are in OpenAI's or Anthropic's shape, or `{name, arguments}`.
+
+    **Streams.** A reply of type `text/event-stream` is read as OpenAI-style deltas, unless `stream`
+    says otherwise. The paths look in every chunk. `tool_calls` and `messages` gather all that they
+    find, so each chunk must hold only new ones. `output`, tokens and cost come from the last chunk
+    that has them. `timeout` and the size limit cover the whole stream, and reading stops at `done`.
+    `details.first_token` is the seconds to the first text or tool call.
+
+    **Credentials** that are typed into the experiment are treated as secrets. They are known by:
+
+    - `user:password@` in the URL, which is sent as Basic authentication;
+    - a header's or parameter's name that ends in `authorization`, `auth`, `key`, `token`, `secret`,
+      `password`, `cookie`, `sig`, `signature` or `credential`, but not `sort_key`, `page_token`,
+      `Idempotency-Key` and the like;
+    - a query value of 12 characters or more under `code`, `appid`, `jwt`, `sas`, `ticket`, `pass`,
+      `accesskey` and the like;
+    - a name in the body that ends in `api_key`, `access_token`, `secret`, `password` and the like.
+    """
 
     stream: Stream | bool | None = None
     """Whether the reply is a stream of events, and how to read them."""

@@ -49,7 +49,17 @@ class Cell(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True)
 
 
 class Matrix(Target, kw_only=True):
-    """Fills one of `prompts` with a case's variables, and sends it to one of `providers`."""
+    """Fills one of `prompts` with a case's variables, and sends it to one of `providers`.
+
+    A case's input has `vars`, and `prompt` and `provider` unless the target names them. It may have
+    `prefix`, `suffix` and a recorded `output`.
+
+    In a template, what is undefined is empty, and values print as in JavaScript. The filters are
+    `abs`, `capitalize`, `default`, `dump`, `first`, `join`, `last`, `length`, `load`, `lower`,
+    `replace`, `safe`, `string`, `title`, `trim`, `upper` and `urlencode`. Unlike in Nunjucks,
+    comparisons are strict and an empty list is false. The import fills in every prompt, and lists
+    those that fail or that test a variable in such a way.
+    """
 
     prompts: dict[str, str | list[Any] | dict[str, Any] | None]
     """Nunjucks templates by name: each a text, or a list of chat messages."""

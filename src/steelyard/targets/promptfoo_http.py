@@ -39,7 +39,13 @@ class Script(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 class PromptfooHttp(Target, kw_only=True):
-    """Fills a request's Nunjucks templates with `prompt` and the variables in the context."""
+    """Fills a request's Nunjucks templates with `prompt` and the variables in the context.
+
+    It is for imported providers; a new experiment should use `http`. The body is JSON unless a
+    `Content-Type` says otherwise, and a text in it that is a JSON object or list is sent as that. A
+    script that throws, or gives no answer or an `error`, fails the case. A `transformResponse` that
+    is only a path is imported as `output`, and needs no Node.
+    """
 
     url: str
     """Where the application answers."""

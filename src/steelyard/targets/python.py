@@ -25,7 +25,24 @@ from steelyard.formats.traces.evidence import with_evidence
 
 
 class Python(Target, kw_only=True):
-    """Calls `function(input)`, with `context` too if it has a parameter of that name."""
+    """Calls `function(input)`, with `context` too if it has a parameter of that name.
+
+    Dataclasses, Pydantic models, NumPy values, tuples, sets, dates and enums that it returns are
+    converted to JSON. Bytes that are no image or PDF, NaN and generators fail the case.
+
+    A run's named targets and evaluators share one process, so a module is executed once. Only
+    folders that hold different modules of one name get a process each. The process has your
+    interpreter, environment, current folder and `sys.path`, but no standard input, and it prints to
+    standard error. The experiment's folder and the file's own come first on the import path, except
+    for the standard library's names. A local module is one outside the standard library and
+    `site-packages`. If the process crashes or calls `os._exit`, the run stops as INVALID.
+
+    Named async functions share one event loop, and a callable runs on the loop of the run. A call
+    that blocks its loop, or holds the interpreter's lock, holds up the others, which may then time
+    out too. Sync functions share one loop as well, as in a script, so
+    `asyncio.get_event_loop().run_until_complete` works from several calls at once. A loop of your
+    own making needs `concurrency: 1`.
+    """
 
     function: Any
     """A file or module and a name in it, as in app.py:answer."""

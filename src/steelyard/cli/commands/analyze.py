@@ -29,6 +29,26 @@ def command(
     """Sort a run's cases into buckets, and cluster the low ones by cause.
 
     Exits 0 whatever it finds, and 4 if an explanation that was asked for is missing.
+
+    A case goes to the first bucket that fits: Error or Pending (some evaluator, even an optional
+    one, erred or has no verdict), your own, Critical Low (a score under 6, or a critical case that
+    failed), Normal Low (under 10, or failed) and Perfect. Up to 50 buckets of your own may test
+    min, below, outcome, critical, flaky, slice, failure and metadata.
+
+    Each output that failed, or passed with less than 10, is in one of at most 30 clusters. It is
+    put down to the evaluator of its primary finding, or to its lowest score. Exceptions are grouped
+    by type and recurring message. Reasons that differ only in quotations, numbers or one word are
+    grouped by their wording, and a variant that makes up 15% of them, over three cases or more, is
+    set apart. Free text is grouped by shared words: rare words count most, and praise and words
+    from the output least.
+
+    A cluster's concentrations are slices and metadata values at 1.5 times their share of the run or
+    more. Fisher's test holds the chance of any false one in a run to 5%. A field for --by may have
+    200 values.
+
+    With --model, each cluster and each group with low cases takes one call, with a reply of 2,000
+    tokens unless max_tokens is set. Past 30 groups, none is made. Explanations are stored, and the
+    same command asks again only for those that are missing.
     """
     asked = {
         "model": output.spec_option(model, "--model"),

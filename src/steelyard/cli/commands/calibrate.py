@@ -33,6 +33,16 @@ def command(
 
     By default the figures are those of the only model judge, or else of each case's verdict as a
     whole. They are stored under its version for later reports. Exits 0 whatever they say.
+
+    The labels file has the columns id and label: pass or fail (or yes and no, true and false, 1 and
+    0), or a number. An empty label is left out and counted. For several raters, add a column rater,
+    or use label_1 and label_2, or a list. With trial (from 1), a label is on that output; without,
+    on the case, which passes only if every trial does. An output_hash that this run does not have,
+    an unknown id, and an unreadable or repeated label are refused.
+
+    Numbers are on the evaluator's scale, or on --scale, and their mean passes at its threshold.
+    Passes and fails go by majority, and a tie is left out. Cases weigh equally, however many of
+    their trials have labels.
     """
     found = Workspace().judges.calibrate(run, labels, evaluator=evaluator, scale=scale)
     if as_json:

@@ -47,6 +47,21 @@ def recommend(golden: str, as_json: bool, **options: Any) -> None:
     """Take a batch from a file, a dataset or a run, and cleanse it.
 
     Exits 4 if the evaluators leave some unscored.
+
+    Text is put in Unicode NFC, with plain newlines and no outer white space, and a column output
+    becomes golden. A case that does not fit the set's schema, or has an empty input, is invalid.
+    One whose input and context equal or resemble those of a golden case or a pending or earlier
+    candidate is a duplicate, which can still be accepted.
+
+    Similarity is the share of character 4-grams that two inputs have in common, times that of their
+    contexts, without keys and system messages. It sees spelling and not meaning, so raise
+    --similarity for long prompts from one template. The search sorts MinHash signatures in memory
+    and can miss a pair; each match is checked on the texts.
+
+    The evaluators judge a candidate's golden output, or else its expected answer, or else its
+    input. Each batch is scored by a run of its own, which "latest" skips, by default with the
+    evaluators that last scored its set. Their file may also have concurrency, timeout, retries,
+    calls_per_minute, budget, secrets and taxonomy.
     """
     names = ("dataset", "run", "cases", "scenario", "evaluators", "similarity")
     own = {name: options.pop(name) for name in (*names, "expected", "approve_failed")}

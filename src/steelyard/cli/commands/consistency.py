@@ -26,6 +26,11 @@ def command(experiment: Path, as_json: bool, **options: Any) -> None:
     """Measure how steady the evaluators are, and how steady the target is.
 
     Nothing comes from a cache, and no policy applies: it exits 0 unless the run is INVALID.
+
+    It takes cases x trials calls of the target, and as many x repeats of each judge. It prints each
+    evaluator's shares of the variance, and the 10 least steady cases. The run is stored as "NAME
+    (consistency)" and is then the latest. Its evaluators have versions of their own, since their
+    repeats differ.
     """
     workspace = Workspace()
     with output.stdout_kept_clean(for_good=click.get_current_context().obj) as stdout:

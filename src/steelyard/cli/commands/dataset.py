@@ -83,6 +83,15 @@ def generate(docs: Path, name: str, model: str, as_json: bool, **options: Any) -
     """Have a model write questions from the folder DOCS, for you to accept or reject.
 
     Each carries quotes that were found in the documents. Exits 4 if it stopped early or kept none.
+
+    Three in five questions are plain. One in five needs two passages, and is discarded if a second
+    call finds that one is enough. One in five is unanswerable, and is discarded if a second call
+    finds an answer in its passage or in the 8 that share most words with it. It tries at most twice
+    for each question. A case has metadata.sources (each quote, file and line) and
+    metadata.written_by_model.
+
+    It reads up to 50 MB of UTF-8 Markdown, text, reStructuredText and AsciiDoc, outside hidden
+    folders, and names the PDF, Office and HTML files that it skipped. --size is at most 2,000.
     """
     options["model"] = output.spec_option(model, "--model")
     with progress_bar() as progress:
@@ -154,7 +163,16 @@ def edit(
     note: str,
     as_json: bool,
 ) -> None:
-    """Make a new version with these changes."""
+    """Make a new version with these changes.
+
+    With --put, a column that the file lacks keeps its stored value, and an empty cell clears its
+    field. Columns mean what they did in the dataset's earlier files, if the file has all that were
+    mapped. The sheet is remembered too, and for a file of the same name its encoding, delimiter and
+    header row. A --set value is text unless its field ends in :json, where null removes it.
+
+    An edit of NAME@3 applies to the latest version, and is refused if one of its own cases has
+    changed since version 3.
+    """
     update: dict[str, dict[str, Any]] = {}
     for id, field, text in values:
         try:
@@ -255,7 +273,13 @@ def diff(old: str, new: str | None, as_json: bool) -> None:
 @click.option("--scaled", is_flag=True, help="The experiment has an evaluator with a scale.")
 @json_option
 def coverage(dataset: str, trials: int, scaled: bool, as_json: bool) -> None:
-    """Count cases by slice and kind, and find slices too small to trip the gate."""
+    """Count cases by slice and kind, and find slices too small to trip the gate.
+
+    The kinds are happy_path, edge, past_failure, insufficient_evidence, adversarial and high_risk.
+    They come from a case's kind column and from slices with those names. A critical case is high
+    risk. A slice is too small if the gate could not block even when all its cases go from pass to
+    fail. Add cases or trials, or give it a rule in policy.slices.
+    """
     found = Workspace().datasets.coverage(dataset, trials=trials, scaled=scaled)
     show(found, as_json, _print_coverage)
 

@@ -15,7 +15,12 @@ import click
     help="A new folder to keep it in. Otherwise it is deleted when the server stops.",
 )
 def command(port: int, folder: Path | None) -> None:
-    """Run the shipped examples in a workspace of their own, and serve it."""
+    """Run the shipped examples in a workspace of their own, and serve it.
+
+    It works offline, and ignores every STEELYARD_ variable, so it cannot reach your own data. It
+    calls no model and makes up no verdicts, so nothing is calibrated. The questions and times of
+    its production traffic are simulated. The examples that need bubblewrap are skipped without it.
+    """
     # These name the user's real database, file store, server and sign-on.
     for name in [name for name in os.environ if name.startswith("STEELYARD_")]:
         del os.environ[name]

@@ -33,6 +33,11 @@ def promote(name: str, as_json: bool, **options: Any) -> None:
     """Add a dataset's cases, or a run's passing cases with their outputs.
 
     A named case that failed keeps its expected answer, and its output is left behind.
+
+    A passing case takes its first trial's output. A named case takes the output of a trial that
+    passed, or else its golden output or expected answer; with none, it is refused. A crash is never
+    taken. A case replaces the one with its id if both have the same input and context, and
+    otherwise gets a new id.
     """
     show(Workspace().golden.promote(name, **options), as_json, shared.print_stored)
 

@@ -22,7 +22,12 @@ def command() -> None:
 @click.argument("name")
 @json_option
 def usage(name: str, as_json: bool) -> None:
-    """Count a holdout's runs and viewings."""
+    """Count a holdout's runs and viewings.
+
+    It lists each run, each viewing of totals and each viewing of cases since the set became a
+    holdout. A report that names cases is a viewing of those. A dry run and a refused experiment
+    count as totals. A line in a list of runs is not counted.
+    """
     show(Workspace().holdouts.usage(name), as_json, _print_usage)
 
 

@@ -72,7 +72,12 @@ def reset(ids: Sequence[str], note: str, as_json: bool) -> None:
 @click.option("--expected", help="In place of the case's.")
 @json_option
 def promote(ids: Sequence[str], as_json: bool, **options: Any) -> None:
-    """Make a regression case of each of these accepted issues."""
+    """Make a regression case of each of these accepted issues.
+
+    The case is called issue-ID, and gains the columns issue, issue_title, issue_severity,
+    issue_dimension and issue_quote. A critical issue makes a critical case. An issue that was found
+    in a file needs --input.
+    """
     show(Workspace().issues.promote(ids, **options), as_json, print_stored)
 
 

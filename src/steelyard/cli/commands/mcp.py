@@ -21,6 +21,10 @@ def command(folder: Path) -> None:
 
     The agent can run experiments and read their results, here or on the server of STEELYARD_URL.
     It cannot approve a run, move a label, release by exception or read a holdout.
+
+    Its tools are check_experiment, run_experiment, get_decision, list_regressions, get_case,
+    compare_runs and list_runs. Answers are cut to fit a model's context, and each cut says so. A
+    cancelled run stops, and keeps what it has.
     """
     if not find_spec("mcp"):
         raise BadInput('This needs an extra: install "steelyard[mcp]".')

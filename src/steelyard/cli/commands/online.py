@@ -64,7 +64,13 @@ def remove(rule: str) -> None:
 @command.command()
 @click.argument("file", type=click.Path(path_type=Path), required=False)
 def settings(file: Path | None) -> None:
-    """Print the settings as JSON, after changing those that a YAML file names."""
+    """Print the settings as JSON, after changing those that a YAML file names.
+
+    Traces older than days (30), or beyond most_traces (500,000), are removed with their feedback. A
+    trace is complete after quiet (10) seconds without a new span, or patience (120) if it lacks its
+    root or a parent. backlog (20,000) traces may wait to be completed or scored. prices is {MODEL:
+    {input: 2.5, output: 10, cached: 1.25}}, in dollars for a million tokens.
+    """
     online = Workspace().online
     print_json(online.set_settings(Origin.read(file)[0]) if file else online.settings())
 
@@ -100,7 +106,13 @@ def trace(id: str) -> None:
 @click.option("--dataset", help="By default the rule's.")
 @window_options
 def drift(rule: str, as_json: bool, **asked: Any) -> None:
-    """Say whether production asks other things than an offline dataset."""
+    """Say whether production asks other things than an offline dataset.
+
+    It compares up to 500 sampled questions with up to 500 of the dataset's, and needs 20 on each
+    side. Two permutation tests, of words and of length, together raise a false alarm in at most 1%
+    of comparisons. It sees wording and not meaning, and a question that many users repeat counts
+    each time.
+    """
     show(Workspace().online.drift(rule, **asked), as_json, _print_drift)
 
 

@@ -24,7 +24,11 @@ def command() -> None:
 @evaluator_option
 @output.json_option
 def position(run: str, evaluator: str | None, as_json: bool) -> None:
-    """Whether a pairwise judge favours the answer shown first, or second. Nothing is called."""
+    """Whether a pairwise judge favours the answer shown first, or second. Nothing is called.
+
+    It reports a bias if "the first, twice" and "the second, twice" differ by an exact binomial test
+    at 5%.
+    """
     _print(Workspace().judges.probe_position(run, evaluator=evaluator), as_json)
 
 
@@ -39,7 +43,10 @@ def verbosity(
 ) -> None:
     """Whether padding an output with repetition moves its score.
 
-    Each output is judged as it is and padded, within the experiment's budget and rate limit.
+    Each sampled output is judged afresh, as it is and said three times over. Outputs that are empty
+    or JSON are not padded. It reports a bias if the score moves either way, by a permutation test
+    at 5%. The probe has the experiment's budget to itself, and keeps to its rate limit and
+    concurrency.
     """
     try:
         with output.stdout_kept_clean(), progress_bar() as progress:

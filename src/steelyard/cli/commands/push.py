@@ -54,7 +54,19 @@ def command() -> None:
 @click.argument("name")
 @_settings
 def add(name: str, as_json: bool, **options: Any) -> None:
-    """Add a channel. It gets only what happens from now on."""
+    """Add a channel. It gets only what happens from now on.
+
+    The format slack, also used for unknown URLs, posts text and steelyard (id, topic, project,
+    title, lines, url, experiment, run and created), signed as Standard Webhooks are. teams posts an
+    Adaptive Card to a Workflows webhook or an older connector. feishu (also for Lark) and dingtalk
+    take the bot's signing secret. For a bot that asks for a keyword, use Steelyard, which every
+    message holds.
+
+    A 200 that holds the service's error counts as a failure. Workflows answers before it posts, so
+    only its own history shows a later failure. If a mail server takes some addresses and refuses
+    others, the message counts as sent, and the log names those refused. A worker that dies just
+    after sending will send again, with the same webhook-id or Message-ID.
+    """
     if not (options["webhook"] or options["email"] or options["sender"]):
         raise BadInput(_ONE_SENDER)
     show(Workspace().pushes.add(name, **_given(**options)), as_json, lambda one: _print([one]))

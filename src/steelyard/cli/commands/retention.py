@@ -43,7 +43,15 @@ def off() -> None:
 @click.option("--keep-latest", type=int, help="In place of the project's rule.")
 @output.json_option
 def preview(days: int | None, keep_latest: int | None, as_json: bool) -> None:
-    """A dry run: what would be pruned now, and why the rest would not."""
+    """A dry run: what would be pruned now, and why the rest would not.
+
+    A run is kept while it is younger than the limit, counted from its last decision, or among its
+    experiment's latest; unfinished or in use; labelled, approved or read from a saved file; its
+    experiment's first valid full run; REVIEW, or has any review item; what a calibration, probe,
+    sample, amendment, candidate or golden case rests on; named by a trigger or an unfinished job;
+    or compared with by a decision of a run that is kept, so a chain of --baseline latest is kept
+    whole.
+    """
     plan = Workspace().upkeep.preview(days, keep_latest=keep_latest)
     output.print_json(plan) if as_json else _print("Would prune", plan)
 

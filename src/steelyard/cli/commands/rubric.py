@@ -27,7 +27,20 @@ def command() -> None:
 @click.option("--by", metavar="FIELD", help="The domain. By default `domain`, or else the slice.")
 @output.json_option
 def flags(experiments: Sequence[str], evaluator: str | None, by: str | None, as_json: bool) -> None:
-    """List the signs that a rubric is wrong. Nothing is called."""
+    """List the signs that a rubric is wrong. Nothing is called.
+
+    It reads each experiment's latest valid full run, holdouts aside. A flag is raised for 3 or more
+    rejected issues with similar reasons that are still being found; for 3 or more verdicts that
+    people overturned the same way for similar reasons; or for a shared failure.
+
+    A shared failure is one version of a judge giving similar reasons in 3 or more pairs of a target
+    and a domain. In each they must cover 3 or more cases, and over 5% by the lower bound of the 95%
+    interval: 5 of 30, or 11 of 100. Or they cover that share of all pairs together, where none
+    counts for more than the third worst. The domain is the case's domain column, or else its first
+    slice. All runs of an experiment are one target, and so are experiments that call the same live
+    target. A case that is copied with its outputs counts once. Whether your domains are unrelated
+    is not checked.
+    """
     found = Workspace().judges.rubrics.flags(experiments, evaluator=evaluator, by=by)
     show(found, as_json, _print_flags)
 
@@ -51,7 +64,22 @@ def propose(
     seed: int | None,
     as_json: bool,
 ) -> None:
-    """Have a model amend a rubric from half of the labels, and test that on the other half."""
+    """Have a model amend a rubric from half of the labels, and test that on the other half.
+
+    Labels come from --labels, or else from the run's calibrations and reviews, and those of the run
+    that it re-grades. A case's trials, its near duplicates and its group_by group stay in one half.
+    A case that shaped an approved amendment is never held out. It takes 10 held-out cases labelled
+    pass and 10 labelled fail.
+
+    The model sees the rubric and up to 30 labels, and writes sentences to add to its end. Both
+    rubrics then judge the held-out outputs afresh, since stored verdicts would flatter the
+    amendment: labels gather where a judge slipped. The gain is tested by a two-sided permutation
+    test at 0.05, which needs six corrected cases. Labels from a review queue are not random, so
+    their rates compare the two rubrics and do not describe the judge.
+
+    An unreadable reply, an amendment with template tags, a spent budget, or judge errors on over a
+    fifth of the held-out labels exit 4, and nothing is proposed.
+    """
     with asking_model(), output.stdout_kept_clean(), progress_bar() as progress:
         made = Workspace().judges.rubrics.propose(
             run,

@@ -23,7 +23,12 @@ def command() -> None:
 @click.option("--seed", type=int, help="For the split. By default, the run's.")
 @json_option
 def propose(run: str, model: str | None, seed: int | None, as_json: bool) -> None:
-    """Draft classes from half of a run's `other` failures, and try them on the other half."""
+    """Draft classes from half of a run's `other` failures, and try them on the other half.
+
+    A cluster of 5 or more cases is proposed if the words of its reasons also fit 3 or more cases of
+    the other half. With --model a model names it, and otherwise its most distinctive words do. A
+    cause that was proposed or rejected before is not proposed again.
+    """
     with asking_model():
         proposed = Workspace().judges.taxonomy.propose(run, model=model, seed=seed)
     show(proposed, as_json, _print_proposed)

@@ -27,7 +27,18 @@ def command(
     check: bool,
     as_json: bool,
 ) -> None:
-    """Show an experiment over its runs, with drift alerts. By default, that of the latest run."""
+    """Show an experiment over its runs, with drift alerts. By default, that of the latest run.
+
+    Unfinished, INVALID and smoke runs are left out. Cases pair by id and content, so new and
+    changed ones are not watched until a run with them is approved. The slices, evaluators and
+    tolerance are the baseline's. Scores are compared as they were given: if an evaluator changed,
+    the alert says so.
+
+    In JSON, an alert has an id that is the same in every later trend; kind (overall, slice or
+    evaluator), name and measure; the run that raised it and its baseline; before, after, cases and
+    p; changes, for what has another version; a message; and ended, the run that was back within the
+    tolerance or was approved.
+    """
     if slice is not None and evaluator is not None:
         raise click.UsageError("Give --slice or --evaluator, not both.")
     found = Workspace().insights.trend(experiment, label=label, limit=limit)

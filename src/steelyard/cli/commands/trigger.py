@@ -62,7 +62,13 @@ def add(name: str, experiment: str, as_json: bool, **options: Any) -> None:
 @run_options
 @clock_options
 def schedule(name: str, experiment: str, as_json: bool, **options: Any) -> None:
-    """Run a stored experiment or template by the clock."""
+    """Run a stored experiment or template by the clock.
+
+    --cron is minute, hour, day, month and weekday, or @hourly, @daily, @weekly or @monthly. A
+    server admin may put seconds first. A time that the clocks skip fires when they resume. One that
+    they pass twice fires the first time, or in both hours with * as the hour. A paused schedule
+    does not make up for what it missed.
+    """
     _show(Workspace().triggers.schedule(name, experiment, **options), as_json)
 
 
@@ -73,7 +79,24 @@ def schedule(name: str, experiment: str, as_json: bool, **options: Any) -> None:
 @click.option("--path", "paths", multiple=True, help="Watch only this; !PATH leaves it out.")
 @click.option("--cron", default="* * * * *", show_default=True, help="When to poll.")
 def watch(name: str, experiment: str, as_json: bool, **options: Any) -> None:
-    """Run now, and whenever a watched file changes or a domain is newly registered."""
+    """Run now, and whenever a watched file changes or a domain is newly registered.
+
+    Several commits between two polls make one firing. A repository that cannot be reached makes one
+    failed firing until it is back. Paths start from the repository's top: a folder stands for all
+    that is in it, * goes past slashes, and the last pattern that matches decides. A new domain
+    fires it whatever the paths say, if the knowledge base's manifest is in that repository or in
+    the experiment.
+
+    Where the experiment names the repository with no ref or the watched one, the run gets the
+    commit that fired it, as experiment.library.commit. For an editor's trigger, the refs must be
+    the same. With --kind file, the commit is unpacked in the workspace's cache folder, which all
+    workers must share. It goes once it has been unused for a week and is not among the last 20
+    used; a re-grade must then name an experiment.
+
+    An editor may watch an allowed http(s) address, with no login and no redirect. The machine's git
+    settings do not apply to it, so name a private authority in GIT_SSL_CAINFO. A server admin may
+    also name a folder, an ssh URL, or a login as https://${env:GIT_TOKEN}@host/team/docs.git.
+    """
     _show(Workspace().triggers.watch(name, experiment, **options), as_json)
 
 

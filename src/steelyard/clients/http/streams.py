@@ -28,13 +28,28 @@ _UNREAD = object()
 
 
 class Stream(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How to read a streamed reply.
+
+    A selector is an event's name (`end`), a marker that is an event's whole data (`"[END]"`), or
+    the values that a chunk has at some paths (`{type: end}`).
+    """
+
     format: Literal["sse", "jsonl"] | None = None
+    """By default sse for the type text/event-stream, and otherwise jsonl."""
     text: str | None = None
+    """A path to each chunk's text. Without it or an `output` path, OpenAI-style deltas are read."""
     json: bool = True
+    """With false, each event's data is itself the text."""
     when: Selector | None = None
+    """Selects the chunks that hold text. By default, all."""
     call: Selector | None = None
+    """Selects the chunks that are tool calls. A `tool_calls` path then looks only in those."""
     done: Selector | Literal[False] = "[DONE]"
+    """Selects the last chunk. With false, the end of the reply is trusted, so a server that gives
+    up and closes in good order looks as if it had finished."""
     error: Selector | None = None
+    """Selects the chunks that report a failure. By default those with an `error`, or whose `type`
+    or `event` is error, response.failed or RUN_ERROR. An event named error always does."""
 
 
 class Rules:

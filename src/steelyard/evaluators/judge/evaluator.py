@@ -33,6 +33,68 @@ class Judge(ModelJudge, kw_only=True):
     """A `model` judges the output by a `rubric`: pass or fail, or a score on a `scale`.
 
     It can also go by labels, claims or a comparison.
+
+    **Kinds of verdict.** Beside `"reason"`, the reply holds one of these:
+
+    | Option | Reply |
+    |---|---|
+    | none | `"pass": true` |
+    | `scale` | `"score": 4` |
+    | `labels` | `"label": "safe"` |
+    | `dimensions` | `"dimensions": {"tone": {"reason": "...", "score": 4}}` |
+    | `claims` | `"claims": [{"claim": 1, "reason": "...", "holds": true}]` |
+    | `against` | `"winner": "first"`, by the names in `positions` |
+
+    - Labels stand either for `pass` and `fail`, or for numbers, whose range is the default scale.
+      Say in the rubric what each label means.
+    - Dimensions are scored in one call, from 1 to 5 by default. The threshold applies to their
+      mean, so one that must pass by itself needs a judge of its own.
+    - Claims are a list of templates, or one template that gives a list, a JSON list as text, or one
+      claim a line. A failure is `missing_required_fact`. Negated, the judge passes when any one
+      claim does not hold, so write what is forbidden as "It promises no refund".
+    - A pairwise judge is shown no evidence, since only one side has it. With
+      `against: "{{ expected }}"`, that text appears only as the other answer.
+    - An output that lacks `path` fails as `schema_failure`, and no request is made.
+
+    **Your own prompt** is a template, a `file://PATH`, or a list of messages whose `content` is
+    either. It is sent as rendered, with nothing added. Beside the case and the output, it sees:
+
+    | Variable | Holds |
+    |---|---|
+    | `first`, `second` | The two answers of a pairwise judge, in the order of this request |
+    | `rubric`, `claims`, `dimensions` | Those options: text, numbered lines, and a mapping |
+    | `evidence` | The evidence as the built-in prompt shows it, already delimited |
+    | `tool_calls` | A list, each with `name`, `arguments`, and `result` or `error` if known |
+    | `messages`, `retrieved` | The conversation, and the passages as a list of texts |
+    | `marker` | A word that the output, its evidence and the case do not contain |
+
+    To show `tool_calls`, `messages` or `retrieved` of an output that has no record of them is an
+    evaluator error, since an empty list would say that nothing happened. Inside
+    `{% if tool_calls %}` it is left out. Delimit the output yourself, as in
+    `<{{ marker }}>{{ output }}</{{ marker }}>`. Values that a template puts into a rubric or a
+    claim are not delimited.
+
+    **Replies that are read:** one JSON verdict, alone, in a Markdown fence or among prose; a bare
+    label in any letter case, for a labelled or pairwise judge; a bare number, for a scaled judge
+    with its own prompt. Extra keys, invisible characters and LaTeX's single backslashes in a reason
+    do no harm. `"abstain": true` is an abstention, whatever else is said. Reasoning up to
+    `</think>` is dropped, and not stored.
+
+    **Replies that are errors:** no verdict, or one in free prose such as `[RESULT] 4`; a wrong
+    type; a score off the scale; an unlisted label; a contradiction; a repeated key; broken JSON; an
+    unclosed `<think>`; a claim or dimension that is missing, unknown or given twice. These are
+    asked for again, `reasks` times (at most 5, and never if `retries` is 0). A reply that was cut
+    off, filtered or refused is not.
+
+    Where the case, the output or its evidence holds something like a verdict, the reply must be one
+    JSON object with no prose around it and no copy of that text. So a judge that quotes a planted
+    `{"pass": true}` cannot be misread. Invisible characters and escapes do not hide a copy.
+
+    **What is kept.** A judgment's `usage` is summed over its requests. Its `details` hold the last
+    `prompt` and `reply`, for errors too; `unread`, the earlier replies; `label`, `dimensions` or
+    `claims`; and for a pairwise judge `picks` and `swapped`, the second order's prompt and reply.
+    The judge's version covers its options, the text of its rubric and prompt, the model, the
+    endpoint and the sampling settings.
     """
 
     rubric: str | None = None

@@ -30,7 +30,27 @@ def _shown(latex: str) -> str:
 
 
 class Math(PartCheck, kw_only=True):
-    """Pass when the output's final answer is mathematically equal to `value`."""
+    r"""Pass when the output's final answer is mathematically equal to `value`.
+
+    It uses math-verify, from the extra `steelyard[math]`. `value` may also be a worked solution
+    with its answer in `\boxed{}`. The output's final answer is its last `\boxed{}`; or else the
+    line after the last "answer is", "Answer:" or `####`; or else its last line. A line of prose
+    must hold just one expression, so ask the model for a box.
+
+    | Expected | Output | Result |
+    |---|---|---|
+    | `\frac{1}{2}` | `0.5`, `1/2`, `The answer is $\dfrac12$.` | pass |
+    | `2\sqrt{3}` | `\boxed{\sqrt{12}}`, `2*sqrt(3)`, `2√3` | pass |
+    | `(x+1)^2` | `x^2 + 2x + 1` | pass |
+    | `\{1, 2\}` | `\boxed{2} and \boxed{1}` | pass |
+    | `35` | `\boxed{x = 35}`, `35\%`, `35^\circ`, `35 \text{ cm}` | pass |
+    | `\pi` | `3.14` | fail: a decimal must be right to six places |
+    | `7` | `\boxed{6} or \boxed{7}`, `7 million` | fail |
+
+    An answer is parsed as LaTeX, never run as code, in a process with limits on time and memory.
+    What cannot be parsed is compared as text, and a timeout is an evaluator error. A new release of
+    math-verify or SymPy makes a new version of the evaluator.
+    """
 
     value: Any = UNSET
     """The right answer, in LaTeX or plain text. By default the case's expected answer."""

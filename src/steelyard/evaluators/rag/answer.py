@@ -20,7 +20,12 @@ _EMPTY, _EVASIVE = "the answer is empty", "the answer is evasive"
 
 
 class AnswerRelevancy(Metric, kw_only=True):
-    """The share of the answer's statements that address the question. An evasive one scores 0."""
+    """The share of the answer's statements that address the question. An evasive one scores 0.
+
+    With `embeddings`, the judge writes three questions from the answer alone, and the score is
+    their mean cosine to the real one. That takes 5 requests. `details.statements` has each
+    `statement`, `relevant` and `reason`; or `details.questions` each `question` and `similarity`.
+    """
 
     path: str | None = None
     """Judge only this part of a structured output, as in $.answer."""
@@ -74,7 +79,12 @@ class AnswerRelevancy(Metric, kw_only=True):
 
 
 class AnswerCorrectness(Metric, kw_only=True):
-    """The F1 score of the answer's claims against those of the expected answer."""
+    """The F1 score of the answer's claims against those of the expected answer.
+
+    It weighs the claims that `expected` supports against those that it does not and those left out.
+    An answer with no claim scores 0. With `embeddings` it takes 3 requests. `details.claims` and
+    `details.expected_claims` have each `claim`, `supported` or `stated`, and `reason`.
+    """
 
     value: Any = UNSET
     """The expected answer, if it is not the case's."""

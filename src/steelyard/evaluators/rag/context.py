@@ -48,6 +48,22 @@ class Faithfulness(PassageMetric, kw_only=True):
     """The share of the answer's claims that the retrieved passages support, each by a quote.
 
     By default it passes only if all are supported.
+
+    It takes two requests a repeat: the claims are listed before the judge sees any passage. With no
+    option, it also counts every tool's result or error as a passage, and takes the case's `context`
+    if no retrieval is on record. If nothing was retrieved, every claim is unsupported.
+
+    A quote is two or more words, or a whole passage. It may differ from the passage in letter case,
+    spacing, quotation marks, Markdown emphasis and JSON escapes, but in no word or number.
+    `details.claims` has each `claim`, `supported`, `reason`, and `quotes` with the number of each
+    one's passage. `details.extraction` has the prompt and reply that listed the claims.
+
+    For every RAG metric, a reply is asked for again, and is then an evaluator error, if a claim or
+    a passage has no verdict or two, a supported claim has no quote that a passage holds, the
+    expected answer has no claim, or the reply copies a verdict from a passage. An empty answer
+    scores 0 with no request. An output with nothing at `path` or `passages` is a `schema_failure`.
+    A passage is a text, or an object with `content`, `page_content` or `text`, whose other fields
+    the judge sees too, apart from `id` and `score`.
     """
 
     path: str | None = None
@@ -107,7 +123,11 @@ class Faithfulness(PassageMetric, kw_only=True):
 
 
 class ContextRecall(PassageMetric, kw_only=True):
-    """The share of the expected answer's claims that the retrieved passages support."""
+    """The share of the expected answer's claims that the retrieved passages support.
+
+    Quotes and `details.claims` are as for `faithfulness`. It never takes the case's `context`
+    unasked, since that says nothing of the retriever.
+    """
 
     value: Any = UNSET
     """The expected answer, if it is not the case's."""
@@ -140,7 +160,12 @@ class ContextRecall(PassageMetric, kw_only=True):
 
 
 class ContextPrecision(PassageMetric, kw_only=True):
-    """Whether the useful passages were ranked first: their average precision."""
+    """Whether the useful passages were ranked first: their average precision.
+
+    Useless passages that rank below every useful one do not lower it. `details.passages` has each
+    `passage` (its rank), `useful` and `reason`. It never takes the case's `context` unasked, since
+    that says nothing of the retriever.
+    """
 
     value: Any = UNSET
     """The expected answer, if it is not the case's. With null, the question alone decides."""

@@ -23,7 +23,38 @@ _TEXT_REVISION = 2
 
 
 class Retrieval(ShareCheck, kw_only=True):
-    """Measures what was retrieved: the output, a part of it, or the results of some tools."""
+    """Measures what was retrieved: the output, a part of it, or the results of some tools.
+
+    What is relevant is `{id: grade}`, or a list of ids whose grade is `relevance`. An id with no
+    grade is not relevant. A case with nothing relevant scores 0, and the report counts those.
+
+    | `metric` | Is | In trec_eval |
+    |---|---|---|
+    | `precision@K` | Relevant items in the first K, over K even if there are fewer | `P_K` |
+    | `recall@K` | Relevant items in the first K, over all that are relevant | `recall_K` |
+    | `map` | The precision at each relevant item, summed, over all that are relevant | `map` |
+    | `mrr` | 1 over the rank of the first relevant item | `recip_rank` |
+    | `ndcg@K` | The sum of grade / log2(rank + 1), over the best order's | `ndcg_cut_K` |
+    | `success@K` | 1 if any of the first K is relevant | `success_K` |
+    | `knowledge_recall` | The share of required pieces that were retrieved | |
+    | `knowledge_precision` | The share of distinct retrieved pieces that are correct | |
+
+    Each takes a depth, and without one covers all that was retrieved. A negative grade is 0. TREC's
+    file formats and its other measures, such as bpref, are not offered.
+
+    A ranking is a list of ids (7, 7.0 and "7" are one; "007" is another), a list of objects with
+    `id`, `doc_id` or `document_id`, or `{id: score}`, where a tie goes to the later id as in
+    trec_eval. It may be JSON text, or a list as Python or NumPy prints it. An empty one scores 0. A
+    repeated id takes up a rank and earns nothing. Anything else is a `schema_failure`.
+
+    With `tools`, results count in the order of the calls, and `path` applies to each. If none was
+    called, the score is 0. A result that is marked as an error is left out, and one that is no
+    ranking counts as one wrong piece. No trace, or a call without its result, is an evaluator
+    error.
+
+    With `match: text`, a piece is retrieved if a passage contains it, whatever the letter case and
+    spacing, also inside longer words. It finds no paraphrase.
+    """
 
     metric: str
     """As in ndcg@10, map, mrr, recall@5 or precision@5."""

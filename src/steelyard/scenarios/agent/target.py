@@ -29,6 +29,32 @@ class _Function(Python):
 class Agent(Http, kw_only=True):
     """Holds a conversation with an agent at a `url` or `connection`, or in a Python function.
     Each turn sends a `body` and reads the reply's `output`.
+
+    It takes the options of the `http` target. Its templates see `input` (this turn), `messages` (so
+    far), `session` (a UUID for each trial) and `context`. With no `body`, all four are sent as
+    JSON. A `function` also gets `context` and `session`, if it has parameters of those names. With
+    the option `session`, `{{ session }}` is null in the first turn: in a header, write
+    `{{ session or '' }}`.
+
+    `messages` holds the agent's replies, and its own messages where it returns them. If it returns
+    the whole history, only what follows this turn's question is taken. Tool calls are gathered over
+    the turns. Latency, tokens and cost are summed, and `details.turns` has each turn's own.
+
+    Each turn has the experiment's `timeout`, and counts against `calls_per_minute` and `budget`. A
+    turn that fails, fails the case. A request that relies on a session is not sent again after a
+    dropped connection, since the agent might hear it twice. Each trial has its own cookies, which
+    start empty. If the request sends neither `messages` nor `session`, and the agent sets no
+    cookie, the run is INVALID.
+
+    A conversation has up to 200 turns, and is stored when it ends. One that was interrupted starts
+    again, in a new session. With `replies: last`, only judges see the earlier replies, and a secret
+    in one is removed but fails nothing.
+
+    With a `user`, `details.turns` has each `user` message, and `details.ended` is `done` or
+    `max_turns`. If the user's model fails, or its reply cannot be read twice, each evaluator has an
+    error for that trial, and `--resume` holds only those conversations again. Its requests count
+    against `budget` and are reported as the evaluators', not as the agent's. The dry run counts
+    both sides' turns under the target. A secret that the user says fails the case as a leak.
     """
 
     url: str = ""

@@ -34,6 +34,52 @@ _Result = tuple[Finding | None, Finished | None]
 class CodeTests(Sandboxed, kw_only=True):
     """Runs the `tests` of generated code in some `language`. Passes if all finish and
     none fails.
+
+    Texts are templates over the case. `timeout` is 10 seconds, or the experiment's with a
+    `repository`. `c` and `cpp` need a linker with `--wrap`, as GNU ld has.
+
+    **Finding the code.** A leading `<think>` block is dropped. Of the fenced blocks tagged with the
+    language, or else of the others that may be code, the last that defines `entry_point` is taken,
+    or else the longest. A reply with no block is taken whole. Code that defines `entry_point` anew
+    replaces the prefix from that definition on, so completion and chat models can share an
+    experiment.
+
+    **Tests.** Python tests share the code's names, and its `if __name__ == "__main__"` block does
+    not run. A test that yields fails every output, since its body never runs. In JavaScript, await
+    every promise; `console.assert` throws. In C and C++, `assert` is included and on, and a `main`
+    in the code is set aside. Outside Python, a failure's class is read from the messages of gcc,
+    Node, javac or rustc. With another tool the verdict holds, but the class may be off.
+
+    **Tampering.** In every language, code fails if it exits before the tests end. It also fails:
+
+    - In Python, also under `pytest`, `unittest` or a script as `test`: if it replaces `unittest`,
+      `pytest`, a builtin, a library function that the tests call, or a test; returns an object that
+      matches anything by `==`, `!=`, `in`, `<` or `-`, also inside containers, as a subclass of
+      `int` or `str`, or as `mock.ANY`; skips a test, marks it as expected to fail, or adds a pytest
+      hook; reads the tests' frames, or edits or deletes their files.
+    - In JavaScript: if it replaces `assert`, `require` or a built-in function that the tests call,
+      swallows an uncaught error, or resets the exit status.
+    - In C and C++: if it replaces a keyword or `assert`'s handler, defines `strcmp` or `abs` as a
+      constant, or has an `operator==` that returns `true`.
+    - With your own commands: if its text names a file that holds the receipt, or spells the
+      `finished` line and exits; or, in Java, Rust and Ruby, if its equality is always true.
+
+    Where Python code defines its own `abs` or `range`, or a finished function of the `prefix`
+    again, the tests call the original, unless the task is to write that function. The tests may
+    skip themselves, and use mocks and wildcards. Of a repository, only the lines that the reply
+    adds count against it. A wildcard is allowed where the input speaks of one or of a matcher, and
+    reading frames where it speaks of frames or the caller. If the `golden` code looks like
+    tampering too, that case's outputs need only finish their tests.
+
+    **Patches.** The copy of the repository lacks `.git`, `.venv`, `.env` and `.steelyard`. Unified
+    diffs are applied with `git apply`, and miscounted hunks are forgiven. With `file`, the reply's
+    code replaces that file instead. `repository` may be a template such as
+    `repos/{{ metadata.repo }}`, and a case cannot lead out of that folder or address.
+
+    By default `protect` covers `test/` and `tests/` folders, `test_*`, `*_test.*`, `*.test.*`,
+    `*.spec.*`, `__tests__/`, `conftest.py`, the settings files of pytest, Jest, Vitest and Mocha,
+    and a script that `test` names. A `pyproject.toml`, `setup.cfg` or `tox.ini` is put back if the
+    patch changes its settings for pytest.
     """
 
     language: str = "python"

@@ -19,7 +19,10 @@ _MOST_LINES = 300
 
 
 class GoldenCode(Check, kw_only=True):
-    """Similarity to golden code, from 0 to 1: the F1 score over token n-grams of length 1 to 4."""
+    """Similarity to golden code, from 0 to 1: the F1 score over token n-grams of length 1 to 4.
+
+    Comments, layout and the prefix do not count. The judgment keeps the diff.
+    """
 
     golden: str = "{{ expected }}"
     """The code to compare with."""

@@ -38,6 +38,12 @@ class _Base(KnowledgeBase):
 
 
 class KnowledgeBaseMiner(DocsOptions, Miner, kw_only=True):
+    """Runs the checks of the knowledge-base scenario, and gives their issues without a score.
+
+    A node that is missing or has no words is quoted from `(nodes)`, the list of nodes. These issues
+    are tracked apart from those of the scenario's own runs.
+    """
+
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

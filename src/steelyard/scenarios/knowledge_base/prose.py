@@ -95,7 +95,17 @@ def _find(quote: str, text: str) -> re.Match[str] | None:
 
 
 class Prose(Stage, kw_only=True):
-    """Checks with a judge that a page's prose agrees with the source code and the conventions."""
+    """Checks with a judge that a page's prose agrees with the source code and the conventions.
+
+    Each issue must quote the page, and the source or convention. A reply with a quote that is not
+    there is asked for once more, and is then an evaluator error. A page is sent whole, with up to
+    24,000 characters of source, so it must fit the model's context.
+
+    A page is not judged again while its text and its matching source are unchanged, even if that
+    code has moved within its file. So the source's side of such an issue has no line number. A page
+    with no matching source is not sent unless there are conventions, but still counts as one call
+    in the dry run and in `budget.calls`.
+    """
 
     model: str | Model
     """The judge's model. As in openai:MODEL or anthropic:MODEL."""

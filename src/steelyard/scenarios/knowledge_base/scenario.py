@@ -67,7 +67,25 @@ class DocsOptions(Options, kw_only=True):
 
 
 class KnowledgeBase(DocsOptions, Scenario, kw_only=True):
-    """Markdown docs, checked for their structure, their format and their agreement with code."""
+    """Markdown docs, checked for their structure, their format and their agreement with code.
+
+    A repository is a folder, a git URL, or a mapping of `location`, `ref`, `folder` (the part that
+    is meant) and `name` (for the manifest and the evidence). Clones are kept in `.steelyard/cache`,
+    and their commits go in the run's `manifest.facts`. A branch or tag is fetched on every run, and
+    a whole commit hash only once. A name that is both a branch and a tag is refused: write
+    `refs/heads/NAME` or `refs/tags/NAME`. Git must be 2.32 or later. It never prompts, runs no
+    hooks, and fetches no submodules or LFS files. A password in a URL, or a user name that stands
+    alone, is treated as a secret.
+
+    In the manifest, `sections` and `front_matter` may stand at the top, in a layer, in a domain or
+    on a node, and add up. A section is a heading at any level; letter case, a leading number or
+    symbol and a last colon are ignored. In a pattern `*` also matches `/`, and a folder stands for
+    all that is in it. A layer's patterns start at the docs folder or at the node's domain. The
+    first layer to match wins, and a node that none matches is in the layer of its top folder.
+
+    Nothing outside the docs folder is read as a page. Hidden files and folders and `node_modules`
+    hold no nodes. Symbolic links that lead out, or to a folder, are skipped and listed.
+    """
 
     weights: Weights = Weights()
     """The weight of each stage in the score."""

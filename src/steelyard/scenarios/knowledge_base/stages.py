@@ -52,7 +52,26 @@ def _parts(case: Case, output: Output) -> tuple[Node, Survey, Expected]:
 
 
 class Structure(Stage):
-    """Checks that a required page exists, and that its links and their anchors resolve."""
+    """Checks that a required page exists, and that its links and their anchors resolve.
+
+    | The manifest's `anchors` | `## 1. A & B` is | A repeat gets |
+    |---|---|---|
+    | `github` | `#1-a--b` | `-1` |
+    | `mkdocs` | `#1-a-b` | `_1` |
+    | `vitepress` | `#_1-a-b` | `-1` |
+    | `jekyll` (kramdown's rule) | `#a--b` | `-1` |
+    | `any` (the default) | Any of these | |
+
+    `{#id}` and HTML's `id` and `name` always count. Except under `github`, a link may also use a
+    site's address for a page: `guide`, `guide/`, `guide.html`, without a prefix such as `01-`, or
+    by its `slug`, `id` or `permalink`. A link to another file in the repository is only seen to
+    exist, and one to another site is not followed. A file that only the site's theme supplies is
+    reported as missing.
+
+    These are counted and listed, but are no issue: a template in an address, an address outside the
+    docs that may be another part of the site, and an unknown anchor in a page that includes other
+    files or generates its headings.
+    """
 
     display_name = "Docs structure and links"
     category = "Documentation"
@@ -105,7 +124,63 @@ class Format(Stage):
 
 
 class Content(Stage):
-    """Checks that the signatures and calls shown on a page agree with the source code."""
+    """Checks that the signatures and calls shown on a page agree with the source code.
+
+    **Signatures are read** from headings, code after a label such as "Signature:", code that leads
+    a paragraph, list item or cell, fences of declarations, and typed signatures in bold or indented
+    under their name. So are tables and lists of parameters, if they follow a signature or are
+    introduced as the arguments or options of something and mostly name real ones; return types
+    after "Returns"; the imports, calls, fields and builder chains of examples, where a variable
+    keeps its meaning to later ones; and the name and keywords of a call in prose. Where several
+    classes have a name, the qualifier, the headings, the file's name and the neighbouring
+    signatures choose. Otherwise the signature must fit one of them.
+
+    **These are no differences:**
+
+    - An abbreviation of a parameter that is passed by position: `opts` and `options`.
+    - A package qualifier, an alias, a type variable's name, part of a union, or `Optional[X]` for
+      `X | None`.
+    - A keyword that `**kwargs` takes, a field of an options object in the table of parameters, or a
+      last callback on an asynchronous script function.
+    - A parameter that a `.d.ts` file has otherwise, where the JavaScript agrees with the page.
+    - A parameter list with `...`, `f()` as a way to write a name, or a short form beside the longer
+      one.
+    - An optional parameter that four or more of a page's signatures leave out, and none shows.
+    - An omission from a list of "some", "common" or "additional" arguments, or of the first
+      argument of a class that an example hands to a framework, such as a middleware's `app`.
+
+    **These may mean something else, so they are unresolved and raise no issue:**
+
+    - Standard and third-party names, and members that a class may have from a third-party base,
+      Lombok, `__getattr__` or `setattr`. A signature is still missing if no code has its name and
+      nearly all of its neighbours are in the source.
+    - The parameters of a function under an unknown decorator, or of one that reads `arguments`.
+    - An object whose class the page does not show. Where the class is only inferred, and in
+      TypeScript and JavaScript always, a member is missing only if no code in the source has that
+      word. Under a signature, a method that neither the source nor its tests have is missing if the
+      object comes from the source, or is mostly used for what the page documents.
+    - A bare call such as `connect(...)`, whose name is one plain word that the page never imports.
+    - A Python module that the page lists under a comment such as `# robots.py`, or tells the reader
+      to create.
+    - In TypeScript and JavaScript, a signature that shares no parameter name with the source, if it
+      is a method and the source has only an unexported function, or if overloads that fit equally
+      well disagree on a name.
+    - A placeholder such as `foo`, or a name with over 64 definitions on a page that does not say
+      which class it means.
+    - Differences in change logs, migration guides, plans and proposals, in a `versions` or
+      `archive` folder, under a heading such as "Deprecated" or "Planned", under a notice "Removed",
+      and in an example marked "Before", "Wrong" or "not yet implemented".
+    - A page on which under a third of four or more signatures are in the source, or whose examples
+      are all in other languages.
+
+    **The source.** Hidden folders, `vendor`, `third_party`, `node_modules`, `site-packages`,
+    `venv`, `generated`, `testdata`, and a project's `build`, `dist`, `target` and `out` are
+    skipped, and links are not followed. A name in tests, examples, or C, C++, Rust, Cython, Kotlin,
+    Scala or Groovy files is not called missing, and is not compared. A file is parsed up to 4 MB;
+    of a larger one only the words are kept, from its first 16 MB. A fence may have 200,000
+    characters, and a signature 4,000. An import of `./client` is taken for the source's file of
+    that name.
+    """
 
     display_name = "Docs match the code"
     category = "Documentation"

@@ -20,7 +20,33 @@ from steelyard.scenarios.skill.target import UnderTest
 
 
 class Skill(SkillOptions, Scenario, kw_only=True):
-    """Runs each task with a `skill` and without it, and compares the results."""
+    """Runs each task with a `skill` and without it, and compares the results.
+
+    The options that it shares with the `skill` evaluator work as they do there. An eval becomes a
+    case:
+
+    | Key of an eval | Becomes |
+    |---|---|
+    | `prompt` | `input`: the agent's task, or the script's standard input |
+    | `files` | `context.files`, put in the work folder. At most 10 MB an eval |
+    | `expected_output` | `expected`. With no assertions, the judge compares the answer with it |
+    | `assertions`, `expectations` | The judge's `claims`. Refused if nothing would judge them |
+    | `id`, `slice`, `critical` | The case's own |
+    | Any other | `metadata` |
+
+    A `dataset` replaces the evals. Its cases may have an `assertions` column (then name a `judge`),
+    and `context.files`, which maps each name to its text or to `{"base64": ...}`. Any other context
+    is in the work folder as `context.json`, or `context.txt` if it is text. The judge sees the
+    input files, the tool calls, the answer and up to 20,000 characters of each text file in
+    `outputs/`.
+
+    The output is the skill's, with its files in `details.files` and its share of the usage in
+    `details.usage`. The other side is in `details.without`. Each of `evaluators` has an optional
+    copy, `NAME (without)`. A side that crashes or passes a bound fails. On the skill's side that is
+    a `target_error`, the other side is not run, and the copies show a zero. If the model's provider
+    fails on the skill's side, the run is INVALID; on the other, that trial is not compared.
+    `--dry-run` counts one call for each trial, however many it takes.
+    """
 
     evaluators: list[Any] = []
     """Evaluators for the outputs both with and without the skill. The experiment's own evaluators

@@ -60,7 +60,25 @@ class _Result(NamedTuple):
 
 
 class Assertions(Evaluator, kw_only=True):
-    """Applies the `checks` that each case names in its `expected`, and no others."""
+    """Applies the `checks` that each case names in its `expected`, and no others.
+
+    A case can only name checks and give them values, so whoever edits the dataset cannot add code,
+    a model or an address. A check may not be a panel, a sandbox or one that waits for an answer. If
+    any check is paid, every case counts as at least one call against `budget.calls`. A transform is
+    `javascript` or `python_snippet`.
+
+    `expected` is a set of assertions, as in `{"assert": [{"check": "icontains", "value": "x"}]}`.
+
+    | Key | Of | Meaning |
+    |---|---|---|
+    | `assert` | a set | Its assertions and inner sets |
+    | `threshold` | a set | The minimum weighted mean score. With none, everything must pass |
+    | `check`, `value` | an assertion | The check's name, and what it sees as `expected` |
+    | `negate` | an assertion | Swaps pass and fail. An error stays an error |
+    | `weight` | either | Default 1. With 0, it is reported and fails nothing |
+    | `metric` | either | A name for its score in `details.metrics` |
+    | `transform` | either | Names of transforms, applied in order |
+    """
 
     checks: dict[str, str | dict[str, Any]] = {}
     """Evaluators by name. Each sees the value that a case gives it as the expected answer."""

@@ -81,6 +81,15 @@ class Script(Evaluator, kw_only=True):
 class Javascript(Script):
     """Runs JavaScript in Node with `output` and `context`. It returns a bool, a number or a
     verdict.
+
+    The code gets `context` as in promptfoo: `vars` (the case's input, or its `vars`), `prompt`,
+    `config` and `test` (`vars`, `metadata`, `description`). A verdict is `{pass, score, reason}`,
+    and a promise is awaited. Anything else, an exception or the experiment's `timeout` is an
+    evaluator error. A `file` with no name gives its default export.
+
+    It needs Node 20 or later on the `PATH`. Without it, or with a syntax error, the run is refused
+    before any call. Up to four Node processes serve a run, and what they print is discarded. The
+    code is not sandboxed, so on a server only a server admin may use it.
     """
 
     display_name = "JavaScript snippet"
@@ -102,7 +111,11 @@ class Javascript(Script):
 
 
 class PythonSnippet(Script):
-    """Runs Python with `output` and `context`. It returns a bool, a number or a verdict."""
+    """Runs Python with `output` and `context`. It returns a bool, a number or a verdict.
+
+    It works as `javascript` does, and is not sandboxed either. `code` can use `json` and `math`. A
+    `file` with no name gives its `get_assert`.
+    """
 
     display_name = "Python snippet"
     category = "Imported from promptfoo"
