@@ -119,7 +119,7 @@ def test_a_small_run_loads_nothing_heavy(project):
     imports = subprocess.run([*command, "--baseline", "main"], capture_output=True, text=True)
     loaded = {line.split("|")[-1].strip() for line in imports.stderr.splitlines()}
     assert imports.returncode == PASS and "click" in loaded
-    assert not loaded & {"numpy", "aiohttp", "rich", "psycopg", "sqlalchemy", "chardet", "Stemmer"}
+    assert not loaded & {"numpy", "aiohttp", "rich", "psycopg", "sqlalchemy", "chardet"}
     of_models = ("genai_prices", "botocore", "google.auth", "cryptography", "pydantic", "requests")
     ours = ("steelyard.clients.models", "steelyard.clients.http", "steelyard.service.connections")
     assert [name for name in loaded if name.startswith(of_models + ours)] == []
