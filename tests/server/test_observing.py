@@ -32,7 +32,7 @@ def test_metrics_need_a_login_and_keep_to_ones_projects(site):
         one.workspace.jobs.submit(
             {"dataset": cases("+"), "target": RECORDED, "evaluators": ["equals"]}
         )
-    assert site.client().get("/metrics").headers["Location"].startswith("/login")
+    assert site.client().get("/metrics").status_code == 401
     client = ours.client("viewer")
     client.get(f"{ours.url}/runs/{made.id}?private=1")
     text = client.get("/metrics").text
@@ -45,7 +45,7 @@ def test_metrics_need_a_login_and_keep_to_ones_projects(site):
     assert samples["steelyard_jobs", "evaluation", ours.name, "queued"] == 1
     assert samples["steelyard_steps", "evaluation", "waiting"] == 1
     assert samples["steelyard_workers", "alive"] == 0
-    assert samples["steelyard_requests_total", "/metrics", "303", "GET"] >= 1
+    assert samples["steelyard_requests_total", "/metrics", "401", "GET"] >= 1
     assert samples["steelyard_requests_total", "/p/{project}/runs/{run}", "200", "GET"] >= 1
     assert [word for word in (theirs.name, made.id, "private") if word in text] == []
 

@@ -74,7 +74,9 @@ def _json(status: int, failure: Failure, headers: dict[str, str]) -> Response[An
 
 
 def _to_login(request: Web) -> Response[Any]:
-    if _is_api(request) or "Authorization" in request.headers:
+    # Prometheus would follow a redirect, and report the login page as a syntax error.
+    is_scrape = request.scope["path"] == "/metrics" and not _wants_page(request)
+    if _is_api(request) or is_scrape or "Authorization" in request.headers:
         message = "This needs a valid API token, sent as `Authorization: Bearer TOKEN`."
         return _json(401, Failure(message), {"WWW-Authenticate": "Bearer"})
     back = f"{quote(request.scope['path'])}?{request.scope['query_string'].decode('latin-1')}"
