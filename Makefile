@@ -39,7 +39,7 @@ docs: $(VENV)/installed-dev
 	PYTHONPATH=tests/support $(BIN)/python tests/server/test_openapi_snapshot.py
 
 # What some tests drive, and skip without. It takes npm and micromamba.
-tools: $(VENV)/schemathesis/bin/schemathesis $(VENV)/axe $(VENV)/programs
+tools: $(VENV)/schemathesis/bin/schemathesis $(VENV)/axe $(VENV)/rotel $(VENV)/programs/bin/prometheus
 
 # In an environment of its own, since it pins an older jsonschema-rs than Steelyard needs.
 $(VENV)/schemathesis/bin/schemathesis: | $(BIN)/python
@@ -50,8 +50,14 @@ $(VENV)/axe: | $(BIN)/python
 	mkdir -p $@.new && cd $@.new && tar xzf "$$(npm pack --silent axe-core@4.14.1)"
 	mv $@.new $@
 
-$(VENV)/programs: | $(BIN)/python
-	micromamba create --quiet --yes -p $(abspath $@) -c conda-forge actionlint seaweedfs
+# An OpenTelemetry collector. Only its program is used.
+$(VENV)/rotel: | $(BIN)/python
+	$(call INSTALL,$(BIN)/python) --no-deps --target $@ rotel==0.0.1a15
+
+$(VENV)/programs/bin/prometheus: | $(BIN)/python
+	rm -rf $(VENV)/programs
+	micromamba create --quiet --yes -p $(abspath $(VENV)/programs) -c conda-forge \
+		actionlint docker-compose geckodriver prometheus seaweedfs
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -213,8 +213,6 @@ def data():
 @pytest.fixture(scope="session")
 def postgres_server():
     """The URL of a PostgreSQL server of the tests' own, on loopback."""
-    if not postgresql.programs():
-        lacking("PostgreSQL's server programs are not installed")
     with postgresql.running() as server:
         yield server.url
 

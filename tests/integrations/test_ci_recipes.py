@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from needs import lacking
+from programs import program
 from ruamel.yaml import YAML
 from servers import error_reply, serve
 
@@ -53,10 +53,8 @@ def shell(script, **variables):
 
 
 def test_actionlint_accepts_the_github_workflow():
-    path = f"{ROOT / '.venv/programs/bin'}{os.pathsep}{os.environ['PATH']}"
-    if not (program := shutil.which("actionlint", path=path)):
-        lacking("actionlint is not installed")
-    done = subprocess.run([program, RECIPES / "github.yml"], capture_output=True, text=True)
+    command = [program("actionlint"), RECIPES / "github.yml"]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
 
 

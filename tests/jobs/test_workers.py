@@ -16,7 +16,6 @@ import postgresql
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from needs import lacking
 from servers import error_reply, openai_reply, serve
 from serving import SiteProject, served, until, visiting
 
@@ -152,8 +151,6 @@ def fleet_of(folder, url):
 
 @pytest.fixture(scope="module")
 def database():
-    if not postgresql.programs():
-        lacking("PostgreSQL's server programs are not installed")
     with postgresql.running() as server:
         yield server
 

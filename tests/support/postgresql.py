@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from needs import lacking
+
 USER = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
 
 
@@ -29,21 +31,25 @@ def _free_port():
 
 
 class Server:
-    def __init__(self, folder):
-        self._folder, self._port = folder, _free_port()
-        self.url = f"postgresql://test@127.0.0.1:{self._port}"
+    def __init__(self, folder, options):
+        self._folder, self._options, self.port = folder, options, _free_port()
+        self.url = f"postgresql://test@127.0.0.1:{self.port}"
+        self.data = Path(folder, "data")
 
     def run(self, program, *args):
-        command = [programs() / program, "-D", f"{self._folder}/data", *args]
+        command = [programs() / program, "-D", self.data, *args]
         subprocess.run(command, user=USER, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self._port} -k {self._folder} -F"
+        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -F {self._options}"
         self.run("pg_ctl", "-o", options, "-l", f"{self._folder}/log", "-w", "start")
 
     def stop(self):
         """As in a crash: it recovers from its log when it starts again."""
         self.run("pg_ctl", "-m", "immediate", "stop")
+
+    def said(self):
+        return Path(self._folder, "log").read_text()
 
     def restart(self):
         self.stop()
@@ -51,12 +57,15 @@ class Server:
 
 
 @contextmanager
-def running():
-    with tempfile.TemporaryDirectory() as folder:
+def running(options="", initdb="", inside=None):
+    """With more `options` for the server or for `initdb`, and in a folder `inside` another."""
+    if not programs():
+        lacking("PostgreSQL's server programs are not installed")
+    with tempfile.TemporaryDirectory(dir=inside) as folder:
         if USER:
             shutil.chown(folder, USER)
-        server = Server(folder)
-        server.run("initdb", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        server = Server(folder, options)
+        server.run("initdb", *f"-U test -A trust -E UTF8 --no-locale --no-sync {initdb}".split())
         server.start()
         try:
             yield server

@@ -130,12 +130,12 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serve(handler, tls=None):
+def serve(handler, tls=None, host="127.0.0.1"):
     """Yields the server, with `.url` and the `.requests` so far. `tls` is an `ssl.SSLContext`."""
-    with _Server(("127.0.0.1", 0), _Handler) as server:
+    with _Server((host, 0), _Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
-        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        server.url = f"{'https' if tls else 'http'}://{host}:{server.server_port}"
         server.handler, server.requests, server.faults = handler, [], []
         server.stopping = threading.Event()
         thread = threading.Thread(target=server.serve_forever, args=(0.005,))

@@ -2,18 +2,15 @@
 
 import json
 import os
-import shutil
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import httpx
 import obstore
 import pytest
 from aged_runs import noted, prune, run
-from needs import lacking
+from programs import program
 from servers import Response, serve
 from serving import until
 
@@ -35,9 +32,6 @@ def free_ports(count):
 @pytest.fixture(scope="module")
 def seaweed(tmp_path_factory):
     """The address of SeaweedFS, which has the bucket `reports`."""
-    folders = [str(Path(sys.prefix, "programs", "bin")), os.environ["PATH"]]
-    if not (weed := shutil.which("weed", path=os.pathsep.join(folders))):
-        lacking("SeaweedFS is not installed: run `make tools`")
     folder = tmp_path_factory.mktemp("weed")
     keys = [{"accessKey": KEY, "secretKey": SECRET}]
     identity = {"name": KEY, "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
@@ -56,7 +50,7 @@ def seaweed(tmp_path_factory):
         "s3.config": "s3.json",
         "s3.port.iceberg": 0,
     }
-    command = [weed, "server", *(f"-{name}={value}" for name, value in options.items())]
+    command = [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
 
