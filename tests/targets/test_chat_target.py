@@ -102,6 +102,8 @@ def test_tool_calls_are_kept_even_with_broken_arguments(project):
         (openai_reply(None, refusal="No."), "No."),
         (openai_reply("\n<think>hush-hush</think>\n\nParis", reasoning="hush-hush"), "Paris"),
         (openai_reply("<think>hush-hush Paris", "length"), ""),
+        (openai_reply("Lyon? hush-hush\n</think>\n\nParis"), "Paris"),
+        (openai_reply("End it with `</think>`."), "End it with `</think>`."),
         (openai_reply("Tags: <think>a</think>"), "Tags: <think>a</think>"),
     ],
 )

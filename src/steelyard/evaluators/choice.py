@@ -169,6 +169,7 @@ class Choice(PartCheck, kw_only=True):
     value: Any = UNSET
     """The letter of the right option. By default the case's expected answer."""
 
+    revision = 2
     display_name = "Multiple choice"
     category = "Expected answer"
     needs_admin = False
