@@ -43,8 +43,12 @@ EQUAL = [
     (r"\begin{pmatrix}1/2\\2\end{pmatrix}", r"\boxed{\begin{pmatrix} 0.5 \\ 2 \end{pmatrix}}"),
     (r"\infty", r"\boxed{+\infty}"),
     ("0", r"\boxed{\sin \pi}"),
+    (r"35 \text{ cm}^2", r"\boxed{35 \text{ square centimetres}}"),
+    (r"35 \text{ feet}", "There are 35 in total."),
 ]
 UNEQUAL = [
+    (r"35 \text{ m}", r"\boxed{35 \text{ cm}}"),
+    (r"2\text{ hours}", "The answer is 2 minutes."),
     ("3", r"\boxed{\sqrt{3}}"),
     ("3", "The answer is the square root of 3."),
     ("3", r"\boxed{3 \text{ million}}"),

@@ -77,7 +77,7 @@ class Number(PartCheck, kw_only=True):
 
     display_name = "Number"
     category = "Expected answer"
-    revision = 4
+    revision = 5
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

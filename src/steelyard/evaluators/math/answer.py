@@ -5,6 +5,7 @@ math-verify can search a text too, but falls back on any number that it can pars
 
 import re
 
+from steelyard.evaluators.math.units import units
 from steelyard.evaluators.numerals import numerals
 from steelyard.formats.invisible import visible
 from steelyard.formats.thinking import after_thinking
@@ -51,10 +52,20 @@ def final_answer(text: str) -> str:
     text = visible(after_thinking(text)).strip()
     if boxes := _last_boxes(text):
         return ", ".join(dict.fromkeys(map(expression, boxes)))
+    return _in_prose(_answer_line(text))
+
+
+def final_units(text: str) -> set[str]:
+    """The units of measure that the final answer is given in."""
+    text = visible(after_thinking(text)).strip()
+    return units(" ; ".join(_last_boxes(text)) or _answer_line(text))
+
+
+def _answer_line(text: str) -> str:
     marks = list(_ANSWER.finditer(text))
     text = text[marks[-1].end() :][: 2 * LONGEST] if marks else text[-2 * LONGEST :]
     lines = re.sub(r"(\\\[|\$\$)([^$]{0,2000}?)(\\\]|\$\$)", _on_one_line, text).split("\n")
-    return _in_prose(lines[0 if marks else -1])
+    return lines[0 if marks else -1]
 
 
 def given_answer(text: str) -> str:

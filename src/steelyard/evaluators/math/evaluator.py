@@ -9,18 +9,19 @@ from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host, Seconds
 from steelyard.core.values import Case, Output, Score, as_text, excerpt
 from steelyard.evaluators.check import Malformed, PartCheck
-from steelyard.evaluators.math.answer import NoAnswer, final_answer, given_answer
+from steelyard.evaluators.math.answer import NoAnswer, final_answer, final_units, given_answer
 from steelyard.evaluators.math.comparer import Comparer
 
 _LIBRARIES = ("math-verify", "latex2sympy2-extended", "sympy")
 
 
-def _wanted(value: Any) -> str:
+def _wanted(value: Any) -> tuple[str, set[str]]:
+    """The expression, and its units."""
     cure = r"Write an expression, such as \frac{1}{2}."
     if type(value) not in (str, int, float):
         raise BadInput(f"is {excerpt(value)}. {cure}")
     try:
-        return given_answer(as_text(value))
+        return given_answer(as_text(value)), final_units(as_text(value))
     except NoAnswer as error:
         raise BadInput(f"{error}. {cure}") from None
 
@@ -57,6 +58,7 @@ class Math(PartCheck, kw_only=True):
     timeout: Seconds = 5.0
     """Seconds of processor time for one comparison."""
 
+    revision = 2
     display_name = "Math answer"
     category = "Expected answer"
     needs_admin = False
@@ -80,12 +82,14 @@ class Math(PartCheck, kw_only=True):
             return Score(self.negate, malformed.reason, malformed.failure)
 
     async def score(self, case: Case, output: Output) -> Score:  # type: ignore[override]
-        wanted = self._value(case, output)
+        wanted, units = self._value(case, output)
         try:
             got = final_answer("" if output.value is None else self.text(output))
         except NoAnswer as error:
             raise Malformed(f"{self._subject} {error}", "invalid_output") from None
         said = f"the answer is {_shown(got)}"
+        if units and (used := final_units(self.text(output))) and units.isdisjoint(used):
+            return Score(False, f"{said} {min(used)}, not {_shown(wanted)} {min(units)}")
         if got == wanted:
             return Score(True, said)
         comparer = await self._host.shared("math", Comparer.open)
