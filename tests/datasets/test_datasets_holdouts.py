@@ -220,6 +220,18 @@ def test_what_is_left_is_the_totals_slices_and_decision(world):
         outsider.get(world / "saved.gz")
 
 
+def test_a_small_slice_would_give_its_cases_results(tmp_path):
+    admin, viewer = Workspace(tmp_path), Workspace(tmp_path, actor=Actor("vic", "viewer"))
+    rows = [row | {"slice": "zq alone"} if row["id"] == "zq3" else row for row in held({3})]
+    admin.datasets.import_(rows, "held", use="release")
+    base = admin.evaluate(SPEC)
+    run = admin.evaluate(SPEC, baseline=base.id, policy={"slices": {"zq alone": 1.0}})
+    report = viewer.get(run.id).report
+    assert set(report.slices) == set(report.comparison.slices) == {"billing"}
+    assert report.decision == "BLOCK" and not leaks(report.reasons)
+    assert set(viewer.insights.trend("gate").points[-1].slices) == {"billing"}
+
+
 def test_figures_across_runs_name_no_case(world):
     outsider = of(world, "ed")
     trend = outsider.insights.trend("gate")

@@ -3,8 +3,8 @@
 It names what is kept, so a field or a rule that is added later is withheld until it is listed.
 """
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, structs
 
@@ -14,11 +14,19 @@ from steelyard.core.views import Check
 from steelyard.service.access.masking import WITHHELD
 from steelyard.service.datasets.bindings import FACTS
 
+
+class _Counted(Protocol):
+    @property
+    def total(self) -> int: ...
+
+
+Sized = TypeVar("Sized", bound=_Counted)
 S = TypeVar("S", bound=Struct)
+SMALLEST_SLICE = 3
 
 _REPORT = """
     run experiment label decision scope not_run cases flaky pass_rate score rated scored total
-    confidence consistency intervals_by pass_at_k pass_all_k slices failures replays spending policy
+    confidence consistency intervals_by pass_at_k pass_all_k failures replays spending policy
     calibrations probes corrected trials missing pass_rate_range
 """
 _EVALUATOR = """
@@ -27,7 +35,7 @@ _EVALUATOR = """
 """
 _COMPARISON = """
     baseline baseline_label shared improved regressed unchanged_pass unchanged_fail undecided
-    pass_rate score slices attribution evaluators answered total_losses judged_again usage
+    pass_rate score attribution evaluators answered total_losses judged_again usage
 """
 _REGRADE = """
     pass_to_fail fail_to_pass unchanged undecided original original_created original_decision
@@ -44,7 +52,7 @@ _FIGURES = """
     policy.score policy.slices policy.evaluators policy.confidence policy.consistency policy.scope
     policy.require policy.calibration policy.corrected_score evaluator_regression target_errors
     cumulative_regression never_answered gate_weakened lenient_evaluator policy.cost_increase
-    policy.latency_increase user_changed
+    policy.latency_increase user_changed position_bias
 """
 _REWORDED = {
     "every_case": "Cases failed, and with no baseline every case must pass.",
@@ -66,16 +74,26 @@ _REWORDED = {
 
 
 def totals_only(report: Report, names: Sequence[str]) -> Report:
-    checks = list(dict.fromkeys(map(figures_only, report.checks)))
+    slices = large_slices(report.slices)
+    checks = [figures_only(check) for check in report.checks]
+    if (report.slices.keys() - slices) & report.policy.slices.keys():
+        unmet = Check("policy.slices", "BLOCK", "A slice is below what the policy requires.")
+        checks = [
+            structs.replace(unmet, decision=c.decision) if c.rule == unmet.rule else c
+            for c in checks
+        ]
+    checks = list(dict.fromkeys(checks))
     if comparison := report.comparison:
         blanks = {name: [WITHHELD] * len(getattr(comparison, name)) for name in ID_LISTS}
-        comparison = _only(comparison, _COMPARISON, **blanks)
+        shifts = {name: one for name, one in comparison.slices.items() if name in slices}
+        comparison = _only(comparison, _COMPARISON, slices=shifts, **blanks)
     if regrade := report.regrade:
         regrade = _only(regrade, _REGRADE, **{name: [] for name in FLIPPED})
     facts = {name: found for name, found in report.manifest.facts.items() if name == FACTS}
     return _only(
         report,
         _REPORT,
+        slices=slices,
         checks=checks,
         reasons=[check.reason for check in checks],
         notes=[f"Cases of the holdout {listed(names)} are withheld, as are notes and issues."],
@@ -85,6 +103,11 @@ def totals_only(report: Report, names: Sequence[str]) -> Report:
         highlights=[],
         manifest=_only(report.manifest, _MANIFEST, facts=facts),
     )
+
+
+def large_slices(slices: Mapping[str, Sized]) -> dict[str, Sized]:
+    """The figures of a smaller slice would be the results of its cases."""
+    return {name: one for name, one in slices.items() if one.total >= SMALLEST_SLICE}
 
 
 def without_verdicts(report: Report, note: str) -> Report:

@@ -17,6 +17,7 @@ from steelyard.core.values import digest
 from steelyard.engine.baselines import sides
 from steelyard.engine.manifest import differences
 from steelyard.service.access.actors import Actor
+from steelyard.service.access.totals_only import large_slices
 from steelyard.service.access.visibility import Visibility
 from steelyard.service.results.cases import Decided
 from steelyard.store import insights
@@ -60,6 +61,8 @@ def trend(
         visibility.count(db, "totals", f"the trend of {experiment}")
         if visibility.blind:  # a slice may have a single case
             points = [structs.replace(one, slices={}) for one in points]
+        elif visibility.closed:
+            points = [structs.replace(one, slices=large_slices(one.slices)) for one in points]
     return Trend(
         experiment=experiment,
         label=label,
