@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,26 @@ def test_a_secret_that_is_a_number_is_a_secret(project, monkeypatch):
     monkeypatch.setenv("PIN", "83749201")
     result = project.run(cases("+", output={"pin": 83749201}), evaluators=["json"], secrets=["PIN"])
     assert result.code == BLOCK and b"83749201" not in project.stored()
+
+
+@pytest.mark.parametrize("before", ["", "a", "me:", "user:"])
+def test_a_secret_in_base64_is_a_secret(project, monkeypatch, before):
+    monkeypatch.setenv("MY_KEY", "made-up-value-123456")
+    encoded = b64encode(f"{before}made-up-value-123456!".encode()).decode()
+    spec = {"evaluators": [{"type": "contains", "value": "Basic"}], "secrets": ["MY_KEY"]}
+    assert project.run(cases("+", output=f"Basic {encoded}"), **spec).code == BLOCK
+    assert encoded[8:-4].encode() not in project.stored()
+
+
+@pytest.mark.parametrize(
+    ("winner", "output", "code"),
+    [("first", "no", REVIEW), ("first", "yes", PASS), ("tie", "no", PASS)],
+)
+def test_a_pairwise_judge_that_follows_the_order_passes_nothing(project, winner, output, code):
+    with serve(lambda _: openai_reply(json.dumps({"reason": "So.", "winner": winner}))) as server:
+        evaluators = [judge(server, against="{{ expected }}", repeats=1)]
+        result = project.run(cases("+" * 5, output=output), evaluators=evaluators)
+    assert (result.code, "position_bias" in rules(result)) == (code, code == REVIEW)
 
 
 def test_a_report_does_not_replace_an_input(project):

@@ -25,6 +25,7 @@ from steelyard.engine import code_state, cut_off, flips, replays, served_models,
 from steelyard.engine.baselines.baseline import Baseline, Inherited
 from steelyard.engine.baselines.sides import JUDGED_BEFORE
 from steelyard.engine.issues.attachments import Attached
+from steelyard.engine.judges import position
 from steelyard.engine.judges.calibrations import standing, with_alpha
 from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.redaction import withheld
@@ -78,6 +79,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
     given += replays.checks(replayed, gated=bool(baseline))
     given += attached.checks(policy)
+    given += position.checks(evaluators, found.results, viewer)
     given += withheld.checks(db, run, found.results, own=True)
     own_policy = policy if own else Inherited.of(db, run).policy
     against = attribution = None

@@ -2,6 +2,8 @@
 
 import os
 import re
+from base64 import b64encode, urlsafe_b64encode
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 SHORTEST = 6
 """A shorter value, such as the "none" given to a local server, would match ordinary text."""
+SHORTEST_ENCODED = 8
 _find_marker = re.compile(MARKER.encode()).search
 
 
@@ -64,6 +67,7 @@ class Secrets:
             escaped.replace("/", r"\/"),
             quote(value, safe=""),
             quote_plus(value),
+            *_in_base64(value),
         }
         for form in forms:
             self._names.setdefault(form, name)
@@ -135,6 +139,15 @@ def _originals(location: Location) -> "Originals | None":
         from steelyard.engine.redaction.originals import Originals
 
         return Originals.of(db)
+
+
+def _in_base64(value: str) -> Iterator[str]:
+    """The characters that depend on the value alone, at each place where it may begin in a text."""
+    raw = value.encode(errors="replace")
+    for shift in range(3 if len(raw) >= SHORTEST_ENCODED else 0):
+        own = slice(-(-shift * 8 // 6), (shift + len(raw)) * 8 // 6)
+        for encode in (b64encode, urlsafe_b64encode):
+            yield encode(bytes(shift) + raw).decode()[own]
 
 
 def _marker(name: str) -> str:

@@ -182,6 +182,7 @@ class Judge(ModelJudge, kw_only=True):
             verdict = await judgment.pair(
                 self._attempts(variables, claims, given | {"first": ours, "second": theirs}),
                 self._attempts(variables, claims, given | {"first": theirs, "second": ours}),
+                identical=ours.strip() == theirs.strip(),
             )
         return replace(verdict, failure=wording.failure) if isinstance(verdict, Score) else verdict
 

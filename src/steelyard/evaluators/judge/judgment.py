@@ -36,7 +36,9 @@ class Judgment:
         details = {**(verdict.details or {}), **requests.details}
         return replace(verdict, details=details, usage=requests.usage())
 
-    async def pair(self, attempts: list[Messages], swapped: list[Messages]) -> Score | Abstain:
+    async def pair(
+        self, attempts: list[Messages], swapped: list[Messages], identical: bool
+    ) -> Score | Abstain:
         """The output is shown first, then second. Only the same winner in both counts."""
         requests, details = self._requests, self._requests.details
         one = await requests.ask(attempts, self._schema, self._read)
@@ -46,6 +48,8 @@ class Judgment:
         if isinstance(two, Abstain):
             return Abstain(two.reason, details, requests.usage())
         details["picks"] = [_PICKS[one.value], _PICKS[two.value]]
+        if identical:
+            details["identical"] = True
         first, second = one.value, 1 - two.value
         if first == second:
             value, reason = first, f"the output {_OUTCOMES[first]} in both orders"
