@@ -206,8 +206,8 @@ def draw_on(db: Database, snapshot: str, datasets: Iterable[int]) -> None:
 
 
 def read_heads(db: Database, keys: Sequence[int]) -> list[Head]:
-    sql = f"SELECT key, id, content, critical, slices FROM cases WHERE key IN ({marks(keys)})"
-    found = {row[0]: row for row in db.query(sql, keys)}
+    sql = "SELECT key, id, content, critical, slices FROM cases WHERE key"
+    found = {row[0]: row for row in db.query(*db.among(sql, [], keys))}
     return [_head(*found[key][1:]) for key in keys]
 
 
@@ -216,9 +216,8 @@ def all_heads(db: Database, keys: Sequence[int]) -> Iterator[Head]:
 
 
 def read_bodies(db: Database, keys: Sequence[int]) -> list[bytes]:
-    found: dict[int, bytes] = dict(
-        db.query(f"SELECT key, body FROM cases WHERE key IN ({marks(keys)})", keys)
-    )
+    sql = "SELECT key, body FROM cases WHERE key"
+    found: dict[int, bytes] = dict(db.query(*db.among(sql, [], keys)))
     return [found[key] for key in keys]
 
 

@@ -160,6 +160,15 @@ class Connection(Generic[P]):
             done += size
         return returned
 
+    def among(
+        self, select: str, given: Sequence[Any], numbers: Sequence[int]
+    ) -> tuple[str, list[Any]]:
+        """A statement and its parameters, which look up each number in an index.
+
+        `select` ends with the column that holds them. An ORDER BY may follow the result.
+        """
+        return f"{select} IN ({marks(numbers)})", [*given, *numbers]
+
     @contextmanager
     def transaction(self, *, keep: bool = True) -> Iterator[None]:
         """All or nothing; without `keep`, nothing. One inside another is part of the outer."""
@@ -195,6 +204,9 @@ class Connection(Generic[P]):
     def erase_old_values(self, columns: Sequence[tuple[str, str]]) -> None:
         """Remove from the files what each (table, column) held in replaced and deleted rows."""
         raise NotImplementedError
+
+    def erase_on_delete(self) -> None:
+        """From now on, leave nothing of deleted rows in SQLite's free pages."""
 
     def migrate(self) -> None:
         scripts = scripts_of(self.location.project)
@@ -289,6 +301,9 @@ class Sqlite(Connection[P]):
         self.query("VACUUM")
         if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise self._failed(Exception("another process keeps reading it. Stop that one."))
+
+    def erase_on_delete(self) -> None:
+        self.query("PRAGMA secure_delete = ON")
 
     def _failed(self, error: Exception) -> StoreError:
         """SQLite calls a full disk an I/O error, if it is a file beside the database that grew."""

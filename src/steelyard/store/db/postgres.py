@@ -124,6 +124,19 @@ class Postgres(Connection[P]):
             raise self._failed(error) from None
         return []
 
+    def among(
+        self, select: str, given: Sequence[Any], numbers: Sequence[int]
+    ) -> tuple[str, list[Any]]:
+        """The statistics never know a new run, so for IN the planner would read all of its rows.
+
+        OFFSET keeps the subquery from being merged into a join, which it could plan as badly.
+        """
+        listed = ",".join([f"{number:d}" for number in dict.fromkeys(numbers)])
+        wanted = f"unnest(CAST('{{{listed}}}' AS BIGINT[])) AS wanted"
+        return f"SELECT found.* FROM {wanted}, LATERAL ({select} = wanted OFFSET 0) AS found", [
+            *given
+        ]
+
     @contextmanager
     def lock(self, name: str, *, wait: bool, shared: bool = False) -> Iterator[None]:
         key = [f"{self.location.project}/{name}"]  # advisory locks span the schemas

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from steelyard.store import insights
 from steelyard.store.datasets import case_positions
-from steelyard.store.db.database import Database, marks
+from steelyard.store.db.database import Database
 from steelyard.store.runs.runs import RunInfo
 
 VERSION = 2
@@ -61,8 +61,8 @@ def at_positions(db: Database, decision: int, positions: Sequence[int]) -> list[
 
 
 def at_turns(db: Database, decision: int, numbers: Sequence[int]) -> list[Place]:
-    sql = f"SELECT place FROM clustered_cases WHERE decision = ? AND turn IN ({marks(numbers)})"
-    rows = db.query(sql, [decision, *numbers]) if numbers else []
+    sql = "SELECT place FROM clustered_cases WHERE decision = ? AND turn"
+    rows = db.query(*db.among(sql, [decision], numbers))
     return at_places(db, decision, [place for (place,) in rows])
 
 
@@ -93,9 +93,8 @@ def every(db: Database, decision: int) -> list[tuple[str, int]]:
 
 def confirmed(db: Database, run: RunInfo, arm: int, positions: Sequence[int]) -> set[int]:
     """Those of the positions that have outputs in the arm."""
-    among = f"position IN ({marks(positions)})"
-    sql = f"SELECT position FROM outputs WHERE run = ? AND arm = ? AND {among}"
-    return {position for (position,) in db.query(sql, [run.key, arm, *positions])}
+    sql = "SELECT position FROM outputs WHERE run = ? AND arm = ? AND position"
+    return {position for (position,) in db.query(*db.among(sql, [run.key, arm], positions))}
 
 
 def drop(db: Database, run: RunInfo) -> None:
@@ -108,10 +107,8 @@ def drop(db: Database, run: RunInfo) -> None:
 
 
 def _among(db: Database, decision: int, column: str, numbers: Sequence[int]) -> list[Place]:
-    sql = (
-        f"SELECT {_COLUMNS} FROM listed_cases WHERE decision = ? AND {column} IN ({marks(numbers)})"
-    )
-    return sorted(Place(*row) for row in db.query(sql, [decision, *numbers])) if numbers else []
+    sql = f"SELECT {_COLUMNS} FROM listed_cases WHERE decision = ? AND {column}"
+    return sorted(Place(*row) for row in db.query(*db.among(sql, [decision], numbers)))
 
 
 def _drop(db: Database, decision: int) -> None:
