@@ -5,9 +5,11 @@ import json
 import logging
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+import zlib
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -160,19 +162,27 @@ class Project:
         return subprocess.Popen(command, cwd=self.folder, stdout=pipe, stderr=pipe, text=True)
 
     def stored(self):
-        """Every byte of the workspace, the write-ahead log included."""
-        files = (self.folder / ".steelyard").rglob("*")
-        found = b"".join(path.read_bytes() for path in files if path.is_file())
-        if not os.environ.get("STEELYARD_DATABASE_URL"):
-            return found
+        """Every byte of the workspace, the write-ahead log included, and what is compressed."""
         from steelyard.store.db import layout
         from steelyard.store.db.database import Location
         from steelyard.store.upkeep import copy as copying
 
-        location = Location.find()
-        with copying.reading(location, layout.parts(location), files=False) as batches:
-            cells = [cell for batch in batches for row in batch.rows for cell in row]
-        return found + b"".join(c if isinstance(c, bytes) else str(c).encode() for c in cells)
+        files = [path for path in (self.folder / ".steelyard").rglob("*") if path.is_file()]
+        found = [path.read_bytes() for path in files]
+        location, cells = Location.find(), []
+        if location.url:
+            with copying.reading(location, layout.parts(location), files=False) as batches:
+                cells = [cell for batch in batches for row in batch.rows for cell in row]
+            found += [c if isinstance(c, bytes) else str(c).encode() for c in cells]
+        for file in (file for file in files if file.name == "steelyard.db"):
+            with closing(sqlite3.connect(f"file:{file}?mode=ro", uri=True)) as db:
+                for table in ("judgment_blocks", "replays"):
+                    with suppress(sqlite3.OperationalError):  # the team's has neither
+                        cells += [body for (body,) in db.execute(f"SELECT body FROM {table}")]
+        for cell in cells:
+            with suppress(TypeError, zlib.error):
+                found.append(zlib.decompress(cell))
+        return b"".join(found)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from steelyard.engine.redaction.secrets import Secrets
 from steelyard.store.datasets.cases import encode
 from steelyard.store.db.database import Database
 from steelyard.store.runs import evidence, file_hashes
-from steelyard.store.runs.archive import Arrivals, Batch, Line, Packed, Regraded
-from steelyard.store.runs.evidence import JUDGMENTS, OUTPUTS, Arm, Bodies, Stored
+from steelyard.store.runs.archive import Arrivals, Line, Packed, Regraded
+from steelyard.store.runs.evidence import JUDGMENTS, OUTPUTS, Arm, Batch, Bodies, Stored
 from steelyard.store.runs.runs import StoredRun
 
 _AT_ONCE = 64

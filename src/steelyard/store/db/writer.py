@@ -9,6 +9,7 @@ from steelyard.store import media
 from steelyard.store.datasets.cases import BATCH_BYTES
 from steelyard.store.db.connection import LEASE
 from steelyard.store.db.database import Database, Location, Row
+from steelyard.store.runs import blocks, evidence
 
 PATIENCE = 0.25
 """Seconds that a row may wait when no task is waiting for it."""
@@ -22,6 +23,7 @@ class Writer:
         self._thread = ThreadPoolExecutor(1, "steelyard-writer", LEASE.set, (LEASE.get(),))
         self._db: Database | None = None
         self._rows: Batch = defaultdict(list)
+        self._packer = blocks.Packer()
         self._bytes = 0
         self._waiting: list[asyncio.Future[None]] = []
         self._writing: asyncio.Future[None] | None = None
@@ -33,13 +35,13 @@ class Writer:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, raised: object, *_: object) -> None:
         """Blocks until the last rows are in, so that not even a cancelled run loses any."""
         if self._timer:
             self._timer.cancel()
         self._waiting = []  # their tasks have ended
         try:
-            self._thread.submit(self._write, self._take()).result()
+            self._thread.submit(self._write, self._take(), last=raised is None).result()
         finally:
             self._thread.shutdown()
             if self._db:
@@ -95,10 +97,10 @@ class Writer:
         self._writing = loop.run_in_executor(self._thread, self._write, self._take())
         self._writing.add_done_callback(finished)
 
-    def _write(self, batch: Batch) -> None:
+    def _write(self, batch: Batch, *, last: bool = False) -> None:
         # After one lost batch nothing more is written: a judgment must never outlive its output.
         self.require_sound()
-        if not batch:
+        if not (batch or (last and self._packer.unfinished)):
             return
         try:
             self._db = self._db or self._location.connect()
@@ -106,8 +108,13 @@ class Writer:
                 for into, rows in batch.items():
                     if into in (media.FILES, media.USES):  # sorted, so that no two runs deadlock
                         self._db.insert(into, sorted(rows), media.ONCE)
+                    elif into == evidence.REPLAYS:
+                        self._db.insert(into, list(map(evidence.compressed_replay, rows)))
                     else:
                         self._db.insert(into, rows)
+                self._packer.add(self._db, batch.get(evidence.JUDGMENTS, ()))
+                if last:
+                    self._packer.finish(self._db)
         except Exception as error:
             self._failure = error
             raise

@@ -19,12 +19,12 @@ from steelyard.core.errors import BadInput, is_disk_full
 from steelyard.core.media import MAX_BYTES, kind_of, reference_to, references
 from steelyard.core.records import Counted, Manifest, Settlement
 from steelyard.store import media
-from steelyard.store.datasets.cases import BATCH_BYTES, Snapshot, all_heads, decode_case, encode
-from steelyard.store.db.database import Database, Row
+from steelyard.store.datasets.cases import Snapshot, all_heads, decode_case, encode
+from steelyard.store.db.database import Database
 from steelyard.store.migrations.query_keys import Keys
 from steelyard.store.reviews import settlements
 from steelyard.store.runs import attachments, evidence, file_hashes, runs
-from steelyard.store.runs.evidence import Arm
+from steelyard.store.runs.evidence import Arm, Batch
 
 FORMAT = 2
 LONGEST_LINE = 1 << 30
@@ -143,26 +143,6 @@ class Packed:
                         f" its evidence to {longest >> 20:,} MB. Split the dataset."
                     )
                 yield line
-
-
-class Batch:
-    """Rows of evidence, inserted a few megabytes at a time. End with `flush`."""
-
-    def __init__(self, db: Database) -> None:
-        self._db, self._size = db, 0
-        self._rows: dict[str, list[Row]] = {evidence.OUTPUTS: [], evidence.JUDGMENTS: []}
-
-    def add(self, into: str, row: Row) -> None:
-        self._rows[into].append(row)
-        self._size += len(row[-1]) + 200
-        if self._size > BATCH_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        for into, rows in self._rows.items():
-            self._db.insert(into, rows)
-            rows.clear()
-        self._size = 0
 
 
 class Arrivals:

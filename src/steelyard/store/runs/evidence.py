@@ -1,7 +1,8 @@
 """A run's outputs, judgments and calls, read a batch at a time."""
 
+import zlib
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import chain
 
@@ -11,8 +12,18 @@ from msgspec import Struct
 from steelyard.core.records import Judgment, Mark
 from steelyard.core.values import Output
 from steelyard.store import media
-from steelyard.store.datasets.cases import Batches, Head, batched, encode, read_bodies, read_heads
-from steelyard.store.db.database import Database, Row, marks
+from steelyard.store.datasets.cases import (
+    BATCH_BYTES,
+    Batches,
+    Head,
+    batched,
+    encode,
+    read_bodies,
+    read_heads,
+)
+from steelyard.store.db.database import Database, Row
+from steelyard.store.runs import blocks
+from steelyard.store.runs.blocks import decode_marks as decode_marks
 from steelyard.store.runs.runs import RunInfo, StoredRun
 from steelyard.store.upkeep.upkeep import require_evidence
 
@@ -27,9 +38,13 @@ from the cache, and a grade of an unchanged output. Only the cache makes it a sm
 CACHED_CRASH = "cached_crash"
 """A trial that crashed in an earlier run with the cache, and has not crashed in this one."""
 
+_OUTPUTS = "SELECT position, trial, body FROM outputs"
+_JUDGMENTS = "SELECT position, key, trial, body FROM judgments"
+_ZLIB = b"x"
+"""The first byte of what zlib writes, and of no JSON."""
+
 decode_output = msgspec.json.Decoder(Output).decode
 decode_judgments = msgspec.json.Decoder(list[Judgment]).decode
-decode_marks = msgspec.json.Decoder(tuple[Mark, ...]).decode
 
 Bodies = Sequence[tuple[int, bytes]]
 """Stored rows, each with its trial's number, in the order in which they were written."""
@@ -55,17 +70,48 @@ class Stored(Struct, frozen=True, gc=False):
     judgments: Bodies
 
 
+class Batch:
+    """Rows of evidence, inserted a few megabytes at a time. `flush` it before the commit."""
+
+    def __init__(self, db: Database) -> None:
+        self._db, self._size, self._packer = db, 0, blocks.Packer()
+        self._rows: dict[str, list[Row]] = {OUTPUTS: [], JUDGMENTS: []}
+
+    def add(self, into: str, row: Row) -> None:
+        self._rows[into].append(row)
+        self._size += len(row[-1]) + 200
+        if self._size > BATCH_BYTES:
+            self._insert()
+
+    def flush(self) -> None:
+        self._insert()
+        self._packer.finish(self._db)
+
+    def _insert(self) -> None:
+        for into, rows in self._rows.items():
+            self._db.insert(into, rows)
+        self._packer.add(self._db, self._rows[JUDGMENTS])
+        self._rows, self._size = {OUTPUTS: [], JUDGMENTS: []}, 0
+
+
 def read(db: Database, run: StoredRun, arm: Arm, positions: Sequence[int]) -> Iterator[Stored]:
     batches = Batches(positions)
     for batch in batches:
         cases = read_bodies(db, [run.members[position] for position in batch])
-        outputs = _rows(db, "outputs", "trial", run, arm, batch)
-        judgments = _rows(db, "judgments", "key", run, arm, batch)
+        rows = db.query(*_select(db, _JUDGMENTS, run, arm, batch))
+        if packed := list(blocks.read(db, run.info.key, int(arm), batch, "body")):
+            rows = _in_order(rows, packed)
+        judgments = _by_case([(position, trial, body) for position, _, trial, body in rows])
+        # After the judgments, so that none is read without the output that it refers to.
+        outputs = _by_case(db.query(*_select(db, _OUTPUTS, run, arm, batch)))
         require_evidence(db, run.info)
-        rows = chain.from_iterable(chain(outputs.values(), judgments.values()))
-        batches.weighed(chain(cases, (body for _, body in rows)))
+        for position, case in zip(batch, cases, strict=True) if packed else ():
+            own = outputs.get(position, ())
+            judgments[position] = blocks.expanded(judgments[position], case, own)
+        bodies = chain.from_iterable(chain(outputs.values(), judgments.values()))
+        batches.weighed(chain(cases, (body for _, body in bodies)))
         for position, case in zip(batch, cases, strict=True):
-            yield Stored(position, case, outputs.get(position, ()), judgments.get(position, ()))
+            yield Stored(position, case, outputs.get(position, ()), judgments.get(position) or ())
 
 
 def marks_by_trial(judgments: Bodies) -> dict[int, tuple[Mark, ...]]:
@@ -82,10 +128,10 @@ def read_marks(
     for batch in batched(positions):
         heads = read_heads(db, [run.members[position] for position in batch])
         found: dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]] = {}
-        before, read = b"", decode_marks(b"[]")
-        for position, trial, body in db.stream(*_select("judgments", "key", run, arm, batch)):
-            if body != before:  # consecutive passes often have the same body
-                before, read = body, decode_marks(body)
+        rows = _decoded(db.stream(*_select(db, _JUDGMENTS, run, arm, batch)))
+        if packed := _decoded(blocks.read(db, run.info.key, int(arm), batch, "marks")):
+            rows = _in_order(rows, packed)
+        for position, _, trial, read in rows:
             found[position] = (*found.get(position, ()), (trial, read))
         require_evidence(db, run.info)
         for position, head in zip(batch, heads, strict=True):
@@ -94,7 +140,7 @@ def read_marks(
 
 def stream_outputs(db: Database, run: StoredRun, positions: Sequence[int]) -> Iterator[Row]:
     """The position, trial and body of each of the run's own outputs, for one batch of cases."""
-    yield from db.stream(*_select("outputs", "trial", run, Arm.MAIN, positions))
+    yield from db.stream(*_select(db, _OUTPUTS, run, Arm.MAIN, positions))
     require_evidence(db, run.info)
 
 
@@ -115,9 +161,11 @@ def last_judgment(db: Database) -> int:
 
 def marks_since(db: Database, place: tuple[int, int, int, int], key: int) -> Iterator[Mark]:
     """Those of one trial that were written after the row with this key."""
-    where = "run = ? AND arm = ? AND position = ? AND trial = ? AND key > ?"
-    rows = db.query(f"SELECT body FROM judgments WHERE {where}", [*place, key])
-    return chain.from_iterable(decode_marks(body) for (body,) in rows)
+    run, arm, position, trial = place
+    loose = db.query(f"{_JUDGMENTS} WHERE run = ? AND arm = ? AND position = ?", place[:3])
+    rows = _in_order(loose, blocks.read(db, run, arm, [position], "marks"))
+    later = (body for _, own, number, body in rows if own > key and number == trial)
+    return chain.from_iterable(map(decode_marks, later))
 
 
 def spent(db: Database, run: RunInfo) -> tuple[int, float]:
@@ -144,15 +192,15 @@ def copy(
     own = f"WHERE run = ? AND arm != {Arm.CONTROL:d} ORDER BY arm, position, trial"
     db.query(f"INSERT INTO {OUTPUTS} {select} {own}", [to.key, source.key])
     media.share(db, source.key, to.key)
+    copies = Batch(db)
     for arm in (Arm.MAIN, Arm.CONFIRM, Arm.CONFIRM_BASELINE):
-        for batch in batched(positions_in(db, source, arm)):
-            rows = []
-            for stored in read(db, run, arm, batch):
-                keys = {trial: kept(stored.case, output) for trial, output in stored.outputs}
-                for trial, body in (row for row in stored.judgments if keys.get(row[0])):
-                    if wanted := [one for one in decode_judgments(body) if one.key in keys[trial]]:
-                        rows.append((to.key, int(arm), stored.position, trial, encode(wanted)))
-            db.insert(JUDGMENTS, rows)
+        for stored in read(db, run, arm, positions_in(db, source, arm)):
+            keys = {trial: kept(stored.case, output) for trial, output in stored.outputs}
+            for trial, body in (row for row in stored.judgments if keys.get(row[0])):
+                if wanted := [one for one in decode_judgments(body) if one.key in keys[trial]]:
+                    row = (to.key, int(arm), stored.position, trial, encode(wanted))
+                    copies.add(JUDGMENTS, row)
+    copies.flush()
     require_evidence(db, source)
     # Re-graded outputs from the cache are still cached outputs, so that is recorded too.
     cached = "SELECT CAST(? AS BIGINT), side, 0 FROM calls WHERE run = ? AND side = ?"
@@ -178,7 +226,14 @@ def replay(db: Database, hash: bytes, upto: int | None = None) -> bytes | None:
     """The newest, or the newest that there was when `last_replay` gave `upto`."""
     sql = "SELECT body FROM replays WHERE hash = ? AND key <= ? ORDER BY key DESC LIMIT 1"
     rows = db.query(sql, [hash, 1 << 62 if upto is None else upto])
-    return rows[0][0] if rows else None
+    body: bytes | None = rows[0][0] if rows else None
+    return zlib.decompress(body) if body and body.startswith(_ZLIB) else body
+
+
+def compressed_replay(row: Row) -> Row:
+    """A row of `REPLAYS` as it is stored. One that holds prompts is compressed."""
+    hash, body = row
+    return (hash, zlib.compress(body, blocks.LEVEL)) if blocks.PROMPT in body else row
 
 
 def has_cached(db: Database, run: RunInfo) -> bool:
@@ -191,23 +246,32 @@ def last_replay(db: Database) -> int:
 
 
 def _select(
-    table: str, order: str, run: StoredRun, arm: Arm, positions: Sequence[int]
+    db: Database, select: str, run: StoredRun, arm: Arm, positions: Sequence[int]
 ) -> tuple[str, list[int]]:
+    select, given = f"{select} WHERE run = ? AND arm = ? AND position", [run.info.key, int(arm)]
     if isinstance(positions, range):
-        condition, bounds = "BETWEEN ? AND ?", [positions[0], positions[-1]]
+        sql, given = f"{select} BETWEEN ? AND ?", [*given, positions[0], positions[-1]]
     else:
-        condition, bounds = f"IN ({marks(positions)})", list(positions)
-    sql = (
-        f"SELECT position, trial, body FROM {table}"
-        f" WHERE run = ? AND arm = ? AND position {condition} ORDER BY position, {order}"
-    )
-    return sql, [run.info.key, int(arm), *bounds]
+        sql, given = db.among(select, given, positions)
+    return f"{sql} ORDER BY 1, 2", given
 
 
-def _rows(
-    db: Database, table: str, order: str, run: StoredRun, arm: Arm, positions: Sequence[int]
-) -> dict[int, list[tuple[int, bytes]]]:
+def _decoded(judgments: Iterable[Row]) -> list[Row]:
+    found, before, read = [], b"", decode_marks(b"[]")
+    for position, key, trial, body in judgments:
+        if body != before:  # consecutive passes often have the same body
+            before, read = body, decode_marks(body)
+        found.append((position, key, trial, read))
+    return found
+
+
+def _in_order(loose: Iterable[Row], packed: Iterable[Row]) -> list[Row]:
+    """By position and key. A row that moved between the two readings is in both."""
+    return sorted({row[1]: row for row in chain(loose, packed)}.values())
+
+
+def _by_case(rows: Iterable[Row]) -> dict[int, list[tuple[int, bytes]]]:
     found = defaultdict(list)
-    for position, trial, body in db.query(*_select(table, order, run, arm, positions)):
+    for position, trial, body in rows:
         found[position].append((trial, body))
     return found

@@ -10,7 +10,7 @@ from steelyard.store import insights, media
 from steelyard.store.db.database import Database, Row
 from steelyard.store.jobs.jobs import OPEN
 from steelyard.store.results import case_index
-from steelyard.store.runs import attachments, runs
+from steelyard.store.runs import attachments, blocks, runs
 from steelyard.store.runs.runs import Brief, RunInfo
 
 _LEANING = (
@@ -67,11 +67,10 @@ def awaited(db: Database) -> set[str]:
 
 def prune(db: Database, run: RunInfo) -> None:
     """Call it in a transaction, with the locks of the run and of the files held."""
-    if not db.location.url:
-        db.query("PRAGMA secure_delete = ON")  # or the texts would stay in the file's free pages
+    db.erase_on_delete()
     db.insert("prunings", [(run.key, runs.now())])
-    for table in ("outputs", "judgments"):
-        db.query(f"DELETE FROM {table} WHERE run = ?", [run.key])
+    db.query("DELETE FROM outputs WHERE run = ?", [run.key])
+    blocks.remove(db, run.key)
     attachments.remove_files(db, run)
     media.prune(db, run.key)
     case_index.drop(db, run)

@@ -1,13 +1,15 @@
--- Rows that were moved out of judgments and compressed together. start is the first position of
--- the cases that share blocks. marks has the same rows without their reasons and details.
+-- Rows that were moved out of judgments and compressed together. low and high are their first and
+-- last position. marks has the same rows without their reasons and details.
 CREATE TABLE judgment_blocks (
+    key {key},
     run BIGINT NOT NULL,
     arm SMALLINT NOT NULL,
-    start INTEGER NOT NULL,
+    low INTEGER NOT NULL,
+    high INTEGER NOT NULL,
     marks {bytes} NOT NULL,
     body {bytes} NOT NULL
 );
-CREATE INDEX judgment_blocks_by_case ON judgment_blocks (run, arm, start);
+CREATE INDEX judgment_blocks_by_case ON judgment_blocks (run, arm, low, high);
 
 -- The traces that began in the length of time from start, added up. rule is empty for all of them.
 CREATE TABLE online_summaries (
