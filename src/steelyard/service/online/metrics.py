@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
-from math import ceil
 
 import msgspec
 from msgspec import Struct, structs
@@ -13,10 +12,12 @@ from steelyard.core.errors import BadInput
 from steelyard.core.records import timestamp
 from steelyard.core.values import TraceGap, excerpt
 from steelyard.service.online.rules import find
-from steelyard.store.db.database import Database
-from steelyard.store.online import gaps, inbox, rules, windows
+from steelyard.store.db.database import Database, Row
+from steelyard.store.online import gaps, inbox, rules, summaries, windows
 from steelyard.store.online.inbox import Backlog
-from steelyard.store.online.windows import Sums, Window
+from steelyard.store.online.rules import OnlineRule
+from steelyard.store.online.summaries import Summary
+from steelyard.store.online.windows import Window
 from steelyard.store.runs import runs
 
 _UNITS = {"m": 60_000, "h": 3_600_000, "d": 86_400_000}
@@ -66,6 +67,7 @@ class Production(Struct, frozen=True, kw_only=True):
     rules: list[RuleQuality]
     latency_median: float | None
     latency_p95: float | None
+    """Like the median, it may be up to 1% too long."""
     metered: int
     """The traces whose tokens are known, and counted."""
     input_tokens: int | None
@@ -105,16 +107,17 @@ def window(db: Database, last: str, until: datetime | None, rule: str | None) ->
 
 
 def production(db: Database, window: Window) -> Production:
-    steps, seconds = windows.sums(db, window), windows.latencies(db, window)
-    whole = Sums(*map(sum, zip(*map(structs.astuple, steps), strict=True)))
-    median, slow = (seconds[ceil(q * len(seconds)) - 1] if seconds else None for q in (0.5, 0.95))
+    starts = range(window.start, window.end, window.step)
+    steps = summaries.read(db, [(start, start + window.step) for start in starts], window.rule)
+    total = summaries.total(steps)
+    whole, (median, slow) = total.sums, total.latency(0.5, 0.95)
     every = [one.rule for one in rules.every(db).values() if window.rule in (None, one.rule.name)]
     latest = windows.latest(db)
     return Production(
         start=moment(window.start),
         end=moment(window.end),
         traces=whole.traces,
-        rules=[_of_rule(db, structs.replace(window, rule=one.name), one.spec) for one in every],
+        rules=[_of_rule(db, window, one, steps) for one in every],
         latency_median=median,
         latency_p95=slow,
         metered=whole.metered,
@@ -127,8 +130,8 @@ def production(db: Database, window: Window) -> Production:
         retrieval_errors=_share(whole.retrieval_errors, whole.retrievals),
         disliked=_share(whole.rated - whole.liked, whole.rated),
         periods=[
-            Period(moment(window.start + n * window.step), step.traces, step.failed)
-            for n, step in enumerate(steps)
+            Period(moment(start), step.sums.traces, step.sums.failed)
+            for start, step in zip(starts, steps, strict=True)
         ],
         backlog=inbox.backlog(db),
         gaps=gaps.between(db, window.start, window.end),
@@ -160,13 +163,26 @@ class _Tally:
         )
 
 
-def _of_rule(db: Database, window: Window, spec: rules.RuleSpec) -> RuleQuality:
-    assert window.rule
-    # A stretch that was sampled more densely would otherwise outweigh the rest.
-    rate = windows.least_rate(db, window)
+def _sample(db: Database, window: Window, steps: list[Summary]) -> tuple[float | None, list[Row]]:
+    """The rule's lowest rate, and the sample at that rate: step, outcome, score, grades, count."""
+    rates = [step.rates[window.rule] for step in steps if window.rule in step.rates]
+    rate = min(rates, default=None)
+    found = []
+    for number, step in enumerate(steps):
+        for (rule, own, *verdict), count in step.outcomes:
+            if rule != window.rule:
+                continue
+            if own != rate:  # a stretch that was sampled more densely would outweigh the rest
+                return rate, windows.outcomes(db, window, rate or 0.0)
+            found.append((number, *verdict, count))
+    return rate, found
+
+
+def _of_rule(db: Database, window: Window, rule: OnlineRule, steps: list[Summary]) -> RuleQuality:
+    rate, sample = _sample(db, structs.replace(window, rule=rule.name), steps)
     whole, periods, unasked = _Tally(), [_Tally() for _ in range(_STEPS)], _Tally()
     evaluators, versions = defaultdict[str, _Tally](_Tally), defaultdict[str, set[str]](set)
-    for step, outcome, score, grades, count in windows.outcomes(db, window, rate or 0.0):
+    for step, outcome, score, grades, count in sample:
         whole.add(outcome, score, count)
         periods[step].add(outcome, score, count)
         if not grades:
@@ -178,12 +194,12 @@ def _of_rule(db: Database, window: Window, spec: rules.RuleSpec) -> RuleQuality:
         tally.outcomes += unasked.outcomes
         tally.scores += unasked.scores
     return RuleQuality(
-        rule=window.rule,
+        rule=rule.name,
         sample=rate,
         quality=whole.quality(),
         evaluators={name: tally.quality() for name, tally in evaluators.items()},
         periods=[tally.quality() for tally in periods],
         changed=sorted(name for name, seen in versions.items() if len(seen) > 1),
-        calls_today=rules.calls(db, window.rule, runs.now()[:10]),
-        calls_per_day=spec.calls_per_day,
+        calls_today=rules.calls(db, rule.name, runs.now()[:10]),
+        calls_per_day=rule.spec.calls_per_day,
     )

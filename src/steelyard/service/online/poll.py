@@ -8,7 +8,7 @@ from steelyard.service.jobs.routine import when_needed
 from steelyard.service.online import completion, scores
 from steelyard.service.online.intake import DAY
 from steelyard.store.db.database import Database
-from steelyard.store.online import gaps, inbox, rules, traces
+from steelyard.store.online import gaps, inbox, rules, summaries, traces
 
 ONLINE = "online"
 TURN = 30.0
@@ -42,7 +42,16 @@ def catch_up(db: Database) -> CaughtUp:
             done = sum(scores.score(db, stored) for stored in rules.every(db).values())
             scored, more = scored + done, bool(settled or done)
         pruned, left = _prune(db)
-    return CaughtUp(scored, pruned, more or left)
+        unsummarized = _summarize(db)
+    return CaughtUp(scored, pruned, more or left or unsummarized)
+
+
+def _summarize(db: Database) -> bool:
+    """Whether any changes are left."""
+    deadline = time.monotonic() + TURN
+    while (more := summaries.update(db)) and time.monotonic() < deadline:
+        pass
+    return more
 
 
 def _prune(db: Database) -> tuple[int, bool]:

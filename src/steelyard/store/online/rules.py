@@ -9,6 +9,7 @@ from steelyard.core.options import percentage
 from steelyard.core.plugins import Seconds
 from steelyard.store.datasets.cases import encode
 from steelyard.store.db.database import Database
+from steelyard.store.online import changes
 from steelyard.store.upkeep.upkeep import Redaction
 
 Dollars = Annotated[float, Meta(ge=0, le=1e6)]
@@ -112,6 +113,7 @@ def save(db: Database, stored: StoredRule) -> None:
 def remove(db: Database, name: str) -> None:
     """Delete the rule, its verdicts, and the trace texts that only it kept."""
     db.query("DELETE FROM online_rules WHERE name = ?", [name])
+    changes.note_rule(db, name)
     for table in ("online_matches", "online_findings"):
         db.query(f"DELETE FROM {table} WHERE rule = ?", [name])
     db.query("""

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from steelyard.store.db.database import Database, Row
+from steelyard.store.online import changes
 from steelyard.store.online.inbox import among
 
 Kept = Literal["sample", "error", "feedback"]
@@ -72,12 +73,13 @@ def add(db: Database, traces: Sequence[Complete]) -> list[int]:
             for state in ["waiting" if match.kept else None]
         ],
     )
-    return list(keys.values())
+    changes.note(db, numbers := list(keys.values()))
+    return numbers
 
 
 def add_feedback(db: Database, subject: str, giver: str, at: int, good: bool, said: bytes) -> None:
-    changes = "created = excluded.created, good = excluded.good, comment = excluded.comment"
-    replace = f"ON CONFLICT (subject, giver) DO UPDATE SET {changes}"
+    new = "created = excluded.created, good = excluded.good, comment = excluded.comment"
+    replace = f"ON CONFLICT (subject, giver) DO UPDATE SET {new}"
     db.insert("online_feedback", [(subject, giver, at, int(good), said)], replace)
 
 
@@ -94,7 +96,9 @@ def heed_feedback(db: Database, keys: Sequence[int]) -> None:
     """
     keep = "UPDATE online_texts SET expires = NULL WHERE trace = ? RETURNING trace"
     score = "UPDATE online_matches SET kept = 'feedback', outcome = 'waiting'"
-    for key, liked in among(db, sql, keys):
+    rated = among(db, sql, keys)
+    changes.note(db, [key for key, _ in rated])
+    for key, liked in rated:
         db.query("UPDATE online_traces SET liked = ? WHERE key = ?", [liked, key])
         if not liked and db.query(keep, [key]):
             db.query(f"{score} WHERE trace = ? AND kept IS NULL", [key])
@@ -129,6 +133,7 @@ def decide(db: Database, rule: str, verdicts: Sequence[Scored]) -> None:
     """
     replace = "ON CONFLICT (trace, rule) DO UPDATE SET body = excluded.body"
     with db.transaction():
+        changes.note(db, [one.trace for one in verdicts])
         for one in verdicts:
             if db.query(sql, [one.outcome, one.score, one.grades, one.trace, rule]):
                 db.insert("online_findings", [(one.trace, rule, one.findings)], replace)
@@ -144,7 +149,9 @@ def reopen(db: Database, rule: str, since: int, limit: int) -> int:
             ORDER BY started DESC LIMIT ?
         ) RETURNING trace
     """
-    return len(db.query(sql, [rule, rule, since, limit]))
+    with db.transaction():
+        changes.note(db, keys := [key for (key,) in db.query(sql, [rule, rule, since, limit])])
+    return len(keys)
 
 
 def note_validation(db: Database, key: int, body: bytes) -> None:
@@ -155,6 +162,7 @@ def has_work(db: Database, now: int, oldest: int) -> bool:
     sql = """
         SELECT 1 WHERE EXISTS (SELECT 1 FROM online_inbox WHERE due <= ?)
         OR EXISTS (SELECT 1 FROM online_matches WHERE outcome = 'waiting')
+        OR EXISTS (SELECT 1 FROM online_changes)
         OR EXISTS (SELECT 1 FROM online_texts WHERE expires <= ?)
         OR EXISTS (SELECT 1 FROM online_traces WHERE started < ?)
         OR EXISTS (SELECT 1 FROM online_feedback WHERE created < ?)
@@ -174,6 +182,7 @@ def prune(db: Database, cut: int, limit: int) -> int:
     """Delete up to `limit` traces from before `cut`. Returns how many."""
     sql = "SELECT key FROM online_traces WHERE started < ? ORDER BY started LIMIT ?"
     keys = [key for (key,) in db.query(sql, [cut, limit])]
+    changes.note(db, keys)
     for part in _PARTS:
         among(db, f"DELETE FROM online_{part} WHERE trace IN ({{}})", keys)
     among(db, "DELETE FROM online_traces WHERE key IN ({})", keys)

@@ -1,4 +1,4 @@
-"""The traces in a time window: aggregated, or a page at a time."""
+"""The traces in a time window: sampled, or a page at a time."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import islice
@@ -36,50 +36,12 @@ class Window(Struct, frozen=True):
     rule: str | None
 
 
-class Sums(Struct, frozen=True):
-    traces: int = 0
-    failed: int = 0
-    tool_calls: int = 0
-    tool_errors: int = 0
-    retrievals: int = 0
-    retrieval_errors: int = 0
-    rated: int = 0
-    liked: int = 0
-    metered: int = 0
-    priced: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float = 0.0
-
-
-_BOTH = "CASE WHEN input_tokens + output_tokens IS NOT NULL THEN {} END"
-_SUMS = f"""count(*), sum(failed), sum(tool_calls), sum(tool_errors), sum(retrievals),
-    sum(retrieval_errors), count(liked), sum(liked), count(input_tokens + output_tokens),
-    count(cost), sum({_BOTH.format("input_tokens")}), sum({_BOTH.format("output_tokens")}),
-    sum(cost)"""
-
-
 def _within(window: Window) -> tuple[str, list[Any]]:
     sql, given = "FROM online_traces WHERE started >= ? AND started < ?", [window.start, window.end]
     if window.rule is None:
         return sql, given
     fits = "EXISTS (SELECT 1 FROM online_matches WHERE trace = key AND rule = ?)"
     return f"{sql} AND {fits}", [*given, window.rule]
-
-
-def sums(db: Database, window: Window) -> list[Sums]:
-    """The sums for each time step. A query for each is quicker than one that sorts them all."""
-    found = []
-    for start in range(window.start, window.end, window.step):
-        within, given = _within(structs.replace(window, start=start, end=start + window.step))
-        ((*counts, cost),) = db.query(f"SELECT {_SUMS} {within}", given)
-        found.append(Sums(*[int(n or 0) for n in counts], cost=cost or 0.0))  # type: ignore[misc]
-    return found
-
-
-def latencies(db: Database, window: Window) -> list[float]:
-    within, given = _within(window)
-    return sorted([latency for (latency,) in db.query(f"SELECT latency {within}", given)])
 
 
 _MATCHES = "FROM online_matches AS m WHERE rule = ? AND started >= ? AND started < ?"

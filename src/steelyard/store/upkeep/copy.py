@@ -14,6 +14,7 @@ from steelyard.store.db.database import TEAM, Database, Location, Row
 from steelyard.store.db.layout import Table
 from steelyard.store.db.objects import Objects
 from steelyard.store.migrations.query_keys import Keys
+from steelyard.store.online import changes
 from steelyard.store.runs.attachments import streamed
 
 BATCH_ROWS = 512
@@ -148,6 +149,8 @@ def _fill(destination: Location, parts: Sequence[str], batches: Iterable[Rows]) 
             count += len(one.rows)
         for part in parts if destination.url else ():
             _continue_counting(visit(part), part)
+        for part in (part for part in parts if part != TEAM):
+            changes.note_unsummarized(visit(part))
         if TEAM in parts:
             _forget_workers(visit(TEAM))
     return count
