@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import EntryPoints, entry_points
+from importlib.metadata import EntryPoint, EntryPoints, distribution, entry_points
 from pathlib import Path
 from typing import Any, Literal, Protocol, cast
 
@@ -39,19 +39,30 @@ class HostProvider(Host, Protocol):
 
 
 @cache
+def _built_in() -> dict[tuple[str, str], EntryPoint]:
+    return {(point.group, point.name): point for point in distribution("steelyard").entry_points}
+
+
+@cache
 def _installed() -> Any:
     return entry_points()  # one pass over the installed packages serves every kind
 
 
 def available(kind: Kind) -> EntryPoints:
-    points: EntryPoints = _installed().select(group=f"steelyard.{kind}s")
-    return points
+    """No other package can take the name of a built-in plugin."""
+    points = _installed().select(group=f"steelyard.{kind}s")
+    return EntryPoints({p.name: _built_in().get((p.group, p.name), p) for p in points}.values())
+
+
+def _find(kind: Kind, name: str) -> EntryPoint:
+    """A built-in one is found without the pass over all packages. Raises `KeyError`."""
+    return _built_in().get((f"steelyard.{kind}s", name)) or available(kind)[name]
 
 
 def declared(kind: Kind, name: str, attribute: str) -> Any:
     """What the type's own class sets, or `None`. A subclass may do more than its base promised."""
     try:
-        return vars(available(kind)[name].load()).get(attribute)
+        return vars(_find(kind, name).load()).get(attribute)
     except Exception:  # it cannot be loaded, so it promises nothing
         return None
 
@@ -95,15 +106,16 @@ def _named(kind: Kind, spec: Any, origin: Origin, steps: Steps) -> tuple[str, Pl
         spec = {"type": spec}
     elif callable(spec):
         spec = {"type": "python", "function": spec}
-    points = available(kind)
     if not isinstance(spec, Mapping) or not isinstance(name := spec.get("type"), str):
-        choices = ", ".join(sorted(points.names))
+        choices = ", ".join(sorted(available(kind).names))
         raise origin.error(steps, f"this {kind} needs a type, as in {{type: NAME}}: {choices}.")
     if name.startswith("<"):  # as `plain` stores a function
         message = f"{name} was a function in memory, which is not stored. Pass the {kind}s again."
         raise origin.error(steps, message)
-    if name not in points.names:
-        message = f'no {kind} is called "{name}". {closest(name, points.names)}'
-        raise origin.error((*steps, "type"), message)
+    try:
+        point = _find(kind, name)
+    except KeyError:
+        message = f'no {kind} is called "{name}". {closest(name, available(kind).names)}'
+        raise origin.error((*steps, "type"), message) from None
     options = {key: value for key, value in spec.items() if key != "type"}
-    return name, origin.convert(options, points[name].load(), *steps)
+    return name, origin.convert(options, point.load(), *steps)
