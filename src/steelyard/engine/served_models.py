@@ -31,6 +31,8 @@ class Learned:
         if not (known := self._known.get(id(plugin))):
             return
         (name, before), now = known, plugin.models()
+        if now == before:
+            return
         self._known[id(plugin)] = name, now
         for place, model in enumerate(now):
             if model not in before[place : place + 1]:

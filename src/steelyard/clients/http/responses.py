@@ -2,12 +2,13 @@
 
 import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from steelyard.core.errors import CallError
 from steelyard.core.media import data_url, kind_of
@@ -36,19 +37,25 @@ class Response(Struct, gc=False):
     started: float = 0.0
     """By `perf_counter`, when the attempt that answered began."""
     latency: float = 0.0
+    _json: Any = UNSET
 
     def outcome(self) -> str:
         """What the server answered, for a message."""
         return str(self.status)
 
     def text(self) -> str:
-        return self.body.decode(self.charset or "utf-8-sig", "replace")
+        if self.charset:
+            return self.body.decode(self.charset, "replace")
+        return self.body.removeprefix(BOM_UTF8).decode("utf-8", "replace")
 
     def json(self) -> Any:
-        try:
-            return msgspec.json.decode(self.text())
-        except (msgspec.DecodeError, RecursionError):
-            raise self.unusable(f"the reply is not JSON{self.quoted()}.") from None
+        """The same object each time."""
+        if self._json is UNSET:
+            try:
+                self._json = msgspec.json.decode(self.text())
+            except (msgspec.DecodeError, RecursionError):
+                raise self.unusable(f"the reply is not JSON{self.quoted()}.") from None
+        return self._json
 
     def content(self) -> Any:
         """JSON if the server says so, a data URL for an image or a PDF, and otherwise text."""
@@ -152,5 +159,5 @@ def amount(value: Any) -> float | None:
 
 def count(value: Any) -> int | None:
     """A number of tokens that a reply states."""
-    number = amount(value)
-    return int(number) if number is not None and number.is_integer() else None
+    whole = type(value) is int or (type(value) is float and value.is_integer())
+    return int(value) if whole and 0 <= value < 2**53 else None

@@ -47,6 +47,7 @@ class Chat:
                 message = f'`options` cannot set "{name}": each call asks once for one whole reply.'
                 raise BadInput(f"{message} Remove it.", (option, "options", name))
         self._server = ModelServer(model, host, option)
+        self._url = self._server.address.public()
         self._settings = Settings(model, self._server.api, self._server.at_home, limit)
         self._structured: bool | None = None
         self._answered_by: dict[str, str] = {}
@@ -121,8 +122,8 @@ class Chat:
         return self._described(self._settings.as_asked()) | api
 
     def _described(self, sampling: dict[str, Any]) -> dict[str, Any]:
-        model, url = self._model, self._server.address.public()
-        where = {"name": model.name, "provider": model.provider, "base_url": url}
+        model = self._model
+        where = {"name": model.name, "provider": model.provider, "base_url": self._url}
         if model.connection and model.api:  # the experiment's own options may not show it
             where["api"] = model.api
         return where | sampling | ({"options": model.options} if model.options else {})
@@ -145,7 +146,7 @@ class Chat:
         """Unless `on_the_case` is known, the error's words decide."""
         response = rejected.response
         if response.status in (404, 405):
-            where = f'a model "{self._model.name}" at {self._server.address.public()}'
+            where = f'a model "{self._model.name}" at {self._url}'
             cure = "Check the name, and `base_url`, which often ends in /v1."
             return Stop(f"{rejected} Is there {where}? {cure}")
         usage = None
@@ -160,7 +161,7 @@ class Chat:
 
     def _load_prices(self) -> None:
         if not (model := self._model).price and not self._list_price:
-            self._list_price = ListPrice(model.provider, self._server.address.public(), model.name)
+            self._list_price = ListPrice(model.provider, self._url, model.name)
 
     def _cost(
         self, tokens: Tokens, stated: float | None = None, model: Any = None, tier: Any = None

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from steelyard.clients.http.responses import MAX_KEPT, Response
-from steelyard.clients.models.replies import BROKEN_OFF, field
+from steelyard.clients.models.replies import BROKEN_OFF, field, fields
 from steelyard.core.values import as_text
 
 _ABOUT_THE_CASE = re.compile(
@@ -84,11 +84,11 @@ class FailedInside(Response, gc=False):
 
 def error_inside(body: Any) -> tuple[int, Any] | None:
     """The status and the error that a 200 holds, if it holds one."""
-    choices = field(body, "choices")
-    choice = choices[0] if isinstance(choices, list) and choices else None
-    finish = field(choice, "finish_reason") or field(body, "stop_reason")
-    error = field(body, "error") or field(choice, "error")
-    if not error and (finish in BROKEN_OFF or field(body, "status") in ("failed", "cancelled")):
+    choices = (body := fields(body)).get("choices")
+    choice = fields(choices[0]) if isinstance(choices, list) and choices else {}
+    finish = choice.get("finish_reason") or body.get("stop_reason")
+    error = body.get("error") or choice.get("error")
+    if not error and (finish in BROKEN_OFF or body.get("status") in ("failed", "cancelled")):
         finish = finish or body["status"]
         error = {"code": finish, "message": f'the server aborted the reply with "{finish}"'}
     if not error:

@@ -9,6 +9,7 @@ from steelyard.clients.models.replies import (
     Message,
     Tokens,
     field,
+    fields,
     joined_text,
     legacy_calls,
     read_tool_call,
@@ -71,7 +72,7 @@ class OpenAI:
         if not message.keys() & {"role", "content", "tool_calls", "refusal"}:
             raise TypeError("its message is empty")
         text = joined_text(message.get("content") or field(message, "audio", "transcript"))
-        if field(message, "extra_content", "google", "thought"):
+        if "extra_content" in message and field(message, "extra_content", "google", "thought"):
             text = _THOUGHT.sub("", text)
         made = message.get("tool_calls") or []
         calls = [read_tool_call(call) for call in made or legacy_calls(message)]
@@ -113,19 +114,16 @@ def _with_ids(raw: Message, plain: Message) -> Message:
 
 
 def read_tokens(usage: Any) -> Tokens:
-    input, output = count(field(usage, "prompt_tokens")), count(field(usage, "completion_tokens"))
-    reasoning = count(field(usage, "completion_tokens_details", "reasoning_tokens")) or 0
+    stated = fields(usage).get
+    input, output = count(stated("prompt_tokens")), count(stated("completion_tokens"))
+    reasoning = count(fields(stated("completion_tokens_details")).get("reasoning_tokens")) or 0
     if input is not None and output is not None:
         # xAI and Gemini bill reasoning as output, but count it only in the total.
-        apart = max((count(field(usage, "total_tokens")) or 0) - input - output, 0)
+        apart = max((count(stated("total_tokens")) or 0) - input - output, 0)
         output, reasoning = output + apart, reasoning or apart
-    cached = field(usage, "prompt_tokens_details", "cached_tokens")
+    prompt = fields(stated("prompt_tokens_details"))
+    cached = prompt.get("cached_tokens")
     for name in ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens"):
-        cached = cached or field(usage, name)
-    return Tokens(
-        input,
-        output,
-        count(cached) or 0,
-        count(field(usage, "prompt_tokens_details", "cache_write_tokens")) or 0,
-        reasoning,
-    )
+        cached = cached or stated(name)
+    written = count(prompt.get("cache_write_tokens")) or 0
+    return Tokens(input, output, count(cached) or 0, written, reasoning)

@@ -57,6 +57,11 @@ def field(value: Any, *keys: str) -> Any:
     return value
 
 
+def fields(value: Any) -> dict[str, Any]:
+    """An optional object of a reply, for several of its fields."""
+    return value if isinstance(value, dict) else {}
+
+
 def joined_text(content: Any) -> str:
     """The text of a message's content. Thinking blocks, and any others, are dropped."""
     if content is None or isinstance(content, str):

@@ -52,6 +52,7 @@ class ModelServer:
                 f"Name the key's variable in `api_key_env`; {usual} goes only to its own provider."
             )
         self._client = ModelClient(host, address.origin, cure, name, signer)
+        self._paths: dict[str, str] = {}
         self._client.admit(self._path(_FIRST_PATHS[self.api]), self._headers)
 
     async def post(self, path: str, body: dict[str, Any]) -> Response:
@@ -64,7 +65,9 @@ class ModelServer:
                 "model": f"google/{name}" if provider == "vertex" and "/" not in name else name
             }
         data = msgspec.json.encode(named | body)
-        return await self._client.send("POST", self._path(path), self._headers, data)
+        if path not in self._paths:
+            self._paths[path] = self._path(path)
+        return await self._client.send("POST", self._paths[path], self._headers, data)
 
     def _api(self) -> providers.Api:
         model, path = self._model, self.address.path

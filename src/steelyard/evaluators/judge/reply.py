@@ -148,7 +148,8 @@ def _squeezed(text: str) -> str:
     text = html.unescape(visible(text))
     text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
     # Joined again, a pair of escaped surrogates may be an invisible character.
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if not text.isascii():
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return _QUOTE_MARK.sub('"', "".join(visible(text).split())).lower()
 
 
