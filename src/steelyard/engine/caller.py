@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Protocol
 
 import msgspec
@@ -167,13 +167,14 @@ def width(graders: Iterable[Grader], concurrency: int) -> int:
     return max(concurrency, MOST_WAITING * callbacks)
 
 
-async def side_by_side(calls: list[Coroutine[Any, Any, None]]) -> None:
+def side_by_side(calls: list[Coroutine[Any, Any, None]]) -> Awaitable[None]:
     """If one raises, the others still finish what they have paid for."""
-    if len(calls) == 1:
-        return await calls[0]
+    return calls[0] if len(calls) == 1 else _gathered(calls)
+
+
+async def _gathered(calls: list[Coroutine[Any, Any, None]]) -> None:
     for error in filter(None, await asyncio.gather(*calls, return_exceptions=True)):
         raise error
-    return None
 
 
 def encoded(judgments: list[Judgment]) -> tuple[list[Judgment], bytes]:

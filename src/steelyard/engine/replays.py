@@ -87,9 +87,10 @@ class Replays:
         self, grader: Grader, case: Case, output: Output, place: Place, alone: bool
     ) -> Verdicts | None:
         """`alone` says that the case has no other trial."""
-        evaluator, parts = grader.evaluator, (grader.rule.key, case, *output.evidence)
-        if case.critical:
+        evaluator = grader.evaluator
+        if case.critical or not (evaluator.reusable or self._own):
             return None
+        parts = (grader.rule.key, case, *output.evidence)
         if evaluator.reusable and alone and grader.rule.repeats in (1, "auto"):
             key, side, before = _key(*parts), REUSED, None
         elif evaluator.paid and place[:2] == self._own:

@@ -206,7 +206,7 @@ class Runner:
 
 
 def known_verdicts(replays: Replays, grader: Grader, slot: Slot, output: Output) -> Verdicts | None:
-    if any(mark.key == grader.rule.key for mark in slot.marks):
+    if slot.marks and any(mark.key == grader.rule.key for mark in slot.marks):
         return None
     return replays.verdicts(grader, slot.case, output, slot.place, slot.alone)
 

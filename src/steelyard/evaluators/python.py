@@ -99,7 +99,7 @@ class Python(Evaluator, kw_only=True):
         return self._binding.needs
 
     def check(self, case: Case) -> None:
-        require(self.needs, case, self._function.name)
+        require(self._binding.needs, case, self._function.name)
 
     async def __call__(self, case: Case, output: Output) -> Verdict:
         self.check(case)
@@ -115,6 +115,8 @@ class Python(Evaluator, kw_only=True):
 
 async def _grade(function: LocalFunction, binding: Binding, case: Case, output: Output) -> Verdict:
     returned, read = await _call(function, binding, case, output)
+    if type(returned) is bool:
+        return _noted(returned, read)
     if isinstance(returned, Mapping):
         raise CallError(
             f"{function.name} returned a dict. Return a bool, a number, a Score or an Abstain, or"
@@ -252,6 +254,7 @@ def _copy_of_case(case: Case, read: set[str]) -> Case:
 
 def _copy_of_output(output: Output) -> Output:
     value, messages, details = for_python(copied([output.value, output.messages, output.details]))
-    held = {"tool_calls": output.tool_calls, "context": output.context, "trace": output.trace}
-    copies = {name: deepcopy(part) for name, part in held.items() if part is not None}
-    return replace(output, value=value, messages=messages, details=details, **copies)
+    calls, context, trace = held = output.tool_calls, output.context, output.trace
+    if held != (None, None, None):
+        calls, context, trace = map(deepcopy, held)
+    return Output(value, messages, calls, output.usage, details, output.fault, context, trace)

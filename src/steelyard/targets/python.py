@@ -1,9 +1,9 @@
 """A Python function as the target."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
-from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
@@ -82,22 +82,19 @@ class Python(Target, kw_only=True):
             await asyncio.sleep(backoff(attempts))
             await host.pace()
 
-    async def ask(self, input: Any, **offered: Any) -> Output:
+    def ask(self, input: Any, **offered: Any) -> Awaitable[Output]:
         """The function gets those of the `optional` values that it has parameters for."""
-        keywords = {name: offered[name] for name in self._function.wants if name in offered}
+        wants = self._function.wants
+        keywords = {name: offered[name] for name in wants if name in offered} if wants else {}
         arguments = self.arguments | self._files
         if arguments and not callable(self.function):  # in its process, each call has its own
             arguments = deepcopy(arguments)
         input, keywords = inlined([input, keywords], self._host.read_media)
-        return await self._function.run(_traced_answer, input, keywords, arguments)
+        return self._function.run(traced, _answer, input, keywords, arguments)
 
     def same_process(self) -> AbstractAsyncContextManager[object]:
         """For calls that share state, such as the turns of a conversation."""
         return self._function.same_process()
-
-
-async def _traced_answer(function: LocalFunction, *given: Any) -> Output:
-    return await traced(function, partial(_answer, function, *given))
 
 
 async def _answer(

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -29,7 +29,7 @@ IN_A_CALL = ContextVar("in_a_call", default=False)
 """True in a function's own context. A thread that did not copy that has lost it."""
 
 
-class _Result(NamedTuple):
+class _Result(msgspec.Struct):
     value: Any
     error: BaseException | None
     seconds: float
@@ -108,12 +108,16 @@ class LocalFunction:
             result = await self._awaited(call, limit)
         else:
             start = self._convoy.add if self._quick else in_thread
-            result = await self._within(start(_timed, call), limit)
+            self._deadlines.add(future := start(_timed, call), limit)
+            try:
+                result = await future
+            finally:
+                self._deadlines.remove(future)
             self._quick = result is not None and result.seconds < QUICK
             if result and hasattr(type(result.value), "__await__"):
                 returned, spent = result.value, result.seconds
                 result = await self._awaited(lambda: returned, limit - spent)
-                result = result and result._replace(seconds=result.seconds + spent)
+                result = result and _Result(result.value, result.error, result.seconds + spent)
         if result is None or result.seconds > limit:
             raise TimedOut(self.name, limit)
         if result.error is not None:
@@ -134,20 +138,13 @@ class LocalFunction:
 
         running = asyncio.run_coroutine_threadsafe(attempt(), self._loop or here)
         result = None
-        try:
-            return (result := await self._within(future, limit))
-        finally:
-            if result is None:
-                running.cancel()
-
-    async def _within(
-        self, future: "asyncio.Future[_Result | None]", limit: float
-    ) -> _Result | None:
         self._deadlines.add(future, limit)
         try:
-            return await future
+            return (result := await future)
         finally:
             self._deadlines.remove(future)
+            if result is None:
+                running.cancel()
 
     def _translated(self, error: BaseException) -> Exception:
         if isinstance(error, Stop | CallError):

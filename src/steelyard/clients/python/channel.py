@@ -12,6 +12,8 @@ from socket import socket
 from typing import Any
 
 _HEADER = 8
+MOST = 32
+"""Messages in one write, so that the other end works on those while this end makes more."""
 
 
 class Channel:
@@ -24,11 +26,11 @@ class Channel:
         self._loop, self._number = asyncio.get_running_loop(), end.fileno()
         self._batch = BytesIO()
         self._pickler: pickle.Pickler | None = None
-        self._open = True
+        self._count, self._open = 0, True
         end.setblocking(False)
         self._loop.add_reader(self._number, self._read)
 
-    def send(self, *message: Any) -> None:
+    def send(self, message: tuple[Any, ...]) -> None:
         if not self._pickler:
             self._pickler = pickle.Pickler(self._batch)
             self._loop.call_soon(self._end_batch)
@@ -39,6 +41,9 @@ class Channel:
             self._batch.truncate(whole)
             self._end_batch()
             raise
+        self._count += 1
+        if self._count == MOST:
+            self._end_batch()
 
     def close(self) -> None:
         """The socket stays open, for its owner to close."""
@@ -50,6 +55,7 @@ class Channel:
 
     def _end_batch(self) -> None:
         data, self._batch, self._pickler = self._batch.getvalue(), BytesIO(), None
+        self._count = 0
         if data:
             writing = bool(self._outgoing)
             self._outgoing += len(data).to_bytes(_HEADER) + data

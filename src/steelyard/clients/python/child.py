@@ -64,13 +64,13 @@ async def _serve(
         id: int, index: int, work: Callable[..., Awaitable[Any]], arguments: tuple[Any, ...]
     ) -> None:
         try:
-            channel.send(id, await work(functions[index], *arguments), False)
+            channel.send((id, await work(functions[index], *arguments), False))
         except Exception as error:
-            channel.send(id, _portable(error, functions[index]), isinstance(error, TimedOut))
+            channel.send((id, _portable(error, functions[index]), isinstance(error, TimedOut)))
         del tasks[id]
 
     def receive(id: int, *call: Any) -> None:
-        tasks[id] = asyncio.create_task(answer(id, *call))
+        tasks[id] = asyncio.Task(answer(id, *call))
 
     over = asyncio.Event()
     with end:

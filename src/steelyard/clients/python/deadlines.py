@@ -27,6 +27,10 @@ class Deadlines:
     def remove(self, future: "asyncio.Future[Any]") -> None:
         self._due.pop(future, None)
 
+    def close(self) -> None:
+        self._due.clear()
+        self._set()
+
     def _set(self) -> None:
         if self._timer:
             self._timer.cancel()

@@ -38,26 +38,22 @@ class Function:
             self._index, description = self._interpreter.load(request)
         self.name, self.fingerprint, self.wants, self.binding, self.options = description
 
-    async def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> Awaitable[T]:
         """Await `work(function, *arguments)` in the process where the `LocalFunction` is.
 
         `work` is a module's own function. It takes and returns no object of the user's classes.
         Other calls may get the same `arguments`, so it copies what the function could change.
         """
-        if not self._host.judges_latency:
-            return await self._run(work, *arguments)
-        limiter = await self._host.shared(f"python limiter {id(self._interpreter)}", Limiter.open)
-        return cast(T, await limiter.run(partial(self._run, measured, work, *arguments)))
+        return (self._limited if self._host.judges_latency else self._run)(work, arguments)
 
-    async def _run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    async def _limited(self, work: Callable[..., Awaitable[T]], arguments: tuple[Any, ...]) -> T:
+        limiter = await self._host.shared(f"python limiter {id(self._interpreter)}", Limiter.open)
+        return cast(T, await limiter.run(partial(self._run, measured, (work, *arguments))))
+
+    def _run(self, work: Callable[..., Awaitable[T]], arguments: tuple[Any, ...]) -> Awaitable[T]:
         if not self._interpreter:
-            return await work(self._local, *arguments)
-        worker, process = await self._interpreter.take(self._host)
-        try:
-            limit = self._host.timeout
-            return cast(T, await process.call(self.name, limit, self._index, work, arguments))
-        finally:
-            await self._interpreter.release(worker, process)
+            return work(self._local, *arguments)
+        return self._interpreter.call(self._host, self.name, (self._index, work, arguments))
 
     def same_process(self) -> AbstractAsyncContextManager[object]:
         """Calls inside the block go to one process, even if another call times out there."""

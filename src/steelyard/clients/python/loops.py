@@ -81,7 +81,7 @@ _making = Lock()
 
 def provide_loop() -> None:
     """Have `asyncio.get_event_loop()` give that loop on this thread."""
-    with _making:
-        if (process := os.getpid()) not in _made:  # a fork has the loop, but not its thread
-            _made[process] = _ScriptLoop()
+    if (process := os.getpid()) not in _made:  # a fork has the loop, but not its thread
+        with _making:
+            _made[process] = _made.get(process) or _ScriptLoop()
     asyncio.set_event_loop(_made[process])

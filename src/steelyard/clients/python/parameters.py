@@ -10,7 +10,7 @@ from itertools import pairwise
 from types import CodeType
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from steelyard.core.errors import BadInput
 from steelyard.core.values import Case, Output
@@ -37,14 +37,13 @@ class Binding(Struct, frozen=True):
 
     def arguments(self, case: Case, output: Output) -> tuple[list[Any], dict[str, Any]]:
         """What the case lacks is left to the parameter's default."""
-
-        def value(name: str) -> Any:
-            if name == "output":
-                return output if self.whole_output else output.value
-            return case if name == "case" else getattr(case, name)
-
-        given = (n for n in self.keywords if n not in _MAY_BE_ABSENT or value(n) is not None)
-        return [value(name) for name in self.positional], {name: value(name) for name in given}
+        values = structs.asdict(case)
+        values["case"], values["output"] = case, output if self.whole_output else output.value
+        named = {}
+        for name in self.keywords:
+            if name not in _MAY_BE_ABSENT or values[name] is not None:
+                named[name] = values[name]
+        return list(map(values.__getitem__, self.positional)), named
 
 
 def bind(function: Callable[..., Any]) -> Binding:

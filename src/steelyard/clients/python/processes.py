@@ -5,7 +5,7 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
@@ -26,6 +26,9 @@ from steelyard.clients.python.modules import locate
 from steelyard.clients.python.threads import in_thread, settle
 from steelyard.core.errors import BadInput, Stop
 from steelyard.core.plugins import Host
+
+Call = tuple[int, Callable[..., Awaitable[Any]], tuple[Any, ...]]
+"""The index of a loaded function, the work to do with it, and the work's arguments."""
 
 GRACE = 3.0
 """Seconds that a process gets to report a timeout, or to run its exit handlers."""
@@ -71,24 +74,24 @@ class Process:
             raise BadInput(str(answer), answer.option)
         return answer
 
-    async def call(self, name: str, limit: float, *call: Any) -> Any:
-        loop = asyncio.get_running_loop()
+    def send(self, call: Call, limit: float) -> "asyncio.Future[Any]":
+        """Give what comes of it to `result`."""
         if not self._channel:
             self._channel = Channel(self._calls, self._answered)
             self._deadlines = Deadlines(self._overdue)
             self._exit = in_thread(self._child.wait)
             self._exit.add_done_callback(self._exited)
-        answer: Any = _EXITED
-        if not self._exit.done():
-            self._channel.send(id := next(self._ids), *call)
-            self._waiting[id] = future = loop.create_future()
+        future: asyncio.Future[Any] = asyncio.Future()
+        if self._exit.done():
+            future.set_result(_EXITED)
+        else:
+            self._channel.send((id := next(self._ids), *call))
+            self._waiting[id] = future
             # The process keeps the time itself, unless a call holds the interpreter's lock.
             self._deadlines.add(future, limit + GRACE)
-            try:
-                answer = await future
-            finally:
-                self._deadlines.remove(future)
-                del self._waiting[id]
+        return future
+
+    def result(self, answer: Any, name: str, limit: float) -> Any:
         if answer is _EXITED:
             self.takes_calls = False
             raise Stop(f"The Python process that runs {name} {self._ending()}.")
@@ -102,13 +105,14 @@ class Process:
         self.takes_calls = False
         if self._channel:
             self._channel.close()
+            self._deadlines.close()
         await in_thread(self.end)
 
     def _answered(self, id: int, answer: Any, timed_out: bool) -> None:
         if timed_out:
             self.takes_calls = False
-        if future := self._waiting.get(id):
-            settle(future, answer)
+        self._deadlines.remove(future := self._waiting.pop(id))
+        settle(future, answer)
 
     def _overdue(self, future: "asyncio.Future[Any]") -> None:
         self.takes_calls = False
@@ -116,6 +120,7 @@ class Process:
 
     def _exited(self, _: object) -> None:
         for future in self._waiting.values():
+            self._deadlines.remove(future)
             settle(future, _EXITED)
 
     def _ending(self) -> str:
@@ -158,21 +163,23 @@ class Worker:
         with self._starting:
             return self._running().load(request)
 
-    async def process(self) -> Process:
-        while not (self.processes and self.processes[-1].takes_calls):
+    def ready(self) -> Process | None:
+        return self.processes[-1] if self.processes and self.processes[-1].takes_calls else None
+
+    async def restarted(self) -> Process:
+        while not (process := self.ready()):
             if error := await in_thread(self._restart):
                 raise Stop(f"The Python process could not be started again: {error}")
-        return self.processes[-1]
+        return process
 
     def _running(self) -> Process:
-        if not (self.processes and self.processes[-1].takes_calls):
+        if not (process := self.ready()):
             self.processes.append(process := Process())
             for request, description in self._loaded:
                 if process.load(request) != description:
                     raise BadInput(f"the code of {description.name} changed during the run.")
             process.takes_calls = True
-            return process
-        return self.processes[-1]
+        return process
 
     def _restart(self) -> Exception | None:
         try:
@@ -194,7 +201,7 @@ class Interpreter:
         """The folder that each top-level name is imported from."""
         self._loaded: list[tuple[Request, Description]] = []
         self._workers = [Worker(self._loaded) for _ in range(processes)]
-        self._will_close = False
+        self._several, self._will_close = processes > 1, False
 
     def load(self, request: Request) -> tuple[int, Description]:
         first, *others = self._workers
@@ -205,38 +212,49 @@ class Interpreter:
         self._loaded.append((request, description))
         return len(self._loaded) - 1, description
 
-    async def take(self, host: Host) -> tuple[Worker, Process]:
-        """The process to call. Give both to `release` afterwards."""
+    async def call(self, host: Host, name: str, call: Call) -> Any:
+        worker, process = await self._take(host)
+        try:
+            return process.result(await process.send(call, host.timeout), name, host.timeout)
+        finally:
+            if self._release(worker, process):
+                await process.close()
+
+    async def _take(self, host: Host) -> tuple[Worker, Process]:
+        """The process to call. Give both to `_release` afterwards."""
         held = _held.get()
         if held and held[0] not in self._workers:
             held = None
         if not self._will_close:
             await host.shared(f"python {id(self)}", self._closing)
-        worker = held[0] if held else min(self._workers, key=_USERS)
+        worker = held[0] if held else self._workers[0]
+        if worker.users and self._several and not held:
+            worker = min(self._workers, key=_USERS)
         worker.users += 1
         try:
-            process = held[1] if held else await worker.process()
+            process = held[1] if held else worker.ready() or await worker.restarted()
         except BaseException:
             worker.users -= 1
             raise
         process.users += 1
         return worker, process
 
-    async def release(self, worker: Worker, process: Process) -> None:
+    def _release(self, worker: Worker, process: Process) -> bool:
+        """Whether the process is now to be closed."""
         worker.users -= 1
         process.users -= 1
-        if not (process.users or process.takes_calls):
-            await process.close()
+        return not (process.users or process.takes_calls)
 
     @asynccontextmanager
     async def holding(self, host: Host) -> AsyncIterator[None]:
         """Calls inside the block go to one process."""
-        token = _held.set(taken := await self.take(host))
+        token = _held.set(taken := await self._take(host))
         try:
             yield
         finally:
             _held.reset(token)
-            await self.release(*taken)
+            if self._release(*taken):
+                await taken[1].close()
 
     @asynccontextmanager
     async def _closing(self) -> AsyncIterator[None]:

@@ -46,11 +46,10 @@ class Convoy:
         self._gathering: deque[_Job] | None = None
 
     def add(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
-        loop = asyncio.get_running_loop()
+        future: asyncio.Future[T] = asyncio.Future()
         if self._gathering is None:
             self._gathering = deque()
-            loop.call_soon(self._leave, self._gathering)
-        future: asyncio.Future[T] = loop.create_future()
+            future.get_loop().call_soon(self._leave, self._gathering)
         self._gathering.append((copy_context().run, (work, *arguments), future))
         return future
 

@@ -5,6 +5,7 @@ An application that has not imported OpenTelemetry can make none, so nothing is 
 
 import sys
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from steelyard.clients.python.calls import LocalFunction
 from steelyard.core.errors import CallError
@@ -15,17 +16,19 @@ from steelyard.formats.traces.evidence import with_trace
 _API = "opentelemetry.trace"
 
 
-async def traced(function: LocalFunction, call: Callable[[], Awaitable[Output]]) -> Output:
-    """What the call gives, or the `CallError` that it raises, with its trace."""
+async def traced(
+    function: LocalFunction, call: Callable[..., Awaitable[Output]], *arguments: Any
+) -> Output:
+    """What `call(function, *arguments)` gives, or its `CallError`, with its trace."""
     if _API not in sys.modules:
-        output = await call()
+        output = await call(function, *arguments)
         late = _API in sys.modules
         return with_trace(output, Trace([], False, gaps.set_up_late(1))) if late else output
     from steelyard.clients.tracing.providers import catch_up, recording
 
     with recording(function) as recorded:
         try:
-            output = await call()
+            output = await call(function, *arguments)
         except CallError as error:
             catch_up(function)
             error.trace = recorded.trace()
