@@ -277,6 +277,28 @@ def test_revising_a_pass_reaches_the_runs_that_carried_it_over(project, either_d
     assert history(project, other.json["run"]) == [("ended", "PASS")]
 
 
+def test_a_revision_reaches_a_run_however_old_and_in_either_direction(project, monkeypatch):
+    monkeypatch.setattr("steelyard.service.reviews.queue.RECENT", 1)
+    first = project.run(rows("a"), evaluators=[MANUAL]).json["run"]
+    settle_all(project, "pass")
+    carried = project.run(rows("a"), evaluators=[MANUAL]).json["run"]
+    project.run(rows("b"), evaluators=[MANUAL])
+    for verdict, decision in (("fail", "BLOCK"), ("pass", "PASS")):
+        item = review(project, "add", first, "c0").json["id"]
+        decisions = submit(project, item, verdict).json["decisions"]
+        assert decisions == {first: decision, carried: decision}
+
+
+def test_a_revision_reaches_a_run_whose_baseline_took_the_verdict(project):
+    old = graded(project, rows("hm", critical=True)).json["run"]
+    settle_all(project, "fail")
+    new = graded(project, rows("bad", critical=True), "--baseline", old).json
+    assert new["comparison"]["regressed"] == 0
+    item = review(project, "add", old, "c0").json["id"]
+    assert new["run"] in submit(project, item, "pass").json["decisions"]
+    assert project.cli("show", new["run"], "--json").json["comparison"]["regressed"] == 1
+
+
 ROLES = ("viewer", "reviewer", "editor", "admin")
 USES = {
     "find": ("viewer", lambda desk, item: desk.find()),

@@ -42,7 +42,7 @@ class Receipt(Sheet, frozen=True, kw_only=True):
     decisions: dict[str, Decision]
     """The runs that this verdict had decided again."""
     warnings: list[str] = []
-    """Of each release exception that has ended with it."""
+    """Of each release exception that has ended with it, and each run that it cannot reach."""
 
 
 class Backlog(Struct, frozen=True):

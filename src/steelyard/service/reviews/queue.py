@@ -20,16 +20,15 @@ from steelyard.service.judges import calibration
 from steelyard.service.judges.calibration import Assessment
 from steelyard.service.reviews import decisions, verdicts, views
 from steelyard.service.reviews.blind import person
+from steelyard.service.reviews.carried import resting_on_earlier
 from steelyard.service.reviews.items import Finder
 from steelyard.service.reviews.views import Sheet, obstacle, obstacle_to_correcting
 from steelyard.service.runs import references
 from steelyard.service.runs.run import Run, cases_chosen, unblinded
-from steelyard.store.datasets.cases import all_heads
 from steelyard.store.db.database import Database
 from steelyard.store.reviews import reviews, settlements
 from steelyard.store.reviews.reviews import Item, Lane, Record
 from steelyard.store.runs import runs
-from steelyard.store.runs.evidence import Arm
 from steelyard.store.runs.runs import RunInfo
 
 RECENT = 200
@@ -43,7 +42,7 @@ class Queue:
         self._context, self._actor, self.db = context, context.actor, db
         self._visibilities: dict[str, Visibility] = {}
         self.warnings: list[str] = []
-        """Of each release exception that a new decision has ended."""
+        """Of each release exception that a new decision has ended, and each run that got none."""
 
     def visibility(self, run: str) -> Visibility:
         if run not in self._visibilities:
@@ -137,7 +136,7 @@ class Queue:
                 lanes[one.run] = None
             elif one.lane < Lane.REQUESTED or one.id == item.id:
                 lanes.setdefault(one.run, one.lane)
-        lanes |= dict.fromkeys(self._resting_on_a_pass(settled))
+        lanes |= dict.fromkeys(resting_on_earlier(self.db, settled))
         made = [(run, self._decide_if_done(run, lane)) for run, lane in lanes.items()]
         return {run: now for run, now in made if now and not self.visibility(run).closed}
 
@@ -180,22 +179,6 @@ class Queue:
         settlements.add(db, settled)
         return settled
 
-    def _resting_on_a_pass(self, settled: Settlement) -> Iterator[str]:
-        """The recent runs that took a pass which this verdict revises. They may have no item."""
-        if settled.outcome == "pass" or not settlements.ever_passed(self.db, settled.subject):
-            return
-        for info in list(islice(runs.find(self.db), RECENT)):
-            counted = info.brief.reviews if info.brief and not info.pruned else None
-            if not counted or info.foreign or counted.reviewers > settled.reviewers:
-                continue
-            run = runs.load(self.db, info).counting(counted)
-            heads = enumerate(all_heads(self.db, run.members))
-            cases = ((at, head.id) for at, head in heads if head.id == settled.case)
-            found = settlements.applying(self.db, run, run.manifest.evaluators, Arm.MAIN, cases)
-            taken = (one for _, own in found for one in own.values())
-            if any(one.subject == settled.subject and one.outcome == "pass" for one in taken):
-                yield info.id
-
     def _binds(self, item: Item) -> bool:
         """A random label fills in no error, and does not undo what people have settled."""
         if item.lane != Lane.RANDOM:
@@ -209,11 +192,13 @@ class Queue:
             return None
         if lane is not None and reviews.any_open(self.db, info, [lane]):
             return None
-        if (lapsed := decisions.settle(self.db, self._actor.name, run)) and not self.visibility(
-            run
-        ).closed:
-            self.warnings.append(lapsed)
-        return runs.get(self.db, run).decision
+        try:
+            warning, decided = decisions.settle(self.db, self._actor.name, run), True
+        except BadInput as error:  # one run whose baseline is gone must not hold up the others
+            warning, decided = f"The run {run} keeps its decision. {error}", False
+        if warning and not self.visibility(run).closed:
+            self.warnings.append(warning)
+        return runs.get(self.db, run).decision if decided else None
 
 
 def _is_held(info: RunInfo) -> bool:

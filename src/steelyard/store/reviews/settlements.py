@@ -79,9 +79,10 @@ def latest(db: Database, subject: str, reviewers: int = 1, upto: int = 2**62) ->
     return _decode(rows[0][0]) if rows else None
 
 
-def ever_passed(db: Database, subject: str | None) -> bool:
-    rows = db.query("SELECT body FROM settlements WHERE subject = ?", [subject])
-    return any(_decode(body).outcome == "pass" for (body,) in rows)
+def about(db: Database, subject: str | None) -> list[Settlement]:
+    """All that were ever made of it, oldest first."""
+    rows = db.query("SELECT body FROM settlements WHERE subject = ? ORDER BY key", [subject])
+    return [_decode(body) for (body,) in rows]
 
 
 def applying(
