@@ -4,7 +4,7 @@ Lifecycle: the options are validated against the fields, `prepare` runs once, `c
 case, and `ready` runs last. Each may raise `BadInput`; none may make a paid call.
 """
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, TypeVar
@@ -286,3 +286,15 @@ class Scenario(Plugin):
     def conclude(self, cases: Iterator[CaseView]) -> Conclusion:
         """The scenario's own analysis of a run, which may be a subset or unfinished."""
         return Conclusion()
+
+    def revise(
+        self, cases: Iterator[CaseView], earlier: Conclusion, required: Collection[str]
+    ) -> Conclusion:
+        """The conclusion once people have changed grades. `required` names those evaluators that a
+        case must pass.
+
+        It is called on a copy that is not prepared, since the run's files may have changed or be on
+        another machine. A class that does not define it is prepared again, and `conclude` is
+        called. Where that cannot be done, a run in which people lowered a grade is at best REVIEW.
+        """
+        return self.conclude(cases)

@@ -15,19 +15,17 @@ from steelyard.analysis.report import Counts, Group, Report, Trials
 from steelyard.analysis.results import CaseResult, Graded
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.hints import Hint, noted
-from steelyard.core.plugins import Conclusion
 from steelyard.core.policy import Policy
 from steelyard.core.records import FORBIDDEN_TOOLS
 from steelyard.core.taxonomy import POLICY_FAILURE
 from steelyard.core.values import canonical, digest
 from steelyard.core.views import Check, Highlight
-from steelyard.engine import code_state, cut_off, flips, replays, served_models, traces
+from steelyard.engine import code_state, cut_off, flips, replays, scenarios, served_models, traces
 from steelyard.engine.baselines.baseline import Baseline, Inherited
 from steelyard.engine.baselines.sides import JUDGED_BEFORE
 from steelyard.engine.issues.attachments import Attached
 from steelyard.engine.judges import position
 from steelyard.engine.judges.calibrations import standing, with_alpha
-from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.redaction import withheld
 from steelyard.engine.redaction.secrets import Secrets
 from steelyard.engine.run_plan import RunPlan
@@ -41,7 +39,6 @@ from steelyard.store.runs.runs import Brief, StoredRun
 
 HIGHLIGHTS_OF_A_KIND = 10
 LONGEST_REASON = 1000
-SCENARIO = "scenario."
 
 
 class Findings(Struct, kw_only=True):
@@ -68,7 +65,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     evaluators = manifest.evaluators
     beside = Beside(baseline.run, baseline.rules, baseline.pairing) if baseline else None
     viewer = Viewer(db, run, found.results, beside)
-    reading = run_plan.reading or _reading(db, run, prepared if own else None, viewer)
+    reading = scenarios.conclusion(db, run_plan, viewer)
     attached = Attached(db, run, viewer, own)
     files = {**reading.files, **attached.files}
     spending = spent(db, run.info)
@@ -190,8 +187,11 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
         report = _record(db, run, report, secrets, found.positions, own, bool(label_note))
         if own:
             attached.record(whole=report.scope == "full" and report.decision != "INVALID")
-            texts = ((name, secrets.scrub(text).encode()) for name, text in files.items())
+        texts = ((name, secrets.scrub(text).encode()) for name, text in files.items())
+        if own:
             attachments.add(db, run.info, "file", texts)
+        elif run_plan.settles and files:
+            attachments.revise_files(db, run.info, dict(texts))
         if own and report.decision == "INVALID":
             code_state.forget_written(db, run.info)
     if own and files:
@@ -259,23 +259,6 @@ def _trials(
         deterministic=found.deterministic,
         reasons=found.why_trials,
     )
-
-
-def _reading(
-    db: Database, run: StoredRun, prepared: PreparedExperiment | None, viewer: Viewer
-) -> Conclusion:
-    """The scenario's conclusion. A what-if decision takes it from the run's own report."""
-    if prepared and not prepared.scenario:
-        return Conclusion()
-    if prepared and prepared.scenario:
-        reading = prepared.scenario.plugin.conclude(viewer.views(viewer.results))
-        held = (check for check in reading.checks if check.decision != "PASS")
-        checks = [structs.replace(check, rule=SCENARIO + check.rule) for check in held]
-        return structs.replace(reading, checks=checks)
-    report = msgspec.json.decode(runs.ending(db, run.info)[0], type=Report)
-    files = {name: text.decode() for name, text in attachments.read(db, run.info, "file")}
-    checks = [check for check in report.checks if check.rule.startswith(SCENARIO)]
-    return Conclusion(checks=checks, tables=report.tables, files=files)
 
 
 def _record(

@@ -1,11 +1,11 @@
 """What an execution is asked to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
 from steelyard.analysis.report import Trials
-from steelyard.core.plugins import Conclusion, Target
+from steelyard.core.plugins import Conclusion, Scenario, Target
 from steelyard.core.policy import Policy
 from steelyard.core.views import Check
 from steelyard.engine.pregrading.pregrader import Pregrader
@@ -28,6 +28,12 @@ class RunPlan(Struct, kw_only=True):
     """Checks that apply whatever the policy, such as why the run stopped."""
     reading: Conclusion | None = None
     """The scenario's conclusion, if it was computed on another machine."""
+    other_verdicts: bool = False
+    """The scenario's last conclusion may rest on verdicts that this decision does not count."""
+    prepare_scenario: Callable[[], Scenario] | None = None
+    """For a scenario that must conclude again, and has no `revise`."""
+    settles: bool = False
+    """It follows people's verdicts, and is about to become the official decision."""
     trials: Trials | None = None
     """The trial counts of the run that made the outputs, if this one makes none."""
     examined: bool = False

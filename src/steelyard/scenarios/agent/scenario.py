@@ -1,7 +1,7 @@
 """The default evaluators for an agent, and the summary tables of its run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from statistics import fmean, median
 from typing import Any
 
@@ -50,14 +50,11 @@ class AgentScenario(Scenario):
 
     def prepare(self, host: Host) -> None:
         self._specs: list[dict[str, Any]] = []
-        self._judge_name = None
         if self.tools:
             tools = ToolCalls() if self.tools is True else self.tools
             self._add("tool_calls", tools, "tools", host)
         if self.judge is not None:
-            judge = self._with_dimensions(self.judge)
-            self._judge_name = judge.name
-            self._add("judge", judge, "judge", host)
+            self._add("judge", self._with_dimensions(self.judge), "judge", host)
         elif self.weights:
             raise BadInput("these weights apply to a judge's dimensions. Add `judge`.", "weights")
         if not self._specs:
@@ -71,9 +68,10 @@ class AgentScenario(Scenario):
         calls: Counter[str] = Counter()
         users: Counter[str] = Counter()
         waits, trials = [], 0
+        judge = None if self.judge is None else self._with_dimensions(self.judge).name
         for trial in (trial for case in cases for trial in case.trials):
             trials += 1
-            for name, score in self._dimension_scores(trial).items():
+            for name, score in _dimension_scores(trial, judge).items():
                 scores[name].append(score)
             names = [call.name for call in trial.tool_calls or ()]
             calls.update(names)
@@ -102,13 +100,10 @@ class AgentScenario(Scenario):
         ]
         return Conclusion(tables=[table for table in tables if table.rows])
 
-    def _dimension_scores(self, trial: TrialView) -> dict[str, float]:
-        repeats: dict[str, list[float]] = defaultdict(list)
-        for judgment in trial.judgments:
-            if judgment.evaluator == self._judge_name and judgment.value is not None:
-                for name, given in (judgment.details or {}).get("dimensions", {}).items():
-                    repeats[name].append(given["score"])
-        return {name: fmean(scores) for name, scores in repeats.items()}
+    def revise(
+        self, cases: Iterator[CaseView], earlier: Conclusion, required: Collection[str]
+    ) -> Conclusion:
+        return self.conclude(cases)
 
     def _with_dimensions(self, given: str | Judge) -> Judge:
         judge = Judge(model=given) if isinstance(given, str) else given
@@ -125,3 +120,16 @@ class AgentScenario(Scenario):
         self._specs.append({"type": type, **msgspec.to_builtins(evaluator)})
         with under(option):  # Prepare a copy here, where an error can name its line.
             replace(evaluator).prepare(host)
+
+
+def _dimension_scores(trial: TrialView, judge: str | None) -> dict[str, float]:
+    """None from a grade that people overturned: they give one score, and no dimensions."""
+    grade = trial.grades.get(judge or "")
+    if grade and grade.review and {grade.review.judge, grade.outcome} == {"pass", "fail"}:
+        return {}
+    repeats: dict[str, list[float]] = defaultdict(list)
+    for judgment in trial.judgments:
+        if judgment.evaluator == judge and judgment.value is not None:
+            for name, given in (judgment.details or {}).get("dimensions", {}).items():
+                repeats[name].append(given["score"])
+    return {name: fmean(scores) for name, scores in repeats.items()}

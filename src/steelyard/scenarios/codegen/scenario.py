@@ -1,7 +1,7 @@
 """The default experiment for code generation."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -72,3 +72,8 @@ class Codegen(_TestOptions):  # type: ignore[misc]
         rows = [[kind, f"{n:,}", f"{n / counts.total():.1%}"] for kind, n in counts.most_common()]
         table = Table("How the tests ended", ["Result", "Outputs", "Share"], rows)
         return Conclusion(tables=[table] if rows else [])
+
+    def revise(
+        self, cases: Iterator[CaseView], earlier: Conclusion, required: Collection[str]
+    ) -> Conclusion:
+        return self.conclude(cases)

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from steelyard.core.policy import Points
 from steelyard.core.values import Evidence, Issue, Severity
-from steelyard.core.views import CaseView, TrialView
+from steelyard.core.views import CaseView, GradeView, TrialView
 from steelyard.scenarios.knowledge_base.nodes import Survey
 from steelyard.scenarios.knowledge_base.stages import KEPT, points
 
@@ -64,14 +64,33 @@ class Graded(Struct):
         self.judged = any(one.details for one in prose)
         grades = {name: grade.score for name, grade in trial.grades.items()}
         self.scores = {name: score for name in STAGES if (score := grades.get(name)) is not None}
-        for issue in (issue for one in prose[-1:] for issue in one.issues or ()):
-            if issue.dimension in self.scores:
-                self.scores[issue.dimension] *= points([issue]) / 10
-        compared = self.survey.checked or (self.judged and trial.messages)
+        reviewed = {
+            name: g for name in (*STAGES, PROSE) if (g := trial.grades.get(name)) and g.review
+        }
+        if PROSE in reviewed:
+            if "content" in self.scores and (score := reviewed[PROSE].score) is not None:
+                self.scores["content"] *= score / 10
+        else:
+            for issue in (issue for one in prose[-1:] for issue in one.issues or ()):
+                if issue.dimension in self.scores.keys() - reviewed.keys():
+                    self.scores[issue.dimension] *= points([issue]) / 10
+        compared = self.survey.checked or (self.judged and trial.messages) or "content" in reviewed
         if self.scores.get("content") == 10 and not compared:
             del self.scores["content"]
-        self.issues = [issue for one in trial.judgments for issue in one.issues or ()]
+        for name, grade in trial.grades.items():
+            own = [i for one in trial.judgments if one.evaluator == name for i in one.issues or ()]
+            self.issues += self._after_review(name, grade, own) if grade.review else own
         self.issues += self._others(trial)
+
+    def _after_review(self, name: str, grade: GradeView, found: list[Issue]) -> list[Issue]:
+        """A pass sets the serious issues aside. A fail is an issue, unless it confirms one."""
+        if grade.outcome == "pass":
+            return [issue for issue in found if issue.severity == "minor"]
+        severity: Severity = "major" if grade.score else "critical"
+        if name not in (*STAGES, PROSE) or any(KEPT[i.severity] <= KEPT[severity] for i in found):
+            return found
+        title, where = f'"{name}" failed: {grade.reason}', [Evidence(self.name, self.name)]
+        return [*found, Issue(title, severity, "content" if name == PROSE else name, where)]
 
     def _others(self, trial: TrialView) -> Iterator[Issue]:
         """Other failures that must affect the verdict: the user's own checks, or a secret in the

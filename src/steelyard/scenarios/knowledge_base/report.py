@@ -11,6 +11,8 @@ from steelyard.core.views import Check, Table
 from steelyard.scenarios.knowledge_base.layers import STAGES, Graded, Layer, Verdict
 from steelyard.scenarios.knowledge_base.stages import KEPT
 
+NOTHING_CHECKED = "nothing_checked"
+
 _DECISIONS: dict[Verdict, Decision] = {
     "FAIL": "BLOCK",
     "CONDITIONAL": "REVIEW",
@@ -19,15 +21,16 @@ _DECISIONS: dict[Verdict, Decision] = {
 _HEADERS = ["Layer", "Verdict", "Score", "Structure", "Format", "Content", "Nodes", "Checked"]
 
 
-def conclusion(layers: Sequence[Layer], sourced: Collection[str | None], judge: bool) -> Conclusion:
-    """`sourced` has the domains that have sources, and `None` if the other nodes do."""
+def conclusion(
+    layers: Sequence[Layer], unproven: Sequence[Check], sourced: bool, judge: bool
+) -> Conclusion:
     nodes = [node for layer in layers for node in layer.nodes]
     checks = [
         Check("layer", decision, f'The layer "{one.name}" is {one.verdict}: {one.why}.')
         for one in layers
         if (decision := _DECISIONS.get(one.verdict))
     ]
-    checks += _unchecked(nodes, sourced)
+    checks += unproven
     caption = (
         "Checked and unresolved count mentions of code. A layer with none checked has no content"
         " score. Each layer has a report of its own."
@@ -41,10 +44,13 @@ def conclusion(layers: Sequence[Layer], sourced: Collection[str | None], judge: 
     return Conclusion(checks=checks, tables=[table], files=files, notes=notes)
 
 
-def _unchecked(nodes: Sequence[Graded], sourced: Collection[str | None]) -> Iterator[Check]:
-    """With the wrong source, or docs in a form that is not understood, nothing would be found."""
+def unchecked(layers: Sequence[Layer], sourced: Collection[str | None]) -> Iterator[Check]:
+    """With the wrong source, or docs in a form that is not understood, nothing would be found.
+
+    `sourced` has the domains that have sources, and `None` if the other nodes do.
+    """
     checked: Counter[str | None] = Counter()
-    for node in nodes:
+    for node in (node for layer in layers for node in layer.nodes):
         checked[node.domain] += node.survey.checked
     idle = [f' of the domain "{d}"' for d, n in checked.items() if d and d in sourced and not n]
     if not idle and not checked.total() and any(domain in sourced for domain in checked):
@@ -55,7 +61,7 @@ def _unchecked(nodes: Sequence[Graded], sourced: Collection[str | None]) -> Iter
             " their content is unproven. Check that the source is the right one. For docs that"
             f" show no code, set `{'sources' if whose else 'source'}: []`."
         )
-        yield Check("nothing_checked", "REVIEW", reason)
+        yield Check(NOTHING_CHECKED, "REVIEW", reason)
 
 
 def _coverage(nodes: Sequence[Graded], judge: bool) -> list[str]:

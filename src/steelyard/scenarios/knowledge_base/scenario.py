@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ from steelyard.scenarios.knowledge_base.links import Site
 from steelyard.scenarios.knowledge_base.manifest import Manifest, Plan
 from steelyard.scenarios.knowledge_base.nodes import Docs, Nodes
 from steelyard.scenarios.knowledge_base.pages import SUFFIXES, Pages
-from steelyard.scenarios.knowledge_base.report import conclusion
+from steelyard.scenarios.knowledge_base.report import NOTHING_CHECKED, conclusion, unchecked
 
 MANIFEST, CONVENTIONS = "manifest.yaml", "conventions.md"
 
@@ -150,17 +150,26 @@ class KnowledgeBase(DocsOptions, Scenario, kw_only=True):
         }
 
     def conclude(self, cases: Iterator[CaseView]) -> Conclusion:
-        nodes: defaultdict[str, list[Graded]] = defaultdict(list)
-        for case in cases:
-            nodes[str(case.slice)].append(Graded.of(case))
+        nodes = _by_layer(cases)
         # A subset of cases may leave layers out. A layer is missing only if no node belongs to it.
         filled = set(map(self._plan.layer, self._names))
         declared = [name for name in self._plan.layers if name in nodes or name not in filled]
-        layers = [
-            Layer(name, nodes[name], self.weights, self.verdicts)
+        layers = self._layers(declared, nodes)
+        unproven = list(unchecked(layers, self._indexes.keys()))
+        return conclusion(layers, unproven, bool(self._indexes), self.judge is not None)
+
+    def revise(
+        self, cases: Iterator[CaseView], earlier: Conclusion, required: Collection[str]
+    ) -> Conclusion:
+        layers = self._layers([row[0] for row in earlier.tables[0].rows], _by_layer(cases))
+        unproven = [check for check in earlier.checks if check.rule == NOTHING_CHECKED]
+        return conclusion(layers, unproven, "content" in required, self.judge is not None)
+
+    def _layers(self, declared: list[str], nodes: dict[str, list[Graded]]) -> list[Layer]:
+        return [
+            Layer(name, nodes.get(name, []), self.weights, self.verdicts)
             for name in dict.fromkeys([*declared, *sorted(nodes)])
         ]
-        return conclusion(layers, self._indexes.keys(), self.judge is not None)
 
     def _open_sources(self, host: Host) -> dict[str, _Opened]:
         sources: dict[str, _Opened] = {}
@@ -223,6 +232,13 @@ class KnowledgeBase(DocsOptions, Scenario, kw_only=True):
         if any(self._plan.domain(name) is None for name in self._pages.named):
             chosen[None] = list(sources)
         return {domain: index(*sorted(set(names))) for domain, names in chosen.items() if names}
+
+
+def _by_layer(cases: Iterator[CaseView]) -> dict[str, list[Graded]]:
+    nodes: defaultdict[str, list[Graded]] = defaultdict(list)
+    for case in cases:
+        nodes[str(case.slice)].append(Graded.of(case))
+    return nodes
 
 
 def _open(given: str | Repository, host: Host, *option: str | int) -> _Opened:

@@ -1,6 +1,7 @@
 """The skill scenario's options, and the experiment built from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -136,3 +137,12 @@ class Skill(SkillOptions, Scenario, kw_only=True):
         if not self._without:
             return Conclusion()
         return Gain([one.name for one in self._both], self._required).conclude(cases)
+
+    def revise(
+        self, cases: Iterator[CaseView], earlier: Conclusion, required: Collection[str]
+    ) -> Conclusion:
+        first = next(cases)
+        graded = first.trials[0].grades
+        if not (both := [name for name in graded if controls.control_name(name) in graded]):
+            return Conclusion()
+        return Gain(both, [n for n in both if n in required]).conclude(chain([first], cases))

@@ -39,6 +39,7 @@ def settle(db: Database, by: str, id: str) -> str | None:
     with db.lock(id, wait=True):
         require_valid(info := runs.get(db, id), "be settled")
         run_plan = redecide.revisit(db, actor, info, None, None, None, calls=False)
+        run_plan = structs.replace(run_plan, settles=True)
         if exception := _exception_to(db, info):
             was = msgspec.json.decode(runs.ending(db, info)[0], type=Report)
             run_plan = structs.replace(run_plan, notes=[*run_plan.notes, _predates(exception)])

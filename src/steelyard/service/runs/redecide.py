@@ -1,6 +1,7 @@
 """A stored run under another policy or against another baseline. Its target is never called."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from steelyard.analysis.report import Report
 from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput
 from steelyard.core.hints import hint
+from steelyard.core.plugins import Scenario
 from steelyard.core.policy import Policy
 from steelyard.core.taxonomy import TARGET_FAILURES
 from steelyard.core.values import as_text
@@ -159,7 +161,17 @@ def revisit(
         own=False,
         checks=stopped,
         trials=report.trials,
+        other_verdicts=chosen.reviewers != report.policy.reviewers,
+        prepare_scenario=partial(_scenario, db, run) if info.folder else None,
     )
+
+
+def _scenario(db: Database, run: StoredRun) -> Scenario:
+    spec = runnable_spec(run)
+    with provide_host(spec, db.location) as host:
+        _, part = parts.scenario(spec, host)
+    assert part
+    return part.plugin
 
 
 def _evaluators(

@@ -12,11 +12,11 @@ from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.plugins import Conclusion
 from steelyard.core.records import Manifest
-from steelyard.engine.conclusion import SCENARIO
 from steelyard.engine.execution import Execution
 from steelyard.engine.manifest import differences
 from steelyard.engine.redaction.secrets import Secrets
 from steelyard.engine.run_plan import RunPlan
+from steelyard.engine.scenarios import SCENARIO
 from steelyard.service.access.actors import Actor, Forbidden
 from steelyard.service.access.visibility import Visibility
 from steelyard.service.context import Context
@@ -179,5 +179,6 @@ def _run_plan(
         notes=report.notes,
         checks=[check for check in against if check.rule == "stopped"],
         reading=reading,
+        other_verdicts=bool(report.manifest.reviews),
         trials=report.trials,
     )

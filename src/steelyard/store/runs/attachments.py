@@ -5,7 +5,7 @@ store that is down loses nothing.
 """
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from steelyard.core.errors import StoreError
 from steelyard.store.db.database import Busy, Database, Row
 from steelyard.store.db.folder import FILES_SETTING
-from steelyard.store.runs.runs import RunInfo
+from steelyard.store.runs.runs import MEASURED, RunInfo
 from steelyard.store.upkeep import upkeep
 
 if TYPE_CHECKING:
@@ -23,6 +23,11 @@ Kind = Literal["issue", "file"]
 LOCK = "files"
 """Held while the file store changes, since attachments share the objects that are equal."""
 _LATEST = "(SELECT max(key) FROM decisions WHERE run = ? AND own = 1)"
+WITH_FILES = f"""(
+    SELECT max(key) FROM decisions WHERE run = ? AND {MEASURED} AND (own = 1
+        OR EXISTS (SELECT 1 FROM attachments WHERE decision = decisions.key AND kind = 'file'))
+)"""
+"""The decision whose files are the run's: the one that ended it, unless a review changed them."""
 _WITH_HASH = "attachments LEFT JOIN stored_files ON attachment = key"
 
 
@@ -32,8 +37,17 @@ def add(db: Database, run: RunInfo, kind: Kind, named: Iterable[tuple[str, bytes
     db.insert("attachments (decision, kind, name, body)", rows)
 
 
+def revise_files(db: Database, run: RunInfo, files: Mapping[str, bytes]) -> None:
+    """Attach them to the decision just recorded, if they are not the run's files already."""
+    if files != dict(read(db, run, "file")):
+        ((decision,),) = db.query("SELECT max(key) FROM decisions WHERE run = ?", [run.key])
+        rows = [(decision, "file", name, body) for name, body in files.items()]
+        db.insert("attachments (decision, kind, name, body)", rows)
+
+
 def read(db: Database, run: RunInfo, kind: Kind) -> Iterator[tuple[str, bytes]]:
-    sql = f"SELECT name, body, hash FROM {_WITH_HASH} WHERE decision = {_LATEST} AND kind = ?"
+    decision = WITH_FILES if kind == "file" else _LATEST
+    sql = f"SELECT name, body, hash FROM {_WITH_HASH} WHERE decision = {decision} AND kind = ?"
     store = cache(lambda: objects(db))
     with streamed(db, f"{sql} ORDER BY key", [run.key, kind]) as rows:
         for name, body, hash in rows:

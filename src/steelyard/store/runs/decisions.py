@@ -11,10 +11,7 @@ from steelyard.store.db.database import Database
 from steelyard.store.runs import attachments
 from steelyard.store.runs.runs import Brief, RunInfo
 
-_FILES = """
-    FROM attachments WHERE kind = 'file'
-    AND decision = (SELECT max(key) FROM decisions WHERE run = ? AND own = 1)
-"""
+_FILES = f"FROM attachments WHERE kind = 'file' AND decision = {attachments.WITH_FILES}"
 
 
 class Taken(Struct, frozen=True):
