@@ -6,7 +6,6 @@ Both runs are in one database, the small one first, as when a project grows. Ten
 take 12 times as long. The CPU time is that of Steelyard and PostgreSQL together, on Linux.
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -16,23 +15,28 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 
 import postgresql
+import psycopg
 
 from steelyard import Workspace
 
 MOST = 12
 
 
-def server_cpu(workspace):
-    """The seconds that PostgreSQL's processes have had, those that have ended included."""
-    with workspace.location.connect() as db:
-        ((folder,),) = db.query("SHOW data_directory")
-    first = Path(folder, "postmaster.pid").read_text().split()[0]
-    ticks = 0
-    for file in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            fields = file.read_text().rpartition(")")[2].split()
-            ticks += sum(map(int, fields[11:15])) if first in (file.parent.name, fields[1]) else 0
-    return ticks / os.sysconf("SC_CLK_TCK")
+def sessions(url):
+    """The CPU seconds of each process that serves a client of the server, so not of autovacuum."""
+    with psycopg.connect(url) as db:
+        sql = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend'"
+        processes = db.execute(f"{sql} AND pid != pg_backend_pid()").fetchall()
+    found = {}
+    for (process,) in processes:
+        with suppress(OSError):  # it has just ended
+            found[process] = int(Path(f"/proc/{process}/schedstat").read_text().split()[0]) / 1e9
+    return found
+
+
+def server_cpu(url, before):
+    """The seconds since `sessions` gave `before`."""
+    return sum(seconds - before.get(process, 0) for process, seconds in sessions(url).items())
 
 
 def index(workspace, size):
@@ -45,10 +49,11 @@ def index(workspace, size):
     experiment = {"target": {"type": "recorded", "field": "output"}, "evaluators": ["equals"]}
     run = workspace.evaluate(experiment, name=f"of-{size}", dataset=cases)
     del cases
-    server, own, began = server_cpu(workspace), time.process_time(), time.perf_counter()
+    server = sessions(url := workspace.location.url)
+    own, began = time.process_time(), time.perf_counter()
     workspace.results.prepare(run.id)
     seconds, own = time.perf_counter() - began, time.process_time() - own
-    server = server_cpu(workspace) - server
+    server = server_cpu(url, server)
     print(f"{size:>9,} cases: {seconds:.2f} s. CPU: {own:.2f} s, and {server:.2f} s in PostgreSQL")
     return seconds, own + server
 

@@ -1,6 +1,7 @@
 """What each feature costs, through each door, when one thing is ten times as large.
 
     python benchmarks/scaling.py [--cases 2000] [--shapes trials slices] [--results 1000000]
+                                 [--parts core judges] [--postgres]
 
 A step is a command, a Python call, a route or a page. A cell is its CPU time and peak memory, as
 multiples of the plain shape's. Ten times the size may take 12 times either. `crowded` is the plain
@@ -9,6 +10,7 @@ half as much again for noise. A `!` marks what is over.
 
 Each step has a fork of a process that has done them all before, so no import is counted, and no
 step gains by what another left in memory. Requests go straight to the application, with no socket.
+The CPU time includes that of PostgreSQL's sessions, and not that of the scripted model.
 """
 
 import argparse
@@ -23,13 +25,16 @@ import resource
 import sys
 import tempfile
 from collections import deque
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import scaling_features as features
 from datasets import cpu
+from indexing import postgresql, server_cpu, sessions
+from storage import serving_apart
 
 from steelyard import Workspace, cli
 from steelyard.server.app import create
@@ -52,13 +57,11 @@ class Shape(NamedTuple):
 
 
 # In order, since a step may need what an earlier one stored.
-RUNS = """
+CORE = """
 steelyard dataset import before.csv --name old --preview
 steelyard dataset import before.csv --name old
 steelyard run before.yaml --label main
 steelyard run after.yaml --baseline main --json
-"""
-STEPS = """
 steelyard run after.yaml --baseline main --dry-run
 steelyard show {run}
 steelyard show {run} --case case-7
@@ -105,6 +108,9 @@ deque(workspace.get('{run}').cases(), 0)
 /runs
 /runs/{run}
 /runs/{run}/cases?slice=topic-3
+/runs/{run}/cases?search=заказ
+/runs/{run}/cases?search=case-77&sort=-output
+/runs/{run}/compare?search=№1&sort=score
 /runs/{run}/case?id=case-7
 /runs/{run}/compare
 /runs/{run}/clusters
@@ -114,7 +120,9 @@ deque(workspace.get('{run}').cases(), 0)
 /evaluators
 /calibration/{run}
 /review
+workspace.issues.create('{run}', cluster=1)
 /issues
+/issues/{issue}
 /datasets
 /datasets/old
 /datasets/old?page=2
@@ -134,9 +142,12 @@ steelyard run after.yaml --baseline main --early-stop
 steelyard run python_before.yaml --label python
 steelyard run python_after.yaml --baseline python
 steelyard baseline approve {run} --reason known
+"""
+REDACTION = """
 steelyard redaction set email phone card iban
 steelyard run after.yaml --label redacted
 """
+PARTS = {"core": CORE, **features.PARTS, "redaction": REDACTION}
 APPLICATION = """
 from random import Random
 
@@ -164,7 +175,7 @@ def vocabulary():
     return words, list(accumulate(1 / rank for rank in range(10, len(words) + 10)))
 
 
-def write_inputs(shape):
+def write_inputs(shape, model):
     """Two versions of an application, of which the second is wrong more often."""
     words, weights = vocabulary()
     chance = random.Random(1)
@@ -206,6 +217,7 @@ def write_inputs(shape):
     write_table("labels.csv", ("id", "label"), [(case[0], "pass") for case in cases[::2]])
     Path("app.py").write_text(APPLICATION)
     Path("policy.yaml").write_text("pass_rate: 0.5")
+    features.write_inputs(shape, text, model)
 
 
 def fill(workspace, runs, results):
@@ -232,9 +244,12 @@ def apart(work, *arguments):
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
     def measure():
+        url = os.environ.get("STEELYARD_DATABASE_URL")
+        before = url and sessions(url)
         began, held = cpu(), peak()
         work(*arguments)
-        answer.put((cpu() - began, peak() - held))
+        seconds, megabytes = cpu() - began, peak() - held
+        answer.put((seconds + (server_cpu(url, before) if url else 0), megabytes))
 
     (child := context.Process(target=measure)).start()
     child.join()
@@ -243,28 +258,49 @@ def apart(work, *arguments):
     return answer.get()
 
 
+class Names(dict):
+    """What the steps name in braces. `run` and `main` are the first two runs that they make."""
+
+    def __missing__(self, name):
+        workspace = Workspace()
+        if name in ("run", "main"):
+            self["run"], self["main"] = (one.run for one in workspace.runs(limit=2))
+            return self[name]
+        return {
+            "latest": lambda: workspace.runs(limit=1)[0].run,
+            "group": lambda: workspace.variants.find()[0].group,
+            "issue": lambda: workspace.issues.find()[0].id,
+            "picture": lambda: features.pictures.file_name(features.picture(7)),
+        }[name]()
+
+
 class Bench:
     """One server's application, with a project and a folder for each shape."""
 
-    def __init__(self, folder):
-        self.folder, self.team = folder, Team(location := Location(folder / ".steelyard"))
+    def __init__(self, folder, url, model, parts):
+        self.folder, self.team = folder, Team(location := Location(folder / ".steelyard", url))
+        self.model = model
+        self.steps = [
+            (p, step) for p in PARTS if p in parts for step in PARTS[p].split("\n") if step
+        ]
         self.app = create(location)
         self.team.accounts.create("bench", admin=True)
         self.token = self.team.tokens.create("bench", "bench").secret
         os.environ["STEELYARD_HOME"] = str(location.root)
+        os.environ["STEELYARD_DATABASE_URL"] = url or ""
 
     def costs(self, name, shape, results=0, do=apart):
         self.team.projects.create(name)
         os.environ["STEELYARD_PROJECT"] = name
         (self.folder / name).mkdir()
         with chdir(self.folder / name):
-            apart(write_inputs, shape)
+            apart(write_inputs, shape, self.model)
             apart(fill, Workspace(), shape.runs, results)
-            found = {step: do(self.take, step) for step in RUNS.strip().splitlines()}
-            run, main = (one.run for one in Workspace().runs(limit=2))
-            for step in STEPS.strip().splitlines():
-                found[step] = do(self.take, step.format(run=run, main=main))
-        return found
+            names = Names()
+            return {
+                f"{part}: {step}": do(self.take, step.format_map(names))
+                for part, step in self.steps
+            }
 
     def take(self, step):
         if step.startswith("/"):
@@ -302,11 +338,17 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=names, default=names)
     parser.add_argument("--cases", type=int, default=2000, help="in the plain shape")
     parser.add_argument("--results", type=int, default=1_000_000, help="in the crowded workspace")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--postgres", action="store_true")
     given = parser.parse_args()
     plain, columns = Shape(given.cases), {}
     gc.set_threshold(100_000, 50, 100)  # as the command line does
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder))
+    with ExitStack() as held:
+        model = held.enter_context(serving_apart(features.model))
+        url = f"{held.enter_context(postgresql.running()).url}/postgres" if given.postgres else None
+        bench = Bench(
+            Path(held.enter_context(tempfile.TemporaryDirectory())), url, model, given.parts
+        )
         bench.costs("warm", Shape(100), do=lambda work, step: work(step))
         gc.freeze()
         costs = bench.costs("plain", plain)
@@ -318,7 +360,7 @@ def main():
                 shape = plain._replace(**{name: 10 * getattr(plain, name)})
                 columns[name] = bench.costs(name, shape)
 
-    print(f"{'':56}{'ms':>6}{'MB':>4}", *(f"{name:>11} " for name in columns))
+    print(f"{'':64}{'ms':>6}{'MB':>4}", *(f"{name:>11} " for name in columns))
     over = 0
     for step, (seconds, megabytes) in costs.items():
         cells = []
@@ -326,7 +368,7 @@ def main():
             time, memory = ratios(costs[step], column[step])
             over += (missed := max(time, memory) > (MOST_CROWDED if name == "crowded" else MOST))
             cells.append(f"{time:6.1f}{memory:5.1f}{'!' if missed else ' '}")
-        print(f"{step:56.56}{1000 * seconds:6.0f}{megabytes:4.0f}", *cells)
+        print(f"{step:64.64}{1000 * seconds:6.0f}{megabytes:4.0f}", *cells)
     print(f"\n{over} of {len(costs) * len(columns)} are over their limit.")
     return bool(over)
 
