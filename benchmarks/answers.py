@@ -1,4 +1,4 @@
-"""The `choice` and `math` checks on public outputs. It prints the figures of docs/evaluators.md.
+"""The `choice` and `math` checks on public outputs. It prints the figures of docs/benchmarks.md.
 
 python benchmarks/answers.py choice ZIP...    eval_results/*.zip of TIGER-AI-Lab/MMLU-Pro
 python benchmarks/answers.py boxed JSONL...   src/outputs/**/gsm8k/*.jsonl of microsoft/ToRA

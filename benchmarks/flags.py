@@ -1,4 +1,4 @@
-"""How often `rubric flags` flags a scripted world. It prints the table of docs/improving-judges.md.
+"""How often `rubric flags` flags a scripted world. It prints the table of docs/benchmarks.md.
 
 python benchmarks/flags.py
 """

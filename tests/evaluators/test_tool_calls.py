@@ -204,7 +204,7 @@ def test_a_check_that_would_check_nothing_is_refused(project, expected, options,
 
 
 def test_agreement_with_the_rewards_of_tau_bench(project, data):
-    """The table of docs/agents.md. A program gave the rewards, from the database at the end."""
+    """The table of docs/benchmarks.md. A program gave the rewards, from the final database."""
     folder = data / "tau-bench"
     with gzip.open(folder / "trajectories.jsonl.gz") as file:
         rewards = {(str(r["task_id"]), r["trial"]): r["reward"] for r in map(json.loads, file)}

@@ -282,7 +282,7 @@ def test_an_agent_follows_a_skill_and_hands_in_issues(project, model, skill):
 
 
 def test_the_manuals_miner_runs(project):
-    page = (Path(__file__).parents[2] / "docs/issues.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/plugins.md").read_text().partition("## Miners")[2]
     exec(page.partition("```python\n")[2].partition("```")[0], names := {})
     answers(project, "Fine.", "So sorry.")
     (mining,) = Workspace().issues.mine({"miners": [names["Apologies"]()]}, "latest")

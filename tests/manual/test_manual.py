@@ -1,17 +1,17 @@
 """The manual is whole, its links lead somewhere, and its examples run."""
 
 import json
-import os
 import re
-import sys
+import runpy
+import shlex
 from importlib.metadata import entry_points
-from pathlib import Path
 
 import jsonschema_rs
 import manual
 import pytest
 import transcripts
 from manual import ROOT
+from servers import openai_reply, serve
 
 from steelyard.core.policy import Policy
 from steelyard.core.taxonomy import TARGET_FAILURES
@@ -19,6 +19,7 @@ from steelyard.formats.yaml import Document
 from steelyard.spec.experiment import Experiment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SANDBOX, SANDBOXED = pytest.mark.needs("bwrap"), ("code-generation", "skills")
 
 
 def read(name):
@@ -65,7 +66,7 @@ def test_every_setting_is_listed():
     assert not [name for name in used if not name.startswith(listed)]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
         linked = page.parent / name if name else page
@@ -76,16 +77,43 @@ def test_links_lead_somewhere(page):
             assert anchor in slugs, f"{name}#{anchor}"
 
 
-def test_the_python_example_runs(project, capfd):
-    (example,) = re.findall(r"```python\n(.*?)```", read("docs/python.md"), re.DOTALL)
-    exec(example, {})
+def test_the_python_examples_run_as_one_program(project, capfd):
+    examples = re.findall(r"```python\n(.*?)```", read("docs/python.md"), re.DOTALL)
+    project.write("examples.py", "\n".join(examples))
+    runpy.run_path("examples.py")
     assert capfd.readouterr().out.count("regressed") == 2
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/quickstart.md", "docs/patrol.md"])
-def test_the_commands_print_what_is_shown(project, page):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    assert transcripts.follow(ROOT / page, project.folder, os.environ | {"PATH": path}) >= 4
+def test_each_guide_opens_with_a_worked_example():
+    table = read("docs/index.md").partition("| Guides |")[2].partition("\n\n")[0]
+    guides = re.findall(r"\]\((\S+)\)", table)
+    assert len(guides) == 12
+    assert not [one for one in guides if "```console" not in read(f"docs/{one}").split("\n## ")[0]]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[SANDBOX] * (page.stem in SANDBOXED))
+        for page in PAGES
+        if "```console" in read(page)
+    ],
+)
+def test_the_commands_print_what_is_shown(project, monkeypatch, page):
+    """Steelyard's commands run in this process, for speed. `.ci/install` uses a real shell."""
+
+    def run(command):
+        program, *args = shlex.split(command)
+        if program != "steelyard":
+            return transcripts.shell(command)
+        done = project.cli(*args)
+        return done.code, done.out, done.err
+
+    for name, text in re.findall(r"```yaml\n# (\S+\.yaml)\n(.*?)```", read(page), re.DOTALL):
+        project.write(name, text)
+    with serve(lambda _: openai_reply('{"reason": "It says sorry.", "pass": true}')) as judge:
+        monkeypatch.setenv("OPENAI_BASE_URL", judge.url)
+        assert transcripts.follow(page, run) >= 2
 
 
 def test_a_transcript_is_held_to_its_lines():
@@ -98,20 +126,19 @@ def test_a_transcript_is_held_to_its_lines():
 def as_experiment(page, example):
     """A part of an experiment in its place, or None for the examples of other files."""
     if isinstance(example, list):
-        return {"evaluators": example}
+        return None if "label" in example[0] else {"evaluators": example}
     (first, *_) = example
     match page.name, first:
         case "datasets.md", "type":
             return {"dataset": example}
-        case "case-files.md", "columns":
+        case "files.md", "columns":
             return {"dataset": {"path": "cases.csv", **example}}
-        case "knowledge-base.md", "source":
-            return {"scenario": {"type": "knowledge_base", "docs": "docs", **example}}
         case "knowledge-base.md", "exclude":
-            return as_experiment(page, {"source": [], "manifest": example})
+            folders = {"docs": "docs", "source": []}
+            return {"scenario": {"type": "knowledge_base", **folders, "manifest": example}}
         case "models.md", "model":
             return {"target": {"type": "chat", **example}}
-        case "online.md", "service":
+        case "monitoring.md", "service":
             return {"evaluators": example["evaluators"]}
         case ("analysis.md", "buckets") | ("operations.md", "scrape_configs"):
             return None

@@ -453,8 +453,7 @@ def test_the_page_of_a_million_cases_says_what_it_left_out(blocked):
 
 
 def test_the_manual_names_every_key():
-    pages = (Path(__file__).parents[2] / "docs" / name for name in ("reports.md", "calibration.md"))
-    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
+    manual = (Path(__file__).parents[2] / "docs/python-reference.md").read_text(encoding="utf-8")
     _, shapes = msgspec.json.schema_components([Report, CaseView])
     del shapes["Policy"], shapes["Least"]
     keys = {key for shape in shapes.values() for key in shape.get("properties", ())}

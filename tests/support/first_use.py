@@ -3,7 +3,6 @@
 It is run by the new environment's Python, so it imports only the standard library.
 """
 
-import os
 import re
 import shutil
 import subprocess
@@ -44,7 +43,7 @@ def visit(link):
 
 def main():
     assert not shutil.which("node"), "Node is on the PATH"
-    commands = transcripts.follow(README, Path.cwd(), os.environ)
+    commands = transcripts.follow(README)
     assert commands
     serve = ["steelyard", "serve", "--port", "0"]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:

@@ -27,15 +27,18 @@ def fits(shown, printed):
     return re.fullmatch("".join(lines), _RUN_ID.sub("ID", printed)) is not None
 
 
-def follow(page, folder, env):
-    """Returns how many commands there were."""
+def shell(command):
+    done = subprocess.run(command, shell=True, capture_output=True, text=True, timeout=120)
+    return done.returncode, done.stdout, done.stderr
+
+
+def follow(page, run=shell):
+    """Returns how many commands there were. `run` gives a command's status, output and errors."""
     found = list(steps(page))
     for command, shown in found:
-        done = subprocess.run(
-            command, shell=True, cwd=folder, env=env, capture_output=True, text=True, timeout=120
-        )
-        said = f"{page.name}: `{command}` exits {done.returncode}:\n{done.stdout}{done.stderr}"
+        code, out, err = run(command)
+        said = f"{page.name}: `{command}` exits {code}:\n{out}{err}"
         decides = command.startswith("steelyard run ")
-        assert done.returncode == (_CODES.get(shown.partition(" ")[0], 0) if decides else 0), said
-        assert not shown or fits(shown, done.stdout), said
+        assert code == (_CODES.get(shown.partition(" ")[0], 0) if decides else 0), said
+        assert not shown or fits(shown, out), said
     return len(found)
