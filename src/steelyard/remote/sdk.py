@@ -65,7 +65,11 @@ class Served(Generic[P, R]):
         host = cast(
             registry.HostProvider,
             SimpleNamespace(
-                folder=Path.cwd(), timeout=86_400.0, judges_latency=False, at=lambda *_: None
+                folder=Path.cwd(),
+                timeout=86_400.0,
+                judges_latency=False,
+                at=lambda *_: None,
+                with_stored_keys=lambda spec: spec,
             ),
         )
         self.evaluator_options = msgspec.to_builtins(
