@@ -54,7 +54,7 @@ def test_the_code_flow(site, provider):
     me = {"name": "kim-lee", "admin": False, "roles": {}, "limited": False}
     me |= {"token": None, "token_name": None, "uncapped": {}, "holdouts": True}
     assert browser.get("/api/me").json() == me
-    assert "You are in no project yet" in browser.get("/").text
+    assert "You are not in a project yet" in browser.get("/").text
     assert sent["code_challenge_method"] == "S256"
     assert browser.get(back).status_code == 403
     assert sign_on(site, provider, "1", preferred_username="renamed").get("/api/me").json() == me

@@ -2,7 +2,10 @@
 
 import hmac
 import json
+import re
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 from browsing import Visit
@@ -105,13 +108,19 @@ def test_a_what_if_is_downloaded_as_shown_and_an_exception_reads_one_way(team, p
         assert "What-if result. The official decision is BLOCK." in downloaded(other, format)[1]
 
     workspace.evaluate({"use": "bot"}, policy={"pass_rate": 0.5})
-    workspace.reviews.make_exception(run, owner="ada", reason="A hotfix.")
+    one.page.goto(f"{team.url}/runs/{run}/do/exception")
+    one.fill("Reason", "A hotfix.")
+    one.press("Release")
+    expect(one.page.locator("h1")).to_contain_text("PASS BY EXCEPTION")
     one.page.goto(f"{team.url}/runs")
     one.choose("Decision", "PASS BY EXCEPTION")
     rows = one.page.locator("main tbody tr")
     expect(rows).to_have_count(1)
     one.page.reload()
     expect(rows).to_contain_text(["PASS BY EXCEPTION"])
+    one.page.go_back()
+    expect(rows).to_have_count(2)
+    expect(one.page.get_by_role("combobox", name="Decision")).to_have_value("")
     for address in (f"runs/{run}/manifest", "trends"):
         other.page.goto(f"{team.url}/{address}")
         expect(other.page.locator("td .badge", has_text="PASS BY EXCEPTION")).to_have_count(1)
@@ -234,14 +243,21 @@ def test_figures_agree_and_choices_are_kept(team, people):
     other.page.goto(f"{team.url}/runs/{runs[-1]}/compare")
     text = other.page.locator("main").inner_text()
     assert sorted([text.count("8.77"), text.count("8.78")]) == [0, 2]
+    other.page.goto(f"{team.url}/runs")
+    assert set(re.findall(r"8\.7\d", other.page.text_content("tbody") + text)) in (
+        {"8.77"},
+        {"8.78"},
+    )
 
     one.page.goto(f"{team.url}/trends")
     one.follow("s1")
     shows(one, "Pass rate of s1")
-    one.choose("Measure", "Score")
+    one.choose("Metric", "Score")
     shows(one, "Score of s1")
     one.page.reload()
     shows(one, "Score of s1")
+    other.page.goto(one.page.url)
+    shows(other, "Score of s1")
     one.page.go_back()
     shows(one, "Pass rate of s1")
 
@@ -250,16 +266,61 @@ def test_figures_agree_and_choices_are_kept(team, people):
     for box in one.page.locator("[name=run]").all():
         box.check()
     one.page.reload()
-    one.press("Compare ticked runs")
-    shows(one, "You ticked 7.")
+    one.press("Compare selected")
+    shows(one, "You selected 7.")
     one.follow("Change the selection")
     expect(ticked).to_have_count(7)
     one.page.locator(f"[value='{runs[0]}']").uncheck()
     one.choose("Decision", "BLOCK")
-    shows(one, "No run fits these filters")
+    shows(one, "No runs match these filters")
     one.follow("Clear")
     expect(ticked).to_have_count(6)
-    one.press("Compare ticked runs")
+    one.press("Compare selected")
     shows(one, "Pass rate by slice")
     one.page.go_back()
     expect(ticked).to_have_count(6)
+    other.page.goto(one.page.url)
+    expect(other.page.locator("[name=run]:checked")).to_have_count(6)
+
+
+def test_home_and_a_decision_are_read_at_a_glance_in_one_time_zone(site, chromium, team, people):
+    one, other = people
+    one.page.goto(team.url)
+    one.see("Get started", "heading")
+    bot = Bot(team)
+    good = bot.run()
+    bot.workspace.evaluate({"use": "bot"}, name="steady")
+    bot.fail(6)
+    bad = bot.run(baseline=good.run)
+    one.page.reload()
+    expect(one.page.locator("main h2")).to_have_text(["Needs attention", "Other experiments"])
+    one.page.locator(".card").first.get_by_role("link", name="bot", exact=True).click()
+    one.see("bot @1 BLOCK", "heading")
+    assert good.run not in one.page.locator("main").inner_text()
+    assert one.page.locator("main").bounding_box()["height"] < 1000
+    expect(one.page.get_by_role("tooltip")).to_have_count(0)
+    one.page.locator(".figure", has_text="Judge confidence").get_by_role("button").focus()
+    expect(one.page.get_by_role("tooltip")).to_contain_text("It is not accuracy.")
+    one.page.keyboard.press("Escape")
+    expect(one.page.get_by_role("tooltip")).to_have_count(0)
+    menu(one, "Failure analysis")
+    one.follow("Critical Low")
+    shows(one, "None selected")
+    one.page.go_back()
+    expect(one.page.get_by_role("link", name="Critical Low")).to_be_visible()
+
+    other.page.goto(team.url)
+    expect(other.page.get_by_role("navigation", name="Main")).to_be_hidden()
+    other.press("Menu")
+    other.follow("Runs")
+    other.follow("bot @1")
+    expect(other.page.get_by_role("link", name="See 6 regressions")).to_be_in_viewport()
+    fits(other)
+
+    there = datetime.fromisoformat(bad.created).astimezone(ZoneInfo("Pacific/Chatham"))
+    with visiting(chromium, site, team.token("admin"), timezone_id="Pacific/Chatham") as page:
+        page.goto(f"{site.url}/account")
+        for address in (f"runs/{bad.run}/manifest", "trends?experiment=bot"):
+            source = page.goto(f"{team.url}/{address}").text()
+            assert f"{there:%H:%M:%S}" in source and "Times in Pacific/Chatham" in source
+            assert not re.search(r"UTC|\+00:00", page.locator("main").text_content())

@@ -28,14 +28,14 @@ def test_on_the_cases_page(chromium, site, failed):
             ("", True, "its output approved", "never"),
         ]
         for typed, approved, said, right in steps:
-            page.get_by_text("Promote to golden").click()
+            page.get_by_text("Add to golden set").click()
             page.get_by_label("Golden set").fill("gold")
             page.get_by_role("textbox", name="Expected answer").fill(typed)
-            page.get_by_label("Approve the failed output").set_checked(approved)
-            page.get_by_role("button", name="Promote", exact=True).click()
+            page.get_by_label("Save the failed output").set_checked(approved)
+            page.get_by_role("button", name="Add", exact=True).click()
             page.get_by_text(f"taken with {said}").wait_for()
             assert answer(project) == right
-        page.get_by_text("Promote to golden").click()
+        page.get_by_text("Add to golden set").click()
         assert_accessible(page)
 
 

@@ -81,11 +81,15 @@ def test_a_cluster_becomes_one_issue_in_a_browser(site, chromium):
         chromium, site, shop.token("editor"), viewport={"width": 390, "height": 800}
     ) as page:
         page.goto(shop.url)
-        page.locator("main a[href*='/issues?']").click()
+        page.get_by_role("link", name="1 issue to accept or reject").click()
         page.get_by_role("link", name="Wrong refund period").wait_for()
         shop.workspace.evaluate(spec(rows(130, lambda n: False)))
         page.reload()
         assert page.get_by_role("link", name="Wrong refund period").count() == 0
+        page.go_back()
+        page.wait_for_selector(".waiting:not([hx-get])", state="attached")
+        assert page.get_by_role("link", name="to accept or reject").count() == 0
+        page.go_forward()
         page.get_by_role("link", name="Fixed 2").click()
         page.get_by_role("link", name="Wrong refund period").click()
         page.get_by_text("All passed.").wait_for()

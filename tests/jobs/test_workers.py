@@ -436,9 +436,9 @@ def test_a_cancelled_and_resumed_run_shows_its_true_state_and_cost(
             assert "cancelled in flight" in other.locator("main").inner_text()
             model.allow(0)
             page.get_by_role("button", name="Resume").click()
-            page.get_by_text("the work goes on").wait_for()
+            page.get_by_text("The job continues").wait_for()
             page.go_back()
-            page.get_by_text("editor has resumed the run since.").wait_for()
+            page.get_by_text("editor has resumed this run.").wait_for()
             other.reload()
             other.get_by_role("progressbar").wait_for()
             for one in (page, other):

@@ -63,7 +63,7 @@ def test_nothing_comes_from_the_cache_and_no_policy_applies(project):
             result = measure(project, "--trials", 1, "--repeats", 2, "--sample", 3)
             assert (result.code, len(server.requests)) == (0, 3 * (1 + 2))
     text = " ".join(result.out.split())
-    assert "3 cases x 1 trial x 2 repeats Confidence 10.00" in text
+    assert "3 cases x 1 trial x 2 repeats Judge confidence 10.00" in text
     assert "It needs at least two trials." in text
     assert "BLOCK" not in text
 

@@ -100,7 +100,7 @@ def test_prompts_are_edited_run_and_saved(team, chromium):
         press(page, "Run")
         results.get_by_text("1 of 1 passed, 1 with no verdict yet").wait_for()
         assert results.get_by_text("Waiting…").count() == 2
-        assert "Going on now" not in team.client().get(f"{team.url}/waiting").text
+        assert "Running now" not in team.client().get(f"{team.url}/waiting").text
         system.fill("Shout, please.")
         RELEASED.set()
         results.get_by_text("Save prompt B").wait_for()

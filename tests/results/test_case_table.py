@@ -132,7 +132,7 @@ def test_a_run_is_searched_sorted_and_read_by_keyboard(site, chromium):
         assert shown(page)[0] == "c9" and page.locator(".case-table ins").count()
         for id in ("c9", "c8"):
             page.get_by_label(f"Select {id}").check()
-        page.get_by_text("Add to dataset").click()
+        page.get_by_text("Add to golden set").click()
         page.get_by_label("Golden set").fill("refunds")
         page.keyboard.press("Enter")
         page.get_by_text("Stored refunds@1: 2 added.").wait_for()

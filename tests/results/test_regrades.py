@@ -134,9 +134,11 @@ def test_pages_and_metrics(site):
     original, again = flipped(project.workspace)
     client = project.client("administrator")
     page = client.get(f"{project.url}/runs/{again.id}")
-    assert FLIPS in text(page) and f"outputs of {original.id}" in text(page)
+    assert FLIPS in text(page) and re.search(f'outputs of <a href="[^"]*/{original.id}"', page.text)
     beside = html.unescape(re.search(r'href="([^"]*/compare\?run=[^"]*)"', page.text)[1])
-    assert f"{again.id} re-grade" in text(client.get(beside))
+    assert re.search(
+        f'{again.id}">[^<]*</a> <span[^>]*>.{{0,200}}re-grade', client.get(beside).text
+    )
     for address in ("runs", f"runs/{again.id}/case?id=c0", "experiments/bot"):
         assert text(client.get(f"{project.url}/{address}")).count("re-grade") in (1, 2), address
     home = client.get(project.url, follow_redirects=True).text

@@ -208,7 +208,7 @@ def test_a_run_with_nothing_scored_shows_no_zero(project):
     assert graded(project, "throw", "throw").code == INVALID
     for text in everywhere(project):
         assert "Pass rate unknown 0/2 scored Score unknown 0/2 scored" in text
-        assert "Confidence unknown Nothing was scored." in text
+        assert "Judge confidence unknown Nothing was scored." in text
 
 
 def test_trials_give_both_chances_and_a_consistency(project):

@@ -143,14 +143,14 @@ def test_the_decision_comes_first_and_counts_filter(gated):
     assert "<del>90 </del>" in improved
     for query in ("outcome=great", "page=0", "cluster=x", "page=999999999"):
         assert client.get(f"{own}/cases?{query}").status_code == 400
-    assert "No case is on this page" in text(client.get(f"{own}/cases?page=9"))
+    assert "No cases on this page" in text(client.get(f"{own}/cases?page=9"))
     assert client.get(f"{project.url}/runs/nothing").status_code == 404
 
 
 def test_what_a_role_may_not_do_is_neither_offered_nor_done(gated):
     project, base, _, own = gated
-    least = {"Approve as": "reviewer", "Promote to": "reviewer", "Send to review": "reviewer"}
-    least |= dict.fromkeys(["Re-grade", "Run again", "Release by", "Decide under"], "editor")
+    least = {"Approve as": "reviewer", "Add to golden": "reviewer", "Send to review": "reviewer"}
+    least |= dict.fromkeys(["Re-grade", "Run again", "Release by", "another policy"], "editor")
     for role, may in [("viewer", ()), ("reviewer", ["reviewer"]), ("editor", least.values())]:
         client = project.client(role)
         said = text(client.get(own)) + text(client.get(f"{own}/case?id=c0"))
@@ -220,7 +220,7 @@ def test_a_closed_release_set_says_why_and_a_blind_case_waits(site):
     said = text(client.get(f"{project.url}/runs/{run}/case?id={item.case}"))
     assert "waits for your review" in said
     assert "90 days" not in said
-    assert "Calibration 2" in text(client.get(f"{project.url}/waiting"))
+    assert "2 outputs to label for calibration" in text(client.get(f"{project.url}/waiting"))
 
 
 def test_a_pruned_run_keeps_its_figures_and_says_where_its_cases_went(gated):
@@ -234,7 +234,7 @@ def test_a_pruned_run_keeps_its_figures_and_says_where_its_cases_went(gated):
         said = text(client.get(address))
         assert "no longer kept" in said
         assert "question 0" not in said
-    assert run not in text(client.get(f"{project.url}/runs/{base}/case?id=c0"))
+    assert run not in client.get(f"{project.url}/runs/{base}/case?id=c0").text
     assert client.get(f"/api/runs/{run}/clusters").is_client_error
 
 
@@ -251,11 +251,11 @@ def test_a_job_is_cancelled_resumed_and_leads_on_to_its_result(site, chromium, g
     with visiting(chromium, site, project.token("editor")) as page:
         page.goto(f"{own}/do/again")
         page.get_by_role("button", name="Run", exact=True).click()
-        page.get_by_text("It waits for a free worker.").wait_for()
-        assert "Going on now" in text(project.client().get(f"{project.url}/waiting"))
+        page.get_by_text("Waiting for a free worker.").wait_for()
+        assert "Running now" in text(project.client().get(f"{project.url}/waiting"))
         page.get_by_role("button", name="Cancel").click()
         page.get_by_role("button", name="Resume").click()
-        page.get_by_text("It waits for a free worker.").wait_for()
+        page.get_by_text("Waiting for a free worker.").wait_for()
         with ThreadPoolExecutor(1) as pool:  # the browser has an event loop on this thread
             pool.submit(site.start_worker).result()
         page.get_by_role("link", name="See 2 regressions").click()

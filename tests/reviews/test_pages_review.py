@@ -131,7 +131,7 @@ def test_issues_are_filtered_and_decided_in_bulk(shop):
         text = reviewer.get("/issues", **filters)
         assert "Typo" in text and "Wrong port" not in text and "All 1 Pending 1" in text
     reviewer.get("/issues", 400, severity="huge")
-    assert "No issue is chosen" in reviewer.post("/issues", 400, do="accept")
+    assert "Select at least one issue" in reviewer.post("/issues", 400, do="accept")
     assert "needs a reason" in reviewer.post("/issues", 400, do="reject", ids=typo)
     assert (
         reviewer.post("/issues?status=pending", do="accept", ids=[port, typo])
@@ -139,7 +139,7 @@ def test_issues_are_filtered_and_decided_in_bulk(shop):
     )
     assert (
         "Pending 0 Accepted 2" in reviewer.get(reviewer.address)
-        and "No issue fits" in reviewer.html
+        and "No issues match" in reviewer.html
     )
     reviewer.post("/issues", do="reset", ids=port)
     reviewer.post(f"/issues/{typo}", do="reject", reason="House style")
@@ -155,11 +155,10 @@ def test_an_issue_becomes_a_regression_case_and_a_rule(site, shop):
         shop.workspace.issues,
     )
     address = f"/issues/{issues.find()[0].id}"
-    assert "Promote" not in editor.get(address)
+    assert "Add to dataset" not in editor.get(address)
     editor.post(address, do="accept")
-    assert "Promote" in editor.get(address) and "Promote" not in Visitor(shop, "reviewer").get(
-        address
-    )
+    assert "Add to dataset" in editor.get(address)
+    assert "Add to dataset" not in Visitor(shop, "reviewer").get(address)
     assert "1 added" in editor.post(
         f"{address}/promote", dataset="regressions", expected="Port 8080"
     )

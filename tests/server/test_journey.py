@@ -134,13 +134,13 @@ def review_by_keyboard(visit):
     page.keyboard.type("p\nIt says the same in words.\n")
     visit.see("The run is now PASS", "heading")
     page.get_by_role("link", name="Open the run").click()
-    visit.see("help-desk PASS", "heading")
+    visit.see("help-desk @1 PASS", "heading")
 
 
 def accept_an_issue(visit):
     visit.follow("Issues")
     visit.see("A typo", "link")
-    visit.page.get_by_label("Choose A typo").check()
+    visit.page.get_by_label("Select A typo").check()
     visit.press("Accept")
     visit.see("Accepted 1 issue.")
 
@@ -153,11 +153,11 @@ def promote(visit):
     visit.see("Search inputs, outputs and reasons", "searchbox")
     visit.follow("returns")
     visit.follow("Open full page")
-    visit.page.get_by_text("Promote to golden").click()
+    visit.page.get_by_text("Add to golden set").click()
     visit.fill("Golden set", "answers")
     visit.fill("Scenario", "support")
-    visit.press("Promote")
-    visit.see("The case is in answers.")
+    visit.press("Add")
+    visit.see("Added the case to answers.")
 
 
 def schedule(visit):

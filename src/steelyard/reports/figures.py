@@ -26,11 +26,11 @@ _STABILITY = {
     "confidence": "Agreement between repeated judgments, out of 10. It is not accuracy.",
     "consistency": "Agreement between the target's trials, out of 10.",
 }
-_LABELS = {"confidence": "Confidence", "consistency": "Consistency"}
+_LABELS = {"confidence": "Judge confidence", "consistency": "Consistency"}
 MEANINGS = {
     "Pass rate": "The share of trials that passed every required evaluator.",
     "Score": "The weighted mean of the evaluators, out of 10.",
-    "Confidence": _STABILITY["confidence"],
+    "Judge confidence": _STABILITY["confidence"],
     "Consistency": _STABILITY["consistency"],
 }
 """Help texts by metric label, for the formats that have room."""

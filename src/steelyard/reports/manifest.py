@@ -13,13 +13,14 @@ from steelyard.reports.phrases import cut
 MAX_SPEC = 20_000
 
 
-def manifest(report: Report, room: Room) -> Section:
+def manifest(report: Report, room: Room, *, dated: bool = True) -> Section:
+    """A page that gives the time in its reader's zone leaves out the one in UTC."""
     made = report.manifest
     dataset, target = made.dataset, made.target
     declared = {"version": target.version, **target.components, "hash": target.hash}
     about = {
         "Run": report.run,
-        "Created": made.created,
+        "Created": made.created if dated else None,
         "Scope": report.scope,
         "Dataset": f"{dataset.name}, {counted(dataset.cases, 'case')}, hash {dataset.hash}",
         "Target": f"{target.type}, {_pairs(declared)}",

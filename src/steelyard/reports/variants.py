@@ -79,14 +79,14 @@ def _doubt(row: Ranked) -> str:
     return f", but it trails by {points:.1f} points, and more cases may show that it is worse"
 
 
-def identity(ranking: Ranking) -> str:
+def identity(ranking: Ranking, *, dated: bool = True) -> str:
     parts = [
         f"{counted(len(ranking.variants), 'variant')} on {counted(ranking.cases, 'case')}"
         + " (a subset)" * (ranking.scope == "smoke"),
         counted(ranking.requests, "call") if ranking.requests else "",
         dollars(ranking.total_cost) if ranking.total_cost else "",
         f"group {ranking.group}",
-        f"{when(ranking.created)} UTC",
+        f"{when(ranking.created)} UTC" if dated else "",
     ]
     return ", ".join(filter(None, parts))
 
@@ -104,7 +104,9 @@ def standings(ranking: Ranking, *, runs: bool = True) -> Table:
             "Against the leader": [_difference(row.difference, 1) for row in rows],
             "Score": [Text(mean(row.score, 10) if scaled else "") for row in rows],
             "Score against the leader": [_difference(row.score_difference, 10) for row in rows],
-            "Cost of 1,000": [Text("" if r.cost is None else dollars(1000 * r.cost)) for r in rows],
+            "Cost per 1,000": [
+                Text("" if r.cost is None else dollars(1000 * r.cost)) for r in rows
+            ],
             "Latency": [Text(seconds(r.latency_median) if r.latency_median else "") for r in rows],
             "Run": [Text(row.run * runs, "muted") for row in rows],
         }

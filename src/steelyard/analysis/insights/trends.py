@@ -45,6 +45,7 @@ class Point(Level, frozen=True, kw_only=True):
     run: str
     created: str
     label: str | None
+    version: str | None = None
     decision: Decision
     exception_to: Decision | None = None
     """What the decision is without its release exception."""

@@ -72,7 +72,7 @@ def promote(
         expected=data.expected.replace("\r\n", "\n").strip() or None,
         approve_failed=data.approve_failed,
     )
-    return _back(workspace, run, id, " ".join([f"The case is in {name}.", *stored.notes]))
+    return _back(workspace, run, id, " ".join([f"Added the case to {name}.", *stored.notes]))
 
 
 @action("/runs/{run:str}/case/review")
@@ -80,7 +80,7 @@ def review(
     workspace: Project, run: FromPath[str], id: FromQuery[str], data: URLEncodedBody[Request]
 ) -> Html:
     workspace.reviews.add(run, id, evaluator=data.evaluator, trial=data.trial)
-    return _back(workspace, run, id, "The case is in the review queue.")
+    return _back(workspace, run, id, "Sent the case to review.")
 
 
 def _back(workspace: Workspace, run: str, id: str, notice: str) -> Html:

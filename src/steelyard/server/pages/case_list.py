@@ -62,7 +62,7 @@ def act(
     elif verb == "review":
         notice = _review(workspace, run, decision, ticked(data), typed(data, "evaluator"))
     else:
-        raise BadInput("Choose to create an issue, add to a dataset or send to review.")
+        raise BadInput("Choose to create an issue, add to a golden set or send to review.")
     ours = back.startswith(link(project, "runs") + "/") and back.isascii() and back.isprintable()
     return go(back if ours else link(project, "runs", run, "cases"), notice)
 

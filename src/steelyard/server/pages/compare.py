@@ -2,7 +2,7 @@
 
 from litestar.params import FromPath, FromQuery
 
-from steelyard.reports import changes, steps, usage
+from steelyard.reports import changes, figures, steps, usage
 from steelyard.server.pages.case_list import case_list
 from steelyard.server.paging import window
 from steelyard.server.rendering import Html, Project, Web, page, render
@@ -50,6 +50,7 @@ def matrix(request: Web, workspace: Project, every: FromQuery[bool] = False) -> 
         "results/matrix.html",
         matrix=found,
         most=MOST_RUNS,
+        meanings=figures.MEANINGS,
         named=named,
         every=every,
         size=SIZE,

@@ -18,6 +18,8 @@ def home(request: Web, workspace: Project) -> Html:
         request,
         "results/home.html",
         experiments=found,
+        has_dataset=not found and bool(workspace.datasets.all()),
+        has_experiment=not found and bool(workspace.library.find("experiment", limit=1)),
         spark=charts.spark,
         json=api(workspace, "overview"),
     )

@@ -37,7 +37,7 @@ def every(
 @action("/issues")
 def decide_many(request: Web, workspace: Project, project: FromPath[str], data: Fields) -> Html:
     if not (ids := several(data, "ids")):
-        raise BadInput("No issue is chosen. Tick those to decide on.")
+        raise BadInput("Select at least one issue first.")
     notice = _decide(workspace, ids, data)
     return go(link(project, "issues", **request.query_params.dict()), notice)
 

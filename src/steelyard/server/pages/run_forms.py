@@ -49,7 +49,7 @@ def decide(
     except BadInput as refusal:
         return _draw(request, workspace, run, "decide", draft, refusal)
     latest = workspace.results.summary(decided.id).decisions
-    notice = f"Under this policy the run is {decided.decision}."
+    notice = f"Under this policy the decision would be {decided.decision}."
     return go(link(project, "runs", decided.id, decision=latest), notice)
 
 

@@ -14,7 +14,7 @@ from steelyard.server.rendering import Html, Project, Web, go, link, page, rende
 from steelyard.server.run_frame import ROOM, api, run_page
 from steelyard.service.results.matrix import MOST_RUNS
 
-CLUSTERS = 10
+CLUSTERS, FIRST_CASES = 10, 3
 DECISIONS = {"PASS": "PASS", "exception": "PASS BY EXCEPTION"} | {
     name: name for name in ("REVIEW", "BLOCK", "INVALID", "unfinished")
 }
@@ -34,7 +34,11 @@ def runs(request: Web, workspace: Project) -> Html:
         decisions=DECISIONS,
         ticked=list(dict.fromkeys(request.query_params.getall("run", []))),
         most=MOST_RUNS,
-        going={job.run for job in workspace.jobs.find(kind="run", limit=200) if not job.ended},
+        going={
+            job.run: job.state
+            for job in workspace.jobs.find(kind="run", limit=200)
+            if not job.ended
+        },
         experiments=workspace.results.names(),
         json=api(workspace, "runs", **chosen),
     )
@@ -53,25 +57,28 @@ def overview(
         return render(request, "results/unfinished.html", run=entry)
     summary = results.summary(run, decision=decision)
     report = summary.report
-    further = (usage.comparison, figures.evaluators, judges.trust, figures.trials)
     return run_page(
         request,
         workspace,
         summary,
         "run",
-        scope=outline.scope(report) + regrades.notice(report),
+        scope=outline.scope(report),
+        regraded=regrades.notice(report),
         flips=report.regrade and regrades.figures(report.regrade, ROOM),
         results=figures.results(report, ROOM),
         step_words=steps,
         meanings=figures.MEANINGS,
         slices=changes.slices(report, ROOM),
         findings=outline.scenario(report, ROOM),
-        further=[section(report, ROOM) for section in further],
+        evaluators=figures.evaluators(report, ROOM),
+        calibration=judges.trust(report, ROOM),
+        trials=figures.trials(report, ROOM),
+        usage=usage.comparison(report, ROOM),
         spending=figures.spending(report, ROOM),
         # Opening a run should not count as exposure of a holdout's cases.
         first=None
         if not summary.has_cases
-        else results.cases(run, decision=decision, limit=0 if summary.counted else 6),
+        else results.cases(run, decision=decision, limit=0 if summary.counted else FIRST_CASES),
     )
 
 
@@ -109,7 +116,7 @@ def record(
     request: Web, workspace: Project, run: FromPath[str], decision: FromQuery[int | None] = None
 ) -> Html:
     summary = workspace.results.summary(run, decision=decision)
-    made, events = manifest(summary.report, ROOM), workspace.history(summary.run.run)
+    made, events = manifest(summary.report, ROOM, dated=False), workspace.history(summary.run.run)
     return run_page(request, workspace, summary, "manifest", manifest=made, events=events)
 
 

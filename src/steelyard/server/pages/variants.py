@@ -37,7 +37,7 @@ def group(
         ranking=ranking,
         job=next((job for job in jobs if not job.ended), None) if ranking.state != "done" else None,
         conclusion=variants.conclusion(ranking),
-        identity=variants.identity(ranking),
+        identity=variants.identity(ranking, dated=False),
         remarks=variants.remarks(ranking),
         standings=variants.standings(ranking, runs=False),
         how_to_read=variants.HOW_TO_READ,

@@ -22,3 +22,12 @@ document.addEventListener("change", ({ target }) => {
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (detail.verb === "get" && detail.elt.closest(".filters, .pager")) detail.path = withTicks(detail.path);
 });
+
+// A fold that was opened is open on the next run's page too, and after Back.
+document.addEventListener("toggle", ({ target }) => {
+  if (target.dataset.fold) sessionStorage.setItem(`fold:${target.dataset.fold}`, target.open ? "open" : "");
+}, true);
+
+document.addEventListener("htmx:load", () => {
+  for (const fold of document.querySelectorAll("[data-fold]")) fold.open ||= !!sessionStorage.getItem(`fold:${fold.dataset.fold}`);
+});

@@ -15,7 +15,7 @@ document.addEventListener("htmx:configRequest", (event) => {
   event.detail.headers["X-CSRF-Token"] = document.querySelector("[data-csrf]").dataset.csrf;
 });
 
-document.addEventListener("htmx:sendError", () => notify("The server cannot be reached. Nothing was changed here; try again."));
+document.addEventListener("htmx:sendError", () => notify("The server cannot be reached. Check your connection and try again."));
 
 document.addEventListener("click", (event) => {
   event.target.closest("[data-dismiss]")?.parentElement.remove();

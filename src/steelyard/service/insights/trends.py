@@ -97,6 +97,7 @@ def _points(db: Database, infos: Sequence[RunInfo]) -> Iterator[Point]:
             run=info.id,
             created=info.created,
             label=info.label,
+            version=info.version,
             decision=info.decision or report.decision,
             exception_to=info.brief.decision if info.brief and info.excepted else None,
             approved=info.approved,

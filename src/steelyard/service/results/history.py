@@ -25,6 +25,7 @@ class Entry(Side, frozen=True, kw_only=True):
     run: str
     created: str
     label: str | None
+    version: str | None = None
     regraded_from: str | None = None
     output: str
     """The start of that of the trial which gave the outcome, as JSON."""
@@ -68,6 +69,7 @@ def history(
             run=info.id,
             created=info.created,
             label=info.label,
+            version=info.version,
             regraded_from=info.regraded_from,
             output=excerpt(trial and trial.output, SHOWN),
             changes=[],

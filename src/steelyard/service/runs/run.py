@@ -74,20 +74,23 @@ class Event(Struct, frozen=True):
     kind: Literal["ended", "decided again", "settled", "exception", "approved"]
     decision: Decision | None
     note: str
+    baseline: str | None = None
 
     @classmethod
     def of(
         cls, when: str, own: bool, brief: runs.Brief, note: str, visibility: Visibility
     ) -> "Event":
         if not (revision := brief.revision):
-            return cls(when, "ended" if own else "decided again", brief.decision, note)
+            return cls(
+                when, "ended" if own else "decided again", brief.decision, note, brief.baseline
+            )
         if revision.kind == "exception":
             note = (
                 f"by {revision.by}, owned by {revision.owner}: {visibility.words(revision.reason)}"
             )
         elif revision.reason:
             note = f"{note}. {revision.reason}"
-        return cls(when, revision.kind, brief.decision, note)
+        return cls(when, revision.kind, brief.decision, note, brief.baseline)
 
 
 class Run:
