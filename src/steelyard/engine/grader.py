@@ -30,7 +30,7 @@ class Grader:
         self._adapts = [most_repeats(rule, c) > least_repeats(rule, c) for c in (False, True)]
         self.once = rule.voices == most_repeats(rule, True) == 1
         """A new output needs one judgment, whatever its case and whatever the answer."""
-        self._last: tuple[Score, Judgment] | None = None
+        self._last: tuple[Any, Judgment] | None = None
 
     def opening(self, critical: bool, stored: Collection[Mark]) -> tuple[list[Turn], list[Mark]]:
         """The first turns to ask for, and the stored marks that stand.
@@ -54,14 +54,7 @@ class Grader:
 
     def ask(self, case: Case, output: Output, voice: int, repeat: int) -> Judgment:
         try:
-            answer = self._voices[voice](case, output)
-            # A check tends to give one and the same score for every pass.
-            if self._last and answer is self._last[0]:
-                return self._last[1]
-            judgment = self._read(answer, voice, repeat)
-            if self.once and judgment.outcome == "pass" and isinstance(answer, Score):
-                self._last = answer, judgment
-            return judgment
+            return self._read(self._voices[voice](case, output), voice, repeat)
         except Stop:
             raise
         except Exception as error:
@@ -86,6 +79,9 @@ class Grader:
         return made
 
     def _read(self, answer: Any, voice: int, repeat: int) -> Judgment:
+        # A check or a function tends to give one and the same answer for every pass.
+        if self._last and answer is self._last[0]:
+            return self._last[1]
         rule = self.rule
         if isinstance(answer, Abstain):
             return self._unscored("abstained", str(answer.reason), answer, voice, repeat)
@@ -106,7 +102,10 @@ class Grader:
         if found := bool(issues or files):
             issues, files = msgspec.convert(msgspec.to_builtins((issues, files)), _Attached)
         mark = (rule.key, outcome, failure, value, repeat, voice, False, found)
-        return Judgment(*mark, reason, score.details, score.usage, issues, files)
+        judgment = Judgment(*mark, reason, score.details, score.usage, issues, files)
+        if self.once and passed:
+            self._last = answer, judgment
+        return judgment
 
     def _on_scale(self, score: Score) -> float:
         low, high = self.rule.scale or (0.0, 1.0)

@@ -36,7 +36,7 @@ def case_may_hold(body: bytes) -> bool:
 def output_may_hold(body: bytes) -> bool:
     if (_SLASH in body or _BRACKET in body) and case_may_hold(body):
         return True
-    return len(body) > forms.SHORTEST_BARE and any(start in body for start in _BARE_STARTS)
+    return len(body) > forms.SHORTEST_BARE and max(map(body.find, _BARE_STARTS)) >= 0
 
 
 def is_open(db: Database, reference: str, opens: Opens) -> bool:

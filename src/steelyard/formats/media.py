@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import msgspec
 from msgspec.structs import replace
 
 from steelyard.core import media
@@ -144,7 +145,7 @@ def with_data_urls(case: Case, output: Output, host: Host) -> tuple[Case, Output
 
 def for_python(value: Any) -> Any:
     """With each data URL as a `Media`."""
-    if '"data:' not in as_text([value]):
+    if msgspec.json.encode(value).find(b'"data:') < 0:
         return value
 
     def change(text: str) -> str:

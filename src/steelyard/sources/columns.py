@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from difflib import get_close_matches
 from functools import lru_cache
 
 from steelyard.core.errors import BadInput, MissingColumn, closest
@@ -143,6 +142,8 @@ class Columns:
 
     def suggestion(self, field: str, keys: Collection[str]) -> str:
         """A mapping that would give the field. `keys` may be a row, with its values."""
+        from difflib import get_close_matches
+
         spare = [key for key in keys if not self.field(key)] or list(keys)
         return f"{field}: {excerpt((get_close_matches(field, spare, n=1) or spare)[0], 60)}"
 

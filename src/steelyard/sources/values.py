@@ -40,7 +40,7 @@ def parse(text: str) -> Any:
     if type(value) is dict and colons == len(value):
         return value
     again = _encode(value)
-    if colons != len(again) - len(again.replace(b":", b"")) or ("\\" in text and _COLON(text)):
+    if colons != len(again) - len(again.replace(b":", b"")) or ("\\u003" in text and _COLON(text)):
         json.loads(text, object_pairs_hook=_check_keys)
     return value
 

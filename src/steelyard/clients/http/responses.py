@@ -159,5 +159,7 @@ def amount(value: Any) -> float | None:
 
 def count(value: Any) -> int | None:
     """A number of tokens that a reply states."""
+    if value is None:
+        return None
     whole = type(value) is int or (type(value) is float and value.is_integer())
     return int(value) if whole and 0 <= value < 2**53 else None

@@ -14,6 +14,7 @@ from steelyard.core.values import as_text
 from steelyard.formats import media as forms
 
 _BARE = rf"(?<![\w+/])(?:{'|'.join(forms.BARE_STARTS)})[\w+/]{{{forms.SHORTEST_BARE},}}=*"
+_SIGNS = (";base64,", *forms.BARE_STARTS)
 _EMBEDDED = rf"(?a)({forms.DATA_URL})([\w+/]+=*)|{_BARE}"
 
 
@@ -81,9 +82,7 @@ def _as_words(content: Any) -> Any:
 
 def _without_base64(message: Message, files: dict[str, bytes]) -> Message:
     text = message.get("content")
-    if not isinstance(text, str) or not any(
-        one in text for one in (";base64,", *forms.BARE_STARTS)
-    ):
+    if not isinstance(text, str) or not any(map(text.__contains__, _SIGNS)):
         return message
 
     def change(found: re.Match[str]) -> str:

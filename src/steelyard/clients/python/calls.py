@@ -18,7 +18,6 @@ from steelyard.clients.python import modules
 from steelyard.clients.python.deadlines import Deadlines
 from steelyard.clients.python.loops import provide_loop
 from steelyard.clients.python.parameters import Binding, bind
-from steelyard.clients.python.sdk_errors import not_about_quality
 from steelyard.clients.python.threads import Convoy, deliver, in_thread, settle
 from steelyard.core.errors import BadInput, CallError, Stop
 from steelyard.formats.media import from_binary
@@ -149,6 +148,8 @@ class LocalFunction:
     def _translated(self, error: BaseException) -> Exception:
         if isinstance(error, Stop | CallError):
             return error
+        from steelyard.clients.python.sdk_errors import not_about_quality
+
         message = f"{self.name} raised {explained(error, self._folder)}"
         return not_about_quality(error, message) or CallError(message)
 

@@ -17,7 +17,7 @@ from steelyard.engine.pregrading import LENGTH
 from steelyard.engine.redaction.secrets import has_marker
 from steelyard.spec.experiment import Experiment, Spec
 from steelyard.spec.origin import Origin
-from steelyard.store.datasets.cases import decode_case
+from steelyard.store.datasets.cases import bodies_in, decode_case
 from steelyard.store.db.database import Location, Row
 from steelyard.store.runs.evidence import JUDGMENTS, OUTPUTS
 
@@ -35,9 +35,9 @@ class _Rows:
 
 def main() -> None:
     gc.set_threshold(100_000, 50, 100)
-    cases, results = map(int, sys.argv[1:3])
-    batches = _batches(cases)
-    folder, timeout, secrets, target, evaluators, position = pickle.loads(next(batches))
+    setup, cases, results = map(int, sys.argv[1:4])
+    with os.fdopen(setup, "rb") as given:
+        folder, timeout, secrets, target, evaluators, position, offset = pickle.load(given)
     spec = Spec(Experiment(name="pregrading", timeout=timeout), Origin(folder), {})
     host = RunHost(spec, Location(Path(os.devnull)))
     host.secrets = secrets
@@ -50,10 +50,10 @@ def main() -> None:
         graders.append(Grader(evaluator, rule, classes))
     keeper = Keeper(rows := _Rows(), host)
     with os.fdopen(results, "wb") as file:
-        for batch in batches:
-            if media.references(batch) or has_marker(batch):
+        for bodies in map(bodies_in, _batches(cases, offset)):
+            if media.references(batch := b"".join(bodies)) or has_marker(batch):
                 return
-            for body in (bodies := batch.split(b"\n")):
+            for body in bodies:
                 for output in target.outputs(case := decode_case(body)):
                     slot = Slot((0, 0, position, 0), case, output, False, ())
                     keeper.grade_at_once(slot, keeper.keep_output(slot, output), graders, [])
@@ -65,8 +65,7 @@ def main() -> None:
                 table.clear()
 
 
-def _batches(file: int) -> Iterator[bytes]:
-    offset = 0
+def _batches(file: int, offset: int) -> Iterator[bytes]:
     while header := sys.stdin.buffer.read(LENGTH.size):
         (length,) = LENGTH.unpack(header)
         yield os.pread(file, length, offset)

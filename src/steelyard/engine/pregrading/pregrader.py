@@ -1,15 +1,16 @@
 """The run's side of it. The process is only a head start: the runner does whatever it left out.
 
-Batches of cases and of finished rows wait in temporary files, so that neither side holds up the
-other. The pipes carry only their lengths.
+Batches of cases wait in the snapshot's temporary file, and those of finished rows in another, so
+that neither side holds up the other. The pipes carry only their lengths.
 """
 
 import asyncio
 import os
 import pickle
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryFile
 from typing import Self
@@ -28,7 +29,7 @@ FIRST = 2048
 FEWEST = 10_000
 """Fewer cases are graded in less time than the process takes to start."""
 _MAIN = (
-    "import sys; sys.path[:] = sys.argv[3:]; from steelyard.engine.pregrading import child;"
+    "import sys; sys.path[:] = sys.argv[4:]; from steelyard.engine.pregrading import child;"
     " child.main()"
 )
 _NOT_PICKLED = (pickle.PicklingError, AttributeError, TypeError)
@@ -41,7 +42,8 @@ class Pregrader:
         self._prepared: PreparedExperiment | None = None
         self._child: Popen[bytes] | None = None
         self._resources = ExitStack()
-        self._first = self._sent = 0
+        self._first = self._offset = self._sent = 0
+        """The cases before the first that it gets, their bytes, and the cases that it has got."""
 
     def __enter__(self) -> Self:
         return self
@@ -66,22 +68,20 @@ class Pregrader:
             and not (host.secrets.redacts or prepared.spec.experiment.early_stop)
             and _cores() > 1
         ):
-            self._prepared, snapshot.on_batch = prepared, self._add
+            self._prepared, snapshot.on_batch = prepared, partial(self._add, snapshot)
 
-    def _add(self, bodies: Sequence[bytes]) -> None:
-        """The next cases, as they will be stored."""
+    def _add(self, snapshot: Snapshot, length: int) -> None:
         if not self._prepared:
             return
         if self._first < FIRST:
-            self._first += len(bodies)
+            self._first, self._offset = snapshot.size, self._offset + length
             return
         try:
-            child = self._child or self._start(self._prepared)
+            child = self._child or self._start(self._prepared, snapshot)
             assert child.stdin
-            self._cases.write(batch := b"\n".join(bodies))
-            self._cases.flush()
-            os.write(child.stdin.fileno(), LENGTH.pack(len(batch)))
-            self._sent += len(bodies)
+            snapshot.file.flush()
+            os.write(child.stdin.fileno(), LENGTH.pack(length))
+            self._sent = snapshot.size - self._first
         except (OSError, *_NOT_PICKLED):  # it has ended or is far behind, or the disk is full
             self._prepared = None
 
@@ -105,11 +105,11 @@ class Pregrader:
         finally:
             self.close()
 
-    def _start(self, prepared: PreparedExperiment) -> Popen[bytes]:
+    def _start(self, prepared: PreparedExperiment, snapshot: Snapshot) -> Popen[bytes]:
         assert prepared.target
         enter = self._resources.enter_context
         enter(suppress(OSError))  # closing flushes, on a full disk too
-        self._cases, self._rows = enter(TemporaryFile()), enter(TemporaryFile())  # noqa: SIM115
+        setup_file, self._rows = enter(TemporaryFile()), enter(TemporaryFile())  # noqa: SIM115
         host = prepared.host
         graders = [
             (g.evaluator, g.evaluator.fingerprint(), g.rule, g.classes) for g in prepared.graders
@@ -121,10 +121,11 @@ class Pregrader:
             prepared.target.plugin,
             graders,
             self._first,
+            self._offset,
         )
-        pickle.dump(setup, self._cases)
-        self._cases.flush()
-        files = [self._cases.fileno(), self._rows.fileno()]
+        pickle.dump(setup, setup_file)
+        setup_file.seek(0)
+        files = [setup_file.fileno(), snapshot.file.fileno(), self._rows.fileno()]
         # In a session of its own, so that Ctrl-C reaches only the run.
         self._child = child = enter(
             Popen(
@@ -139,7 +140,6 @@ class Pregrader:
         )
         self._resources.callback(child.kill)
         assert child.stdin
-        child.stdin.write(LENGTH.pack(self._cases.tell()))
         os.set_blocking(child.stdin.fileno(), False)
         return child
 

@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from html import escape
 from typing import Any, TypeVar, cast
 
 INTERVAL = 0.2
@@ -36,6 +35,8 @@ class _Bar:
         self._output.update(self._content(), raw=True)
 
     def _content(self) -> dict[str, str]:
+        from html import escape
+
         done, total = self._done, self._total
         text = f"{self._what}: {done:,} of {total:,}" if total else self._what
         extent = f' value="{done}" max="{total}"' if total else ""

@@ -59,10 +59,10 @@ class Snapshot:
         self.size = 0
         self.spool = Spool()
         """The images and PDFs that came with its cases."""
-        self.on_batch: Callable[[Sequence[bytes]], None] | None = None
-        """Is given the bodies of the cases, in order, as they are written."""
+        self.on_batch: Callable[[int], None] | None = None
+        """Is given the length of each batch that is added to `file`, for `bodies_in`."""
         self._media: set[str] = set()
-        self._file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
+        self.file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
         self._lengths: list[int] = []
         self._cases: list[Case] = []
         self._bodies: list[bytes] = []
@@ -73,7 +73,7 @@ class Snapshot:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self.file.close()
 
     @property
     def hash(self) -> str:
@@ -138,17 +138,21 @@ class Snapshot:
         )
         self._hash.update(b"".join(hashes))
         self._media.update(references(b"".join(self._bodies)))
-        if self.on_batch:
-            self.on_batch(self._bodies)
-        self._file.seek(0, SEEK_END)
-        self._lengths.append(self._file.write(msgspec.msgpack.encode(columns)))
+        self.file.seek(0, SEEK_END)
+        self._lengths.append(self.file.write(msgspec.msgpack.encode(columns)))
         self._cases, self._bodies, self._bytes = [], [], 0
+        if self.on_batch:
+            self.on_batch(self._lengths[-1])
 
     def _batches(self) -> Iterator[_Batch]:
         self._spool()
-        self._file.seek(0)
+        self.file.seek(0)
         for length in self._lengths:
-            yield msgspec.msgpack.decode(self._file.read(length), type=_Batch)
+            yield msgspec.msgpack.decode(self.file.read(length), type=_Batch)
+
+
+def bodies_in(batch: bytes) -> list[bytearray]:
+    return msgspec.msgpack.decode(batch, type=_Batch).bodies
 
 
 def _digests(texts: Iterable[bytes], layout: str) -> tuple[Any, ...]:
