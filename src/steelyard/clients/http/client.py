@@ -18,6 +18,8 @@ MAX_REDIRECTS = 5
 MAX_WAIT = 300.0
 """Seconds that one call may wait between its attempts. They are no part of `timeout`."""
 CONNECT_TIMEOUT = 10.0
+AT_ONCE = 8
+"""Requests that begin in one turn of the event loop."""
 FIRST_BACKOFF = 0.5
 MAX_BACKOFF = 30.0
 
@@ -77,6 +79,7 @@ class Client:
             attempts += 1
             if throttle:
                 await throttle.wait(self._origin)
+            await pool.turn()
             started = perf_counter()
             asked = response = None
             try:
@@ -206,7 +209,7 @@ class _Pool:
         from yarl import URL
 
         self.faults = (aiohttp.ClientError, OSError)
-        self._url = URL
+        self._url, self._turns = URL, asyncio.Semaphore(AT_ONCE)
         self._proxies: dict[str, str | None] = {}
         # Connecting gives up before the deadline does, to tell an absent server from a slow one.
         connect = min(CONNECT_TIMEOUT, 0.9 * timeout)
@@ -222,6 +225,15 @@ class _Pool:
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+
+    async def turn(self) -> None:
+        """Hundreds of requests that began together would leave together, and return together.
+
+        The loop would then be idle and overloaded by turns, and each request's latency would
+        include the making of all the others.
+        """
+        await self._turns.acquire()
+        asyncio.get_running_loop().call_soon(self._turns.release)
 
     async def fetch(
         self,
