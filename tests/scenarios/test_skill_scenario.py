@@ -119,7 +119,9 @@ def test_an_agent_is_judged_on_assertions_with_and_without_the_skill(project, mo
     assert result.json["evaluators"]["assertions (without)"]["score"]["value"] == 5
     assert result.json["score"]["value"] == 10
     spent = result.json["spending"]["target"]
-    assert (spent["requests"], spent["input_tokens"]) == (4, 40)
+    assert (spent["requests"], spent["input_tokens"]) == (2, 20)
+    spent = result.json["spending"]["evaluators"]
+    assert spent["requests"] == 2 + len(judging.requests)
     assert "Input file evals/files/guests.csv:\nAda" in judging.requests[0].prompt
 
     (trial,) = project.export()[0]["trials"]
@@ -241,3 +243,13 @@ def test_bad_input_is_refused(project, evals, options, words):
     write_skill(project, evals, "print('Ahoy')")
     result = run(project, **{"script": "run.py", "evaluators": SAYS_AHOY} | options)
     assert result.code == 2 and words in result.err
+
+
+def test_the_cost_of_a_skill_leaves_out_the_task_done_without_it(project, model):
+    write_skill(project, ASKS[:1])
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "cost": 1.0}
+    model.handler = lambda request: openai_reply("Ahoy" if skilled(request) else "Hi", usage=usage)
+    top = {"evaluators": [{"type": "cost", "max": 1.5}]}
+    result = run(project, top=top, model=model.spec, evaluators=SAYS_AHOY)
+    assert result.code == 0
+    assert [side["cost"] for side in result.json["spending"].values()] == [1.0, 1.0]

@@ -7,8 +7,9 @@ from contextvars import ContextVar
 from steelyard.core.errors import CallError
 from steelyard.core.values import Usage
 
-USER_CALLS: ContextVar[list[Usage]] = ContextVar("user_calls")
-"""The usage of each of the simulated user's requests, in the current call of a target."""
+EVALUATION_CALLS: ContextVar[list[tuple[Usage, int]]] = ContextVar("evaluation_calls")
+"""What the current call of a target spent on the evaluation, such as on a simulated user or on a
+task done without its skill: each usage, with its number of requests."""
 USER_VERSION = "user_version"
 """A key of the target's facts: a hash of the simulated user's model, persona, turns and prompt."""
 

@@ -10,7 +10,7 @@ import msgspec
 from steelyard.core.errors import CallError, ProviderError, Stop
 from steelyard.core.plugins import Plugin, Target
 from steelyard.core.records import Judgment, Mark
-from steelyard.core.simulation import USER_CALLS, SimulationError
+from steelyard.core.simulation import EVALUATION_CALLS, SimulationError
 from steelyard.core.taxonomy import EVALUATION_ERROR, TARGET_ERROR
 from steelyard.core.values import Case, Finding, Output, Usage
 from steelyard.engine.grader import Grader, Turn, describe
@@ -126,14 +126,14 @@ class Caller:
         return [into for _, into in jobs]
 
     async def _call(self, target: Target, case: Case, requests: list[int]) -> Output:
-        """A simulated user's requests are counted as the evaluators'."""
-        USER_CALLS.set(simulated := list[Usage]())
+        """Requests that serve the evaluation, as a simulated user's do, are the evaluators'."""
+        EVALUATION_CALLS.set(others := list[tuple[Usage, int]]())
         try:
             return await target(case.input, case.context)
         finally:
-            if simulated:
-                requests[0] -= len(simulated)
-                self._count("evaluators", target, Usage.total(simulated), len(simulated))
+            if others:
+                requests[0] -= (made := sum(count for _, count in others))
+                self._count("evaluators", target, Usage.total(one for one, _ in others), made)
 
     async def _begin(self, paid: bool) -> list[int]:
         """Returns the counter of this call's requests, retries included."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from steelyard.clients.models.chat import Chat, Model
 from steelyard.core.errors import BadInput, CallError, under
 from steelyard.core.plugins import Host, Words
-from steelyard.core.simulation import USER_CALLS, USER_VERSION, SimulationError
+from steelyard.core.simulation import EVALUATION_CALLS, USER_VERSION, SimulationError
 from steelyard.core.values import Output, digest, excerpt
 from steelyard.evaluators.judge import prompt
 from steelyard.evaluators.judge.kinds import BOOLEAN, TEXT, flag, object_schema, reason_in
@@ -124,7 +124,7 @@ class User:
             message = f"the simulated user failed in turn {len(said) + 1}: {error}"
             raise SimulationError(message, details=error.details) from None
         finally:
-            USER_CALLS.get([]).extend(requests.usages)
+            EVALUATION_CALLS.get([]).extend((usage, 1) for usage in requests.usages)
 
     def _prompt(self, brief: Brief, said: list[str], heard: list[str]) -> str:
         persona = self._options.persona if brief.persona is None else brief.persona

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from steelyard.clients.skills import Bench, NoReply, Script, Task, Unfinished, Work
 from steelyard.core.errors import CallError, Stop
 from steelyard.core.plugins import Target
+from steelyard.core.simulation import EVALUATION_CALLS
 from steelyard.core.taxonomy import EVALUATION_ERROR
 from steelyard.core.values import Case, Finding, Output, Usage, as_text, digest
 from steelyard.scenarios.skill.evals import split_context
@@ -51,12 +52,11 @@ class UnderTest(Target, kw_only=True):
         except CallError as error:  # A sandbox failure says nothing about the skill.
             raise Stop(str(error)) from None
         own = output.usage or Usage()
-        # Both are paid for, so both count against the budget.
-        paid = [one.usage for one in (output, other) if one.usage and "calls" in one.details]
+        # Both count against the budget, but the cost of the comparison is not the skill's.
+        if calls := len(other.details.get("calls", ())):
+            EVALUATION_CALLS.get([]).append((other.usage or Usage(), calls))
         details = output.details | msgspec.to_builtins({"usage": own, WITHOUT: other})
-        return replace(
-            output, usage=replace(Usage.total(paid), latency=own.latency), details=details
-        )
+        return replace(output, details=details)
 
     async def _unaided(self, task: Task) -> Output:
         script = self.without if isinstance(self.without, Script) else None
