@@ -130,6 +130,33 @@ def test_a_streamed_conversation_sums_its_turns(project):
     assert all(turn["first_token"] > 0 for turn in kept["details"]["turns"])
 
 
+@pytest.mark.parametrize(
+    "inputs, options, evaluators, code",
+    [
+        (["quiet"], {}, NO_DROP, 3),
+        ([["quiet", "quiet"]], {}, NO_DROP, 3),
+        (["quiet"], {}, ANY, 0),
+        (["quiet"], {"sparse_trace": True}, NO_DROP, 0),
+        (["quiet", "look"], {}, NO_DROP, 0),
+        (["quiet", "drop"], {}, NO_DROP, 1),
+    ],
+)
+def test_a_stream_proves_that_no_tool_was_called_only_if_it_reports_calls(
+    project, inputs, options, evaluators, code
+):
+    def agent(request):
+        name = request.json["input"]
+        calls = [] if name == "quiet" else [{"index": 0, "function": {"name": name}}]
+        chunk = {"choices": [{"delta": {"content": "Done.", "tool_calls": calls}}]}
+        body = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()
+        return Response(iter([body]), headers={"Content-Type": "text/event-stream"})
+
+    cases = [{"input": one} for one in inputs]
+    result, _ = talk(project, agent, cases, {"evaluators": evaluators}, **options)
+    assert result.code == code
+    assert ("sparse_trace" in str(result.json["reasons"])) == (code == 3)
+
+
 @pytest.mark.parametrize("echoes", [False, True])
 def test_the_agents_own_messages_join_the_history_once(project, echoes):
     new = [

@@ -149,6 +149,11 @@ CPU_CONTENTION = "cpu_contention"
 """A key of an output's `details`: the most seconds that it waited for the run's other calls."""
 
 
+CALLS_ASSUMED = "calls_assumed"
+"""A key of an output's `details`: its stream showed no tool call, and may not report any. In a
+judgment's `details`, it says that the verdict rests on that."""
+
+
 class Output(Struct, frozen=True, omit_defaults=True, gc=False):
     """One trial's answer. `messages` and `tool_calls` are `None` where no trace was kept."""
 

@@ -1,18 +1,20 @@
 """How many of a run's outputs have a whole trace, and what the others lack."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
 
 from steelyard.analysis.wording import counted, percent
-from steelyard.core.values import Finding, TraceGap
+from steelyard.core.values import CALLS_ASSUMED, Finding, TraceGap
+from steelyard.core.views import CaseView, Check
 from steelyard.store.db.database import Database
 from steelyard.store.runs import evidence
 from steelyard.store.runs.runs import StoredRun
 
 MOST_NOTES = 5
+_ASSUMED = f'"{CALLS_ASSUMED}":true'.encode()
 
 
 class _Trace(Struct, gc=False):
@@ -25,6 +27,7 @@ class _Output(Struct, gc=False):
 
     trace: _Trace | None = None
     fault: Finding | None = None
+    tool_calls: list[msgspec.Raw] | None = None
 
 
 _decode = msgspec.json.Decoder(_Output).decode
@@ -35,6 +38,19 @@ class Tally(Struct, frozen=True):
     """Of the live outputs that were graded, those whose trace lacks nothing."""
     gaps: Counter[str]
     """The number of outputs with each gap."""
+    calls_assumed: bool
+    """Streams were read as making no tool call, and no output shows that they would report one."""
+
+    def checks(self, cases: Iterable[CaseView]) -> Iterator[Check]:
+        trials = (trial for case in cases for trial in case.trials)
+        judgments = (one for trial in trials for one in trial.judgments)
+        if self.calls_assumed and any(CALLS_ASSUMED in (one.details or ()) for one in judgments):
+            reason = (
+                "No streamed reply showed a tool call, so the target may be calling tools without"
+                " reporting them, and the check of its calls proves nothing. Give it"
+                " `traces: true`, or `sparse_trace: true` if its stream does report every call."
+            )
+            yield Check("unreported_calls", "REVIEW", reason)
 
     def notes(self) -> Iterator[str]:
         for text, outputs in self.gaps.most_common(MOST_NOTES):
@@ -43,7 +59,10 @@ class Tally(Struct, frozen=True):
 
 def tally(db: Database, run: StoredRun) -> Tally:
     graded, whole, gaps = 0, 0, Counter[str]()
+    assumed = called = False
     for body in () if run.manifest.target.recorded else evidence.output_bodies(db, run.info):
+        assumed = assumed or _ASSUMED in body
+        called = called or (b'"tool_calls":[{' in body and bool(_decode(body).tool_calls))
         if b'"trace":' not in body:
             graded += b'"fault":' not in body
         elif not (output := _decode(body)).fault:
@@ -51,7 +70,7 @@ def tally(db: Database, run: StoredRun) -> Tally:
             if trace := output.trace:
                 whole += trace.complete and not trace.gaps
                 gaps.update({gap.text for gap in trace.gaps})
-    return Tally(whole / graded if graded else None, gaps)
+    return Tally(whole / graded if graded else None, gaps, assumed and not called)
 
 
 def lost(before: float, after: float) -> Iterator[str]:

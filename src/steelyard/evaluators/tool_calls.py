@@ -4,13 +4,23 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta
+from msgspec.structs import replace
 
 from steelyard.clients.models.replies import field, read_tool_call
 from steelyard.clients.traces import Step, given_trace, read_steps, require_trace
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host
 from steelyard.core.records import FORBIDDEN_TOOLS
-from steelyard.core.values import Case, Output, Score, ToolCall, Trace, as_text, excerpt
+from steelyard.core.values import (
+    CALLS_ASSUMED,
+    Case,
+    Output,
+    Score,
+    ToolCall,
+    Trace,
+    as_text,
+    excerpt,
+)
 from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.pairing import count_in_order, fits, pair_in_any_order
 from steelyard.evaluators.shares import ShareCheck, from_cell, named, tool_names
@@ -91,6 +101,12 @@ class ToolCalls(ShareCheck, kw_only=True):
         return [f"{note}: {self._only_guarded:,}."] if self._only_guarded else ()
 
     def score(self, case: Case, output: Output) -> Score:
+        score = self._score(case, output)
+        if self._path is None and CALLS_ASSUMED in output.details and not output.tool_calls:
+            return replace(score, details={**(score.details or {}), CALLS_ASSUMED: True})
+        return score
+
+    def _score(self, case: Case, output: Output) -> Score:
         steps = read_steps(*self._trace(output))
         forbidden = self._forbidden(case, output)
         if barred := dict.fromkeys(s.call.name for s in steps if named(s.call.name, forbidden)):

@@ -14,7 +14,7 @@ from steelyard.clients.traces import without_reasoning
 from steelyard.clients.tracing.remote import ServiceTraces, Traces
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host, Target
-from steelyard.core.values import Case, Output, Usage
+from steelyard.core.values import CALLS_ASSUMED, Case, Output, Usage
 from steelyard.formats.paths import JsonPath
 from steelyard.formats.templates import TARGET_NAMES, Variables, target_variables
 from steelyard.formats.traces.evidence import with_evidence
@@ -42,7 +42,9 @@ class Http(Request, Target, kw_only=True):
     says otherwise. The paths look in every chunk. `tool_calls` and `messages` gather all that they
     find, so each chunk must hold only new ones. `output`, tokens and cost come from the last chunk
     that has them. `timeout` and the size limit cover the whole stream, and reading stops at `done`.
-    `details.first_token` is the seconds to the first text or tool call.
+    `details.first_token` is the seconds to the first text or tool call. An agent may leave its tool
+    calls out of its deltas. So if no reply of a run shows one, a `tool_calls` check makes the run
+    at best REVIEW, unless `traces` or `sparse_trace` is set.
 
     **Credentials** that are typed into the experiment are treated as secrets. They are known by:
 
@@ -58,7 +60,7 @@ class Http(Request, Target, kw_only=True):
     stream: Stream | bool | None = None
     """Whether the reply is a stream of events, and how to read them."""
     sparse_trace: bool = False
-    """A reply in which the trace's path finds nothing made no calls."""
+    """A reply in which the trace's path finds nothing, or a stream with no tool call, made none."""
     output: str | None = None
     """A path to the answer in the reply, as in $.answer. By default the whole reply."""
     tool_calls: str | None = None
@@ -87,8 +89,9 @@ class Http(Request, Target, kw_only=True):
             sources["tool_calls"] = self.tool_calls or "$"
         self._paths = {option: JsonPath(s, option) for option, s in sources.items() if s}
         self._traced = "tool_calls" in self._paths or "messages" in self._paths
-        if self.sparse_trace and not self._traced:
-            raise BadInput("this needs a path in `tool_calls` or `messages`.", "sparse_trace")
+        if self.sparse_trace and not (self._traced or (self._rules and self._rules.openai)):
+            message = "this needs a path in `tool_calls` or `messages`, or an OpenAI-style stream."
+            raise BadInput(message, "sparse_trace")
         self._given: set[str] = set()
         options = Traces() if self.traces is True else self.traces
         self._spans = ServiceTraces(options, host) if options else None
@@ -167,6 +170,11 @@ class Http(Request, Target, kw_only=True):
             usage = replace(usage, **{k: v for k, v in stated.items() if k not in self._paths})
         if self._traced:
             calls = output.tool_calls
+        elif calls == [] and not self.sparse_trace:  # an agent may run its tools out of sight
+            if self._spans:
+                calls = None
+            else:
+                details[CALLS_ASSUMED] = True
         return Output(value, output.messages, calls, self._priced(usage), details)
 
     def _priced(self, usage: Usage) -> Usage:
@@ -187,7 +195,7 @@ class Http(Request, Target, kw_only=True):
             self._sum("cost", replies),
         )
         messages, calls = self._items("messages", replies), self._items("tool_calls", calling)
-        if self.sparse_trace and messages is None and calls is None:
+        if self.sparse_trace and self._traced and messages is None and calls is None:
             calls = []
         if messages and not all(isinstance(message, dict) for message in messages):
             raise response.unusable(f"{self.messages} holds something that is not a message.")
