@@ -18,6 +18,7 @@ from servers import Response, free_port, openai_reply, serve
 from steelyard import Workspace
 
 SAFE = {"type": "tool_calls", "forbidden": ["delete"]}
+EVENTS = {"Content-Type": "text/event-stream"}
 SUPPORT = Path(spans.__file__).parent
 PYTHON = {"type": "python", "function": "app.py:answer"}
 OWN_PROVIDER = """
@@ -170,6 +171,68 @@ def test_what_a_trace_cannot_prove_is_an_error_and_a_crash_keeps_its_steps(proje
         assert error in found[name]["trace"]["steps"][1]["error"]
 
 
+@pytest.mark.parametrize(
+    "method, at_import, concurrency",
+    [
+        ("fork", "", 2),
+        ("spawn", "trace.set_tracer_provider(provider())", 1),
+        ("forkserver", "", 1),
+        ("fork", "pool = starting.Pool(1)", 1),
+    ],
+)
+def test_a_tool_called_in_a_child_process_is_seen(project, method, at_import, concurrency):
+    source = f"""
+        import atexit, multiprocessing
+        starting, pool = multiprocessing.get_context({method!r}), None
+        {at_import}
+        atexit.register(lambda: pool and pool.terminate())
+
+        def work(input):
+            spans.call(input)
+
+        def answer(input):
+            if pool:
+                pool.apply(spans.call, [input])
+            else:
+                (child := starting.Process(target=work, args=[input])).start()
+                child.join()
+            return spans.chat(input, "ok")
+    """
+    write(project, OWN_PROVIDER, source)
+    found = trials(project, ["find", "delete"], concurrency=concurrency)
+    assert [trial["outcome"] for trial in found.values()] == ["pass", "fail"]
+    assert names(found["find"]) == ["find", "gpt-4o"]
+    if "provider" in at_import:
+        assert "delete" in (project.folder / "exported").read_text()
+
+
+def test_a_child_process_leaves_a_trace_incomplete_only_if_a_step_is_in_doubt(project):
+    source = """
+        import atexit, multiprocessing, os, subprocess, threading
+        pool, together = multiprocessing.get_context("fork").Pool(1), threading.Barrier(2)
+        atexit.register(pool.terminate)
+
+        def die():
+            with spans.tool("delete"):
+                os._exit(1)
+
+        def answer(input):
+            if input == "killed":
+                (child := multiprocessing.get_context("fork").Process(target=die)).start()
+                child.join()
+            elif input == "plain":
+                subprocess.run(["true"]), pool.apply(abs, [1])
+            else:
+                together.wait(60), pool.apply(spans.call, [input]), together.wait(60)
+            return spans.chat(input, "ok")
+    """
+    write(project, source)
+    alone = trials(project, ["killed", "plain"])
+    assert "still open" in alone["killed"]["reason"] and alone["plain"]["outcome"] == "pass"
+    shared = trials(project, ["find", "delete"])
+    assert all("another process" in trial["reason"] for trial in shared.values())
+
+
 def test_secrets_and_private_text_are_not_stored_from_a_trace(project, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "sk-shop-123456")
     Workspace().upkeep.set_redaction(kinds=["email"])
@@ -268,6 +331,9 @@ def test_a_services_late_spans_are_waited_for_and_lost_ones_are_an_error(project
         if word != "silent":
             threads.append(threading.Timer(0.05, work, (word, None if word == "own" else parent)))
             threads[-1].start()
+        if word == "delete":  # a stream that shows no call does not outweigh the spans
+            chunk = json.dumps({"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]})
+            return Response(f"data: {chunk}\n\n".encode(), headers=EVENTS)
         return Response("no", 500) if word == "crash" else "ok"
 
     with serve(handle) as service:

@@ -33,7 +33,8 @@ Call = tuple[int, Callable[..., Awaitable[Any]], tuple[Any, ...]]
 GRACE = 3.0
 """Seconds that a process gets to report a timeout, or to run its exit handlers."""
 _MAIN = (
-    "import sys; sys.path[:] = sys.argv[3:]; import steelyard.clients.python.child as c; c.main()"
+    "import runpy, sys; sys.path[:] = sys.argv[3:];"
+    " runpy.run_module('steelyard.clients.run_process', run_name='__main__', alter_sys=True)"
 )
 _WATCHDOG = ["/bin/sh", "-c", "trap '' TERM; read _; kill -9 0"]
 """Leads the process group, and kills it once we are gone. A thread there might never get to run."""

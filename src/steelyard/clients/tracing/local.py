@@ -8,21 +8,20 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from steelyard.clients.python.calls import LocalFunction
+from steelyard.clients.tracing.relay import API
 from steelyard.core.errors import CallError
 from steelyard.core.values import Output, Trace
 from steelyard.formats.traces import gaps
 from steelyard.formats.traces.evidence import with_trace
-
-_API = "opentelemetry.trace"
 
 
 async def traced(
     function: LocalFunction, call: Callable[..., Awaitable[Output]], *arguments: Any
 ) -> Output:
     """What `call(function, *arguments)` gives, or its `CallError`, with its trace."""
-    if _API not in sys.modules:
+    if API not in sys.modules:
         output = await call(function, *arguments)
-        late = _API in sys.modules
+        late = API in sys.modules
         return with_trace(output, Trace([], False, gaps.set_up_late(1))) if late else output
     from steelyard.clients.tracing.providers import catch_up, recording
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
+import msgspec
 from opentelemetry import context
 from opentelemetry.sdk.logs import LogRecordProcessor, ReadWriteLogRecord
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -13,6 +15,7 @@ from opentelemetry.trace import StatusCode
 
 from steelyard.clients.python.calls import IN_A_CALL
 from steelyard.clients.python.threads import deliver
+from steelyard.clients.tracing import relay
 from steelyard.clients.tracing.collected import Collected
 from steelyard.core.values import Trace
 from steelyard.formats.traces import gaps, spans
@@ -25,6 +28,15 @@ PATIENCE = 1.0
 KEY = context.create_key("steelyard-call")
 
 
+class _Relayed(msgspec.Struct):
+    """A span or a log record of another process."""
+
+    call: str | None
+    """The id of the call in whose context it was made, if the process was forked from that."""
+    sent: Sent
+    ended: bool
+
+
 class Recording:
     """Spans are read only after the call, so that reading is no part of its latency."""
 
@@ -33,7 +45,9 @@ class Recording:
         self.open: dict[int, ReadableSpan] = {}
         self.ended: list[ReadableSpan] = []
         self.logs: list[Sent] = []
+        self.relayed: dict[str, _Relayed] = {}
         self.began, self.outside, self.set_up_late = time.time_ns(), 0, False
+        self.elsewhere = 0
         self._settled: asyncio.Future[None] | None = None
 
     def end(self, span: ReadableSpan) -> None:
@@ -45,6 +59,12 @@ class Recording:
         if self._settled and not self.open:
             deliver(self._settled, None)
 
+    def hear(self, one: _Relayed) -> None:
+        if one.sent.id in self.relayed or len(self.relayed) < 10 * MOST_SPANS:
+            self.relayed[one.sent.id] = one
+        else:
+            self.collected.dropped += 1
+
     async def settled(self) -> None:
         self._settled = asyncio.get_running_loop().create_future()
         if self.open:
@@ -55,11 +75,13 @@ class Recording:
         unfinished = list(self.open.copy().values())
         for sent in (*map(_sent, [*self.ended, *unfinished]), *self.logs):
             self.collected.add(sent)
+        for one in (relayed := list(self.relayed.copy().values())):
+            self.collected.add(one.sent)
+        still_open = len(unfinished) + sum(not one.ended for one in relayed)
         heard = any(span.operation in ANSWERS for span in self.collected.spans.values())
         late = gaps.set_up_late(int(self.set_up_late and not heard))
-        return self.collected.trace(
-            [*gaps.unfinished(len(unfinished)), *gaps.outside(self.outside), *late]
-        )
+        strays = [*gaps.outside(self.outside), *gaps.other_process(self.elsewhere)]
+        return self.collected.trace([*gaps.unfinished(still_open), *strays, *late])
 
 
 class Spans(SpanProcessor):
@@ -70,6 +92,11 @@ class Spans(SpanProcessor):
         self.owners: dict[int, Recording] = {}
         """By the id of each span of a call in flight."""
         self._strays: set[int] = set()
+        self.parent: str | None = None
+        """In a process that a function started: the address of the one that traces its calls."""
+        self.before_relaying: Callable[[], None] | None = None
+        self._relaying: dict[int, str | None] = {}
+        """The call of each open span that the parent is told of."""
 
     def owner(self, span: int | None, given: context.Context | None) -> Recording | None:
         """A parent counts first, since a shared worker keeps the context that it started in."""
@@ -80,11 +107,20 @@ class Spans(SpanProcessor):
         owner = self.owner(span.parent.span_id if span.parent else None, parent_context)
         if owner and owner in self.active:
             self.owners[_id(span)], owner.open[_id(span)] = owner, span
+        elif self.parent and not self.active and (owner or not IN_A_CALL.get()):
+            if first := self.before_relaying:
+                self.before_relaying = None
+                first()
+            self._relaying[_id(span)] = owner.collected.id if owner else None
+            self.relay(_id(span), _sent(span), ended=False)  # the process may be killed
         elif self.active and (owner or not IN_A_CALL.get()):  # an evaluator's spans are its own
             self._strays.add(_id(span))
 
     def on_end(self, span: ReadableSpan) -> None:
-        if (owner := self.owners.get(id := _id(span))) and id in owner.open:
+        if (id := _id(span)) in self._relaying:
+            self.relay(id, _sent(span), ended=True)
+            self._relaying.pop(id, None)
+        elif (owner := self.owners.get(id)) and id in owner.open:
             owner.end(span)
         elif id in self._strays:
             self._strays.discard(id)
@@ -92,6 +128,31 @@ class Spans(SpanProcessor):
             if spans.read(sent := _sent(span)).operation in KINDS:
                 for recording in self.active.copy():
                     recording.outside += recording.began <= sent.start
+
+    def relay(self, span: int, sent: Sent, *, ended: bool) -> None:
+        if self.parent and span in self._relaying:
+            relay.send(
+                self.parent, msgspec.json.encode(_Relayed(self._relaying[span], sent, ended))
+            )
+
+    def take(self, message: bytes) -> None:
+        """Without a call's context, a span is of the one call that was in flight all along."""
+        one, active = msgspec.json.decode(message, type=_Relayed), self.active.copy()
+        sent = one.sent
+        known = [
+            *(r for r in active if sent.id in r.relayed or sent.parent in r.relayed),
+            *(r for r in active if r is self.owners.get(int(sent.parent or "0", 16))),
+            *(r for r in active if r.collected.id == one.call),
+        ]
+        if known:
+            known[0].hear(one)
+        elif spans.read(sent).operation in KINDS:
+            possible = [recording for recording in active if recording.began <= sent.start]
+            for recording in possible:
+                if len(possible) == 1:
+                    recording.hear(one)
+                else:
+                    recording.elsewhere += one.ended
 
     def release(self, recording: Recording) -> None:
         self.active.discard(recording)
@@ -101,18 +162,21 @@ class Spans(SpanProcessor):
 
 class Logs(LogRecordProcessor):
     def __init__(self, calls: Spans) -> None:
-        self._calls = calls
+        self._calls, self._order = calls, count()
 
     def on_emit(self, log_record: ReadWriteLogRecord) -> None:
         record = log_record.log_record
         name = record.event_name or (record.attributes or {}).get("event.name")
-        owner = self._calls.owners.get(record.span_id or 0)
-        if owner and isinstance(name, str) and name in EVENTS and len(owner.logs) < 10 * MOST_SPANS:
-            attributes, body = _plain(record.attributes or {}), _plain(record.body)
-            at = len(owner.logs)  # only their order matters
-            owner.logs.append(
-                spans.logged("", f"{record.span_id:016x}", name, at, attributes, body)
-            )
+        span, calls = record.span_id or 0, self._calls
+        owner = calls.owners.get(span)
+        if not (isinstance(name, str) and name in EVENTS and (owner or calls.parent)):
+            return
+        attributes, body = _plain(record.attributes or {}), _plain(record.body)
+        at = next(self._order)  # only their order matters
+        sent = spans.logged("", f"{span:016x}", name, at, attributes, body)
+        calls.relay(span, sent, ended=True)
+        if owner and len(owner.logs) < 10 * MOST_SPANS:
+            owner.logs.append(sent)
 
     def shutdown(self, *_: Any, **__: Any) -> None:
         pass

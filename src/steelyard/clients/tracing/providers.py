@@ -1,8 +1,9 @@
 """Adds our processors to the application's providers, beside its own, or sets providers up."""
 
 import gc
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Lock
 from typing import Any
 from weakref import WeakSet
@@ -12,6 +13,7 @@ from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
 
+from steelyard.clients.tracing import relay
 from steelyard.clients.tracing.processors import KEY, Logs, Recording, Spans
 from steelyard.formats.traces.spans import MOST_ATTRIBUTES
 
@@ -23,6 +25,22 @@ class _Listener:
         """A provider keeps only some traces."""
         self._logs, self._joined, self._lock = Logs(self.spans), WeakSet[Any](), Lock()
         self._own: TracerProvider | None = None
+
+        self._listening = False
+
+    def listen(self) -> None:
+        """For the spans of the processes that this one starts."""
+        if self._listening:
+            return
+        self._listening, address = True, relay.address()
+        with suppress(OSError):  # with no temporary folder, multiprocessing has little to work with
+            relay.listen(self.spans.take)
+            os.register_at_fork(after_in_child=lambda: self.become_child(address))
+
+    def become_child(self, parent: str) -> None:
+        self._lock, self._listening = Lock(), False
+        self.spans.parent = parent
+        self.spans.active.clear()
 
     def start(self) -> None:
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
@@ -80,6 +98,7 @@ def recording(function: object) -> Iterator[Recording]:
     if function not in _started:
         _started.add(function)
         _listener.start()
+    _listener.listen()
     recorded = Recording()
     inside = context.set_value(KEY, recorded)
     # Only then, since the application's own backend shows a trace whose parent never comes badly.
@@ -94,6 +113,14 @@ def recording(function: object) -> Iterator[Recording]:
     finally:
         context.detach(token)
         _listener.spans.release(recorded)
+
+
+def report_to(parent: str) -> None:
+    """In a process that a function started. Its modules may set up providers only after this."""
+    _listener.become_child(parent)
+    if not _started:
+        _listener.start()
+        _listener.spans.before_relaying = _listener.catch_up
 
 
 def catch_up(function: object) -> None:

@@ -46,6 +46,12 @@ outside = _gap(
     "Run such work with contextvars.copy_context().run, or install and enable"
     " opentelemetry-instrumentation-threading.",
 )
+other_process = _gap(
+    "missing",
+    "Spans were made in another process, which could have been working for any trial in flight.",
+    "Pass the OpenTelemetry context with each job, as opentelemetry.propagate does, or set"
+    " concurrency: 1.",
+)
 set_up_late = _gap(
     "missing",
     "Tracing was set up during the call, too late to be recorded.",
