@@ -254,7 +254,6 @@ def _copy_of_case(case: Case, read: set[str]) -> Case:
 
 def _copy_of_output(output: Output) -> Output:
     value, messages, details = for_python(copied([output.value, output.messages, output.details]))
-    calls, context, trace = held = output.tool_calls, output.context, output.trace
-    if held != (None, None, None):
-        calls, context, trace = map(deepcopy, held)
+    held = output.tool_calls, output.context, output.trace
+    calls, context, trace = held if held == (None, None, None) else deepcopy(held)
     return Output(value, messages, calls, output.usage, details, output.fault, context, trace)
