@@ -6,6 +6,7 @@ import runpy
 import shlex
 from importlib.metadata import entry_points
 
+import click
 import jsonschema_rs
 import manual
 import pytest
@@ -13,6 +14,7 @@ import transcripts
 from manual import ROOT
 from servers import openai_reply, serve
 
+from steelyard.cli import steelyard
 from steelyard.core.policy import Policy
 from steelyard.core.taxonomy import TARGET_FAILURES
 from steelyard.formats.yaml import Document
@@ -114,6 +116,19 @@ def test_the_commands_print_what_is_shown(project, monkeypatch, page):
     with serve(lambda _: openai_reply('{"reason": "It says sorry.", "pass": true}')) as judge:
         monkeypatch.setenv("OPENAI_BASE_URL", judge.url)
         assert transcripts.follow(page, run) >= 2
+
+
+def test_the_other_commands_have_the_options_that_are_shown():
+    blocks = re.findall(r"```sh\n(.*?)```", "".join(map(read, PAGES)), re.DOTALL)
+    lines = re.findall(r"^steelyard (.*)", "".join(blocks), re.MULTILINE)
+    assert len(lines) > 50
+    for line in lines:
+        command, words = steelyard, shlex.split(line, comments=True)
+        while isinstance(command, click.Group):
+            command = command.get_command(None, words.pop(0))
+        assert command, line
+        known = {name for one in command.params for name in (*one.opts, *one.secondary_opts)}
+        assert {word for word in words if word.startswith("--")} <= known, line
 
 
 def test_a_transcript_is_held_to_its_lines():

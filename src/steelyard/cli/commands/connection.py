@@ -55,7 +55,19 @@ def command() -> None:
 @click.option("--kind", type=click.Choice(list(KINDS)), default="model", show_default=True)
 @_settings
 def add(name: str, as_json: bool, **options: Any) -> None:
-    """Test a connection, and save it. Its key is encrypted, and never shown again."""
+    """Test a connection, and save it. Its key is encrypted, and never shown again.
+
+    The kind model serves wherever a chat model is named, embedding serves the evaluator similar,
+    and http the http and agent targets and the http and callback evaluators. With no key, a
+    provider's own address gets the server's usual key or cloud login. An application fails the test
+    with no connection, a 401, a 403 or a 5xx.
+
+    Beside a model's connection, an experiment cannot set base_url, provider, api_key_env or
+    headers, nor options that make a gateway call another address or model, such as api_base and
+    models. Beside an application's, it cannot set Host, Range, Forwarded, or the X-Forwarded-,
+    X-Original-, X-Rewrite- and X-Envoy- headers. A header is taken for a secret if its name says
+    so, or if its value looks random.
+    """
     show(team().connections.add(NewConnection(name=name, **_given(options))), as_json, _print_saved)
 
 
