@@ -21,6 +21,20 @@ SOURCES = {
     """,
     "a/queue.ts": "export class Queue { push(item: string) {} }",
     "b/queue.ts": "export class Queue { push(task: object, delay: number) {} }",
+    "lib/mode.js": """
+        export class Mode {
+          onDrag() {}
+          onDraw() { throw new Error("Override me"); }
+          onStop() { this.stopped = true; }
+        }
+    """,
+    "go.mod": "module example.com/stores",
+    "fastdb/store.go": """
+        package fastdb
+        import "example.org/fastdb-client-go/v8"
+        func Connect(host fastdb.Host) {}
+    """,
+    "plain/store.go": 'package plain\nimport "example.org/other"\nfunc Attach(to other.Host) {}',
     "lab/__init__.py": "def weigh(well): ...",
 }
 IMPORT = "\n\n```python\nfrom lab.robots import Robot\n```\n"
@@ -43,6 +57,9 @@ def titles(tmp_path_factory):
         "### job.drainAll(limit)",
         "### pipable.pipe(secondJob, pipeOptions?)",
         "### Queue.push(item)",
+        "### Mode.onDrag(state, event)",
+        "### Mode.onDraw(state)",
+        '```go\nfastdb.Connect(fastdb.NewHost("here"))\n```',
         "### Queue.push(task, delay)",
         f"## Robots (Future){IMPORT}",
         f"## Future enhancements\n\n### Robots{IMPORT}",
@@ -61,6 +78,9 @@ def test_a_right_page_has_no_issue(titles, page):
     ("page", "word"),
     [
         ("### job.duplex(duplexOptions?, encoding?)", "encoding"),
+        ("### Mode.onStop(state)", "state"),
+        ('```go\nplain.Attach(plain.NewHost("here"))\n```', "NewHost"),
+        ("```go\nfastdb.Connect(one, two)\n```", "arguments"),
         ("### Pipable.abort(signal)", "signal"),
         ("### Queue.push(task, delay, retries)", "retries"),
         (f"## Waiting for a Future{IMPORT}", "lab.robots"),

@@ -22,6 +22,7 @@ from steelyard.scenarios.knowledge_base.drift.lookup import (
     named,
     overloaded_elsewhere,
     top_level,
+    wraps_namesake,
 )
 from steelyard.scenarios.knowledge_base.drift.mentions import Example
 from steelyard.scenarios.knowledge_base.drift.results import Ledger, Place
@@ -253,6 +254,8 @@ class Examples:
         """Whether a Go package's name may mean another package here, or a variable of its type."""
         if package.kind != "module" or self.language != "go":
             return False
+        if wraps_namesake(self.index, package):
+            return True
         methods = (s.owner for s in named(self.index, "go", name) if s.owner)
         if package.name not in self._names and any(owner.owner is package for owner in methods):
             return True

@@ -48,6 +48,7 @@ class SourceIndex:
         self.unread: set[str] = set()
         """The names of files and folders that may hold a module which was not parsed."""
         self.lineages: dict[Symbol, tuple[list[Symbol], bool]] = {}
+        self.wrappers: dict[Symbol, bool] = {}
         self.implemented: dict[str, list[Symbol]] = defaultdict(list)
         """JavaScript's functions by name, however deeply they are nested."""
         self._words: set[bytes] = set()

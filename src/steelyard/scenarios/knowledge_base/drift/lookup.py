@@ -187,6 +187,18 @@ def hands_on(symbol: Symbol) -> bool:
     return symbol.value.rpartition(".")[2] == symbol.name
 
 
+def wraps_namesake(index: SourceIndex, package: Symbol) -> bool:
+    """Whether a Go package imports a third party's package of its own name."""
+    if package not in index.wrappers:
+        paths = {s.value for same in package.members.values() for s in same if s.kind == "import"}
+        index.wrappers[package] = any(
+            package.name in re.split(r"[-.]", re.sub(r"/v\d+$", "", path).rpartition("/")[2])
+            for path in paths
+            if "." in path.partition("/")[0] and not module_of(index, "go", path)
+        )
+    return index.wrappers[package]
+
+
 def lacks(index: SourceIndex, owner: Symbol, name: str) -> bool:
     """Whether it is certain that a class or module has no member of this name."""
     language = owner.language

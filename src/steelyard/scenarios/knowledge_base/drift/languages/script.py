@@ -24,6 +24,8 @@ WRAPPERS = (
 )  # fmt: skip
 ARGUMENTS = re.compile(rb"(?:call|from)\(arguments\b|\barguments\b(?!\.length|, ?\d)")
 """A use that reads them, and does not only count them."""
+NOTHING = re.compile(r"(?:return ?)?(?:null|undefined|true|false)? ?;?")
+"""What a hook does by default."""
 IMPLEMENTATION = re.compile(rb"\bfunction ([\w$]+) ?\(|\.([\w$]+) = (?=async|function|\()")
 DYNAMIC = re.compile(rb"\bnew Proxy\b|\bthis\[[^\]\n]{1,80}\] ?=[^=]|Object\.assign\(this\b")
 
@@ -92,7 +94,20 @@ def _function(code: Code, node: Node, name: str, returns: str = "") -> Symbol:
         if not code.file.endswith(("ts", "tsx")):  # JavaScript has no required parameters.
             for parameter in symbol.signature.parameters:
                 parameter.optional = True
+            symbol.signature.loose |= not symbol.signature.parameters and _is_hook(code, node)
     return symbol
+
+
+def _is_hook(code: Code, function: Node) -> bool:
+    """Whether it only stands in for an override, and so need not name what it is passed."""
+    body = field(function, "body")
+    if body is None or code.text(function, "name") == "constructor":
+        return False
+    parts = children(body) if body.type == "statement_block" else [body]
+    return all(
+        part.type in ("comment", "throw_statement") or NOTHING.fullmatch(code.text(part))
+        for part in parts
+    )
 
 
 def _block(code: Code, block: Node | None, owner: Symbol) -> None:
