@@ -41,12 +41,12 @@ class Skill(SkillOptions, Scenario, kw_only=True):
     input files, the tool calls, the answer and up to 20,000 characters of each text file in
     `outputs/`.
 
-    The output is the skill's, with its files in `details.files` and its share of the usage in
-    `details.usage`. The other side is in `details.without`. Each of `evaluators` has an optional
-    copy, `NAME (without)`. A side that crashes or passes a bound fails. On the skill's side that is
-    a `target_error`, the other side is not run, and the copies show a zero. If the model's provider
-    fails on the skill's side, the run is INVALID; on the other, that trial is not compared.
-    `--dry-run` counts one call for each trial, however many it takes.
+    The output is the skill's, with its files in `details.files`. The other side is in
+    `details.without`. Each of `evaluators` has an optional copy, `NAME (without)`. A side that
+    crashes or passes a bound fails. On the skill's side that is a `target_error`, the other side is
+    not run, and the copies show a zero. If the model's provider fails on the skill's side, the run
+    is INVALID; on the other, that trial is not compared. `--dry-run` counts one call for each
+    trial, however many it takes.
     """
 
     evaluators: list[Any] = []
