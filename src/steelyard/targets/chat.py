@@ -36,6 +36,8 @@ class Chat(Target, kw_only=True):
     blocks, Gemini's thoughts, and a `<think>` block that opens the reply.
     """
 
+    display_name = "Model and prompt"
+
     model: str | Model
     """As in openai:MODEL or anthropic:MODEL."""
     prompt: str | None = None

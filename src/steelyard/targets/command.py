@@ -56,6 +56,8 @@ class Command(Target, kw_only=True):
     a new version.
     """
 
+    display_name = "Command-line program"
+
     command: str | list[str | int]
     """The program and its arguments."""
     stdin: Any = UNSET

@@ -57,6 +57,8 @@ class Http(Request, Target, kw_only=True):
     - a name in the body that ends in `api_key`, `access_token`, `secret`, `password` and the like.
     """
 
+    display_name = "HTTP endpoint"
+
     stream: Stream | bool | None = None
     """Whether the reply is a stream of events, and how to read them."""
     sparse_trace: bool = False

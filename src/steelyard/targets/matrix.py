@@ -61,6 +61,8 @@ class Matrix(Target, kw_only=True):
     those that fail or that test a variable in such a way.
     """
 
+    display_name = "Prompts and providers (from promptfoo)"
+
     prompts: dict[str, str | list[Any] | dict[str, Any] | None]
     """Nunjucks templates by name: each a text, or a list of chat messages."""
     providers: dict[str, str | dict[str, Any] | None]

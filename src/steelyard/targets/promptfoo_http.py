@@ -47,6 +47,8 @@ class PromptfooHttp(Target, kw_only=True):
     is only a path is imported as `output`, and needs no Node.
     """
 
+    display_name = "HTTP provider (from promptfoo)"
+
     url: str
     """Where the application answers."""
     method: Method = "POST"

@@ -44,6 +44,8 @@ class Python(Target, kw_only=True):
     own making needs `concurrency: 1`.
     """
 
+    display_name = "Python function"
+
     function: Any
     """A file or module and a name in it, as in app.py:answer."""
     arguments: dict[str, Any] = {}

@@ -22,6 +22,8 @@ _CANNOT_FAIL = "A check that compares a column with itself cannot fail."
 class Recorded(Layout, Recording):
     """Outputs that were made earlier: a `field` of the dataset, or the rows of another file."""
 
+    display_name = "Recorded outputs"
+
     field: str = "output"
     """The dataset's column that holds each case's output."""
     path: str | None = None

@@ -40,6 +40,8 @@ class Weights(Struct, frozen=True, forbid_unknown_fields=True):
 class AgentScenario(Scenario):
     """Adds a question-answering judge and a check of tool calls, for any target."""
 
+    display_name = "Agent"
+
     judge: str | Judge | None = None
     """A model that judges the answers, or a judge's options. As in openai:MODEL or anthropic:MODEL.
     """

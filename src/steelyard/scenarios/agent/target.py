@@ -57,6 +57,8 @@ class Agent(Http, kw_only=True):
     both sides' turns under the target. A secret that the user says fails the case as a leak.
     """
 
+    display_name = "Multi-turn agent"
+
     url: str = ""
     """The agent's URL. With a connection, a path after its address."""
     function: Any = None

@@ -40,6 +40,8 @@ class Codegen(_TestOptions):  # type: ignore[misc]
     It takes the options of `code_tests`.
     """
 
+    display_name = "Code generation"
+
     review: str | dict[str, Any] | None = None
     """A model that reviews the code too, or a judge's options."""
 

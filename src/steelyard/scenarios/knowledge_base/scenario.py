@@ -87,6 +87,8 @@ class KnowledgeBase(DocsOptions, Scenario, kw_only=True):
     hold no nodes. Symbolic links that lead out, or to a folder, are skipped and listed.
     """
 
+    display_name = "Knowledge base"
+
     weights: Weights = Weights()
     """The weight of each stage in the score."""
     verdicts: Verdicts = Verdicts()

@@ -49,6 +49,8 @@ class Skill(SkillOptions, Scenario, kw_only=True):
     trial, however many it takes.
     """
 
+    display_name = "Agent skill"
+
     evaluators: list[Any] = []
     """Evaluators for the outputs both with and without the skill. The experiment's own evaluators
     grade only the output with the skill.
