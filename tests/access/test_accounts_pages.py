@@ -54,7 +54,7 @@ def test_from_the_first_link_to_a_colleagues_token(site, chromium):
         check("Send this link to bo")
         invitation = page.inner_text(".secret code")
         page.get_by_text("Manage").first.click()
-        press("Dismiss as server admin")
+        press("Remove server admin rights")
         page.get_by_text("ada is the last server admin").wait_for()
 
         page.goto(f"{site.url}/p/shop/settings/members")
@@ -83,7 +83,7 @@ def test_from_the_first_link_to_a_colleagues_token(site, chromium):
         press("Sign in")
 
         page.fill("form.adding [name=name]", HOSTILE)
-        press("Make a token")
+        press("Create token")
         check("Copy the token now")
         ci = holding(site, page.inner_text(".secret code"))
         assert ci.get("/api/me").json()["roles"] == {"shop": "editor"}

@@ -135,7 +135,7 @@ def test_the_form_of_a_scheduled_experiment_shows_and_saves_what_is_true(team, p
     for visit in people:
         visit.page.goto(address)
     shows(one, "It is paused")
-    expect(one.page.get_by_label("Cron line")).to_have_value("15 3 1 1 *")
+    expect(one.page.get_by_label("Cron expression")).to_have_value("15 3 1 1 *")
     expect(one.page.locator("[name=baseline]")).to_have_value("night")
     one.fill("Baseline", "main")
     one.press("Save without running")
@@ -151,7 +151,7 @@ def test_the_form_of_a_scheduled_experiment_shows_and_saves_what_is_true(team, p
     other.page.reload()
     expect(other.page.locator("[name=baseline]")).to_have_value("main")
     other.choose("Schedule", "Off: remove the schedule")
-    expect(other.page.get_by_label("Cron line")).to_have_count(0)
+    expect(other.page.get_by_label("Cron expression")).to_have_count(0)
     other.press("Save without running")
     shows(other, "removed its schedule")
     assert triggers.find() == []
@@ -177,6 +177,10 @@ def test_a_trigger_is_made_with_nothing_then_edited_and_its_secret_renewed(team,
     secret = one.page.locator("#secret").inner_text()
     one.page.reload()
     shows(one, "None: the policy alone decides")
+    one.follow("Edit")
+    expect(one.page.get_by_label("Label or run to compare with")).to_have_value("")
+    one.page.go_back()
+    shows(one, "None: the policy alone decides")
     first = bot.fire("rel")
     for visit in people:
         visit.page.goto(f"{team.url}/triggers/rel/edit")
@@ -193,9 +197,36 @@ def test_a_trigger_is_made_with_nothing_then_edited_and_its_secret_renewed(team,
     other.press("Renew")
     renewed = other.page.locator("#secret").inner_text()
     assert accepts(renewed) and not accepts(secret) and len(triggers.history("rel")) == 2
-    shows(other, f"compared with {first.run}")
+    expect(other.page.locator("p:text('compared with') a")).to_have_attribute(
+        "href", f"/p/{team.name}/runs/{first.run}"
+    )
     other.page.reload()
     assert renewed not in other.page.content()
+
+
+def test_a_schedule_with_a_case_that_always_fails_still_compares_its_runs(team, people):
+    (one, other), bot = people, Bot(team, 1, policy={})
+    one.page.goto(f"{team.url}/triggers?new=schedule")
+    one.fill("Name", "night")
+    one.choose("Schedule", "Every hour")
+    expect(one.page.get_by_label("Cron expression")).to_have_value("0 * * * *")
+    one.fill("Cron expression", "0 2 1 1 *")
+    expect(one.page.locator("main option:checked").last).to_have_text("Custom…")
+    one.press("Create trigger")
+    shows(one, "Its last run that did not regress")
+    one.press("Run now")
+    shows(one, "no baseline")
+    (first,) = bot.workspace.runs()
+    second = bot.fire("night")
+    one.page.reload()
+    one.page.locator("p:text('compared with') a").click()
+    one.page.wait_for_url(f"**/runs/{first.run}")
+    one.page.go_back()
+    expect(one.page.locator("#firings .badge")).to_have_text(["PASS", "BLOCK"])
+    other.page.goto(one.page.url)
+    shows(other, "compared with bot@1")
+    fits(other)
+    assert second.baseline == first.run
 
 
 def test_datasets_and_experiments_are_renamed_and_archived(team, people):

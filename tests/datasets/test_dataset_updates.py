@@ -39,14 +39,16 @@ def test_a_correction_is_previewed_and_keeps_the_columns_that_it_lacks(chromium,
         )
         page.get_by_role("button", name="Preview").click()
         page.get_by_text("1 changed, 1 added, 0 removed, 1 unchanged.").wait_for()
-        assert page.get_by_text("Kept as stored: context, slice, critical, metadata.notes").count()
+        assert page.get_by_text(
+            "Columns left as they are: context, slice, critical, metadata.notes"
+        ).count()
         changes = " ".join(page.locator("table.changes tbody").inner_text().split())
         assert changes == "a expected In 14 days In 30 days c added input none Parking?"
         assert_accessible(page)
         page.get_by_label("Replace all").check()
         page.get_by_text("1 critical case would be removed, or no longer be critical").wait_for()
         page.get_by_label("Add new cases").check()
-        page.get_by_text("Kept as stored").wait_for()
+        page.get_by_text("Columns left as they are").wait_for()
         page.get_by_role("button", name="Import").click()
         page.get_by_text("Stored qa@2: 1 added, 1 changed.").wait_for()
     assert cases(shop) == [
@@ -75,7 +77,7 @@ def test_a_workbook_is_read_as_it_was_before(shop, name, how):
 
     address = editor.upload(name, book("Refused", critical="yes"), into="desk")
     text = editor.get(address)
-    assert "Read as they were for desk@1" in text and "6 changed, 0 added" in text
+    assert "Mapped as they were for desk@1" in text and "6 changed, 0 added" in text
     assert '<option value="Cases" selected>' in editor.html
     assert "6 changed" in editor.post(address, how=how)
     assert len(found := cases(shop, "desk")) == 6

@@ -40,7 +40,7 @@ def test_a_workbook_is_mapped_in_a_browser(chromium, site, shop):
         page.get_by_label("Note", exact=True).fill("First")
         page.get_by_role("combobox", name="Sheet").select_option("Refunds")
         page.get_by_label("Ticket").select_option("Input")
-        page.get_by_text("2 cases, all checked").wait_for()
+        page.get_by_text("2 cases, all valid").wait_for()
         assert_accessible(page)
         assert shop.workspace.datasets.all() == []
         page.get_by_label("Approved reply").select_option("Expected")

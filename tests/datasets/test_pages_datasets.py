@@ -40,7 +40,7 @@ def kept(project):
 
 def test_empty_pages_say_what_to_do(site):
     editor = Visitor(site.project(), "editor")
-    assert "Upload a workbook" in editor.get("/datasets")
+    assert "Upload a spreadsheet" in editor.get("/datasets")
     for path in LISTS:
         assert " yet " in editor.get(f"/datasets{path}")
     editor.get("/datasets/nothing", 404)
@@ -169,7 +169,7 @@ def test_each_edit_is_a_version(shop):
         "/datasets/qa@2/add", 400, input="x", metadata="["
     )
     assert "already" in editor.post("/datasets/qa@2/add", 400, case="b", input="x")
-    assert "A new case" in editor.get("/datasets/qa/add") and "qa%402/add" in editor.html
+    assert "New case" in editor.get("/datasets/qa/add") and "qa%402/add" in editor.html
     editor.post("/datasets/qa@2/add", case="d", input="Reruns", critical="true")
     editor.post("/datasets/qa@3/remove?id=b")
     assert [one.id for one in cases(shop)] == ["a", "c", "d"]
@@ -194,7 +194,7 @@ def test_a_closed_release_set_shows_totals_and_why(shop):
     assert editor.get("/datasets/qa/settings") and 'name="use"' not in editor.html
     editor.post("/datasets/qa/settings", 403, use="release")
     admin.post("/datasets/qa/settings", use="release", readers="viewer\r\n")
-    assert "You see only this set's totals" in editor.get("/datasets/qa")
+    assert "You can see only this holdout's totals" in editor.get("/datasets/qa")
     for tab in [*TABS, "/exposure", "?search=order"]:
         text = editor.get(f"/datasets/qa{tab}")
         assert not any(word in text for word in ("Where is", "Download", "Upload cases", "Rotate"))
@@ -206,8 +206,8 @@ def test_a_closed_release_set_shows_totals_and_why(shop):
     assert "totals only" in editor.get("/datasets/-/holdouts")
 
     shop.workspace.datasets.import_(ROWS[1:2], "open")
-    assert "not named" in editor.get("/datasets/qa/overlap")
-    assert "b b The same" in admin.get("/datasets/qa/overlap")
+    assert "not listed" in editor.get("/datasets/qa/overlap")
+    assert "b b Identical" in admin.get("/datasets/qa/overlap")
     editor.post("/datasets/qa/rotate", 403, into="open", viewed="1")
     admin.post("/datasets/qa/rotate", into="open", viewed="1")
     assert [[one.id for one in cases(shop, name)] for name in ("qa", "open")] == [["c"], ["b", "a"]]
@@ -219,7 +219,7 @@ def test_groups(shop):
     editor.post("/datasets/-/groups/add", group="g", dataset="qa", dimension="normal")
     editor.post("/datasets/-/groups/add", group="g", dataset="edges", dimension="edge")
     editor.post("/datasets/-/groups/point", group="g", dataset="edges@1")
-    assert "group:g runs edges@1." in editor.get("/datasets/-/groups")
+    assert "group:g run on edges@1." in editor.get("/datasets/-/groups")
     editor.post("/datasets/-/groups/remove", group="g", dataset="qa")
     assert shop.workspace.groups.all()[0].members == {"edges": "edge"}
     editor.post("/datasets/-/groups/point", 404, group="h", dataset="qa")
@@ -234,7 +234,7 @@ def test_recommendations_are_scored_and_decided_in_bulk(site, shop):
     upload = editor.upload("m.csv", file, into="gold")
     assert "makes none" in editor.post(upload, 400, how="recommend", note="From Monday")
     said = editor.post(upload, how="recommend")
-    assert said.startswith("3 candidates to decide on. Set aside: 1 duplicate")
+    assert said.startswith("3 recommendations to review. Skipped: 1 duplicate")
     assert "3 pending" in reviewer.get("/datasets/-/golden")
     (day,) = shop.workspace.candidates.days()
     assert f"{day.day} gold 3 0 0 1 0" in reviewer.get("/datasets/-/recommendations")
@@ -246,7 +246,7 @@ def test_recommendations_are_scored_and_decided_in_bulk(site, shop):
     until(lambda: shop.workspace.jobs.get(job).state not in ("queued", "running"))
     address = "/datasets/gold/recommendations"
     assert "0.00 fail" in reviewer.get(address, day=day.day)
-    assert "No pending candidates" in reviewer.get(address, day="2001-01-01")
+    assert "No pending recommendations" in reviewer.get(address, day="2001-01-01")
     assert "needs a reason" in reviewer.post(address, 400, do="reject", ids="3")
     reviewer.post(address, do="reject", ids="3", reason="Wrong")
     assert "2 added" in reviewer.post(address, do="accept", ids=["1", "2"])
@@ -254,7 +254,7 @@ def test_recommendations_are_scored_and_decided_in_bulk(site, shop):
     reviewer.post(address, 404, do="accept", ids="99")
 
     passed = run(shop, ["yes", "no"], [{"type": "contains", "value": "yes"}])
-    assert passed.id in reviewer.get("/datasets/gold/take")
+    assert "From bot · " in reviewer.get("/datasets/gold/take") and passed.id in reviewer.html
     reviewer.post("/datasets/gold/take", source=f"run:{passed.id}", how="promote")
     assert [one.input for one in cases(shop, "gold")] == ["alpha", "bravo", "q0"]
     assert "3 candidates" in editor.post(

@@ -50,7 +50,7 @@ def test_on_the_golden_sets_pages(failed):
     )
     project.workspace.candidates.catch_up("gold", evaluators=["equals"])
     address = "/datasets/gold/recommendations"
-    assert "Approve failed outputs" in editor.get(address)
+    assert "Also accept outputs that failed" in editor.get(address)
     assert "failed its scoring" in editor.post(address, 400, do="accept", ids="1")
     editor.post(address, do="accept", ids="1", approve_failed="true")
     assert answer(project) == "never"

@@ -89,12 +89,12 @@ def test_a_judge_is_tried_stored_and_given_versions(team, model):
     screen = new(team, "judge").fill(Model="m", Base_URL=model.url, Rubric="Be long.")
     tried = screen.fill(Input=HOSTILE, Output="short#1").press("Try it")
     assert all(words in tried.text for words in ("fail judge", "It is short.", '"pass": false'))
-    assert "Be long." in tried.text.partition("The judge's prompt")[2]
+    assert "Be long." in tried.text.partition("Judge's prompt")[2]
     assert (team.workspace.library.find(), team.workspace.runs()) == ([], [])
     shown = tried.press("Save evaluator", name="length")
     assert "It is long." in shown.fill(Input="q", Output="long#1").press("Try it").text
     assert shown.fill(Input="").press("Try it").invalid == ["example.input"]
-    edit = Screen.at(team.client(), shown.links["Edit"]).fill(Rubric=HOSTILE, What_changed=HOSTILE)
+    edit = Screen.at(team.client(), shown.links["Edit"]).fill(Rubric=HOSTILE, Version_note=HOSTILE)
     assert "− rubric: Be long." in edit.press("Save evaluator").text
     assert "length" in Screen.at(team.client("viewer"), f"{team.url}/evaluators").links
 
@@ -135,8 +135,10 @@ def test_uploaded_labels_calibrate_with_intervals(team, model):
     assert (refused.status, " mine.csv:2: the label" in refused.text) == (400, True)
     assert upload(team, address, scale="1").status == 400
     made = upload(team, address)
-    assert all(words in made.text for words in ("Kappa 0.50", "12 false fails", "It is short."))
-    assert re.search(r"False fails 50(\.0)?% 29\S* to 7", made.text)
+    assert all(
+        words in made.text for words in ("is chance. 0.50", "12 false fails", "It is short.")
+    )
+    assert re.search(r"False fails The share[^.]+\. 50(\.0)?% 29\S* to 7", made.text)
     for page in ("calibration", "evaluators/judge"):
         assert "0.50" in Screen.at(team.client("viewer"), f"{team.url}/{page}").text
     assert "overturned verdicts" in Screen.at(team.client("viewer"), f"{team.url}/flags").text
@@ -144,12 +146,12 @@ def test_uploaded_labels_calibrate_with_intervals(team, model):
 
 def test_the_review_queue_calibrates(team, model):
     address, client = judged(team, model), team.client("reviewer")
-    assert "draw: 4" in post(client, f"{address}/measure?what=queue", size="4").text
+    assert "sample of 4 outputs" in post(client, f"{address}/measure?what=queue", size="4").text
     reviews = team.workspace.reviews
     for entry in reviews.sample("latest", 4):
         reviews.submit(entry.id, "pass", reason="It is right.")
     made = post(client, f"{address}/measure?what=reviews", random="true")
-    assert "Of the 4 cases that people passed" in made.text
+    assert "Of 4 cases labelled pass" in made.text
 
 
 def test_probes_and_consistency_run_as_jobs(team, model):
@@ -169,7 +171,10 @@ def test_an_approved_amendment_is_the_next_version(team, model, kind):
     address = judged(team, model, stored=kind == "evaluator")
     upload(team, address)
     page = place_of(team.name, measured(team, address, "amend"))
-    assert "Amend judge" in Screen.at(team.client("viewer"), f"{team.url}/proposals").links
+    assert (
+        "Revise the rubric of judge"
+        in Screen.at(team.client("viewer"), f"{team.url}/proposals").links
+    )
     assert Screen.at(team.client("reviewer"), page).buttons.keys() == {"Reject"}
     assert post(team.client("reviewer"), page, do="approve").status == 403
     name = "judge" if kind == "evaluator" else "bot"
@@ -192,7 +197,7 @@ def test_an_amendment_does_not_overwrite_a_later_edit(team, model):
 def test_a_proposed_class_is_shown_and_rejected(team, model):
     first, *_ = measured(team, judged(team, model), "classes")["classes"]
     client, page = team.client("reviewer"), f"{team.url}/proposals/class/{first['id']}"
-    assert f"New class {first['name']}" in Screen.at(client, f"{team.url}/proposals").links
+    assert f"New failure class {first['name']}" in Screen.at(client, f"{team.url}/proposals").links
     assert post(client, page, do="reject", reason="").status == 400
     assert "rejected by reviewer" in post(client, page, do="reject", reason=HOSTILE).text
 
@@ -203,7 +208,7 @@ def test_applications_functions_are_listed_and_removed(team):
     ).register()
     screen = Screen.at(team.client("admin"), f"{team.url}/evaluators", tab="applications")
     assert re.search(r"tone (online|offline)", screen.text)
-    form = Screen.at(team.client(), screen.links["Try or store"])
+    form = Screen.at(team.client(), screen.links["Try or save"])
     assert "function: tone" in form.press("Save evaluator").text
     assert post(team.client(), f"{team.url}/functions/forget", name="tone").status == 403
     assert "Removed" in post(team.client("admin"), f"{team.url}/functions/forget", name="tone").text
@@ -217,7 +222,7 @@ def test_roles_and_missing_names(team, model):
     address = judged(team, model)
     for page in (address, f"{team.url}/evaluators/judge"):
         assert Screen.at(viewer, page).buttons.keys() <= {"Show"}  # which only picks a run
-    assert "Probe for length" not in Screen.at(team.client("reviewer"), address).buttons
+    assert "Test for length bias" not in Screen.at(team.client("reviewer"), address).buttons
     refused = {
         "viewer": "queue reviews position",
         "reviewer": "verbosity consistency amend classes",

@@ -41,7 +41,7 @@ def bot(team):
 
 def test_the_second_editor_of_an_experiment_sees_the_change_and_may_keep_both(team):
     first, second = wizard(team, "admin", edit="bot@1"), wizard(team, edit="bot@1")
-    first.fill(Pass_rate="90").press("Save without running")
+    first.fill(Minimum_pass_rate="90").press("Save without running")
     typed = dict(second.fill(Value=HOSTILE).values)
     asked = second.press("Save and run")
     assert asked.status == 409 and "admin saved the experiment bot@2 meanwhile" in asked.text
@@ -57,7 +57,7 @@ def test_the_second_editor_of_an_experiment_sees_the_change_and_may_keep_both(te
 
 
 def test_an_answer_holds_only_for_the_change_that_was_shown(team):
-    mine = wizard(team, edit="bot").fill(Trials="2")
+    mine = wizard(team, edit="bot").fill(Trials_per_case="2")
     team.workspace.library.save("experiment", "bot", SPEC | {"trials": 3})
     asked = mine.press("Save without running")
     assert "trials 1 3" in asked.text and "Save both changes" not in asked.buttons
@@ -69,15 +69,15 @@ def test_an_answer_holds_only_for_the_change_that_was_shown(team):
 
 
 def test_a_second_click_an_old_version_and_a_template_saved_twice_are_no_conflict(team):
-    screen = wizard(team, edit="bot").fill(Trials="2")
+    screen = wizard(team, edit="bot").fill(Trials_per_case="2")
     assert [screen.press("Save without running").status for _ in "12"] == [200, 200]
     assert wizard(team, edit="bot@1").press("Save without running").status == 200
     assert (bot(team).version, bot(team).spec) == (3, SPEC)
-    screen = wizard(team, copy="bot").fill(Template="half").press("Save template")
-    screen = screen.fill(Trials="2").press("Save template")
+    screen = wizard(team, copy="bot").fill(Template_name="half").press("Save template")
+    screen = screen.fill(Trials_per_case="2").press("Save template")
     assert "Saved the template half@2" in screen.text
     team.workspace.library.save("template", "half", SPEC)
-    assert "half@3 meanwhile" in screen.fill(Trials="5").press("Save template").text
+    assert "half@3 meanwhile" in screen.fill(Trials_per_case="5").press("Save template").text
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_second_click_an_old_version_and_a_template_saved_twice_are_no_conflic
     [
         ("evaluator", "evaluators", {"type": "contains"}, "value", "Value"),
         ("target", "library/target", {"type": "recorded"}, "version", "Version"),
-        ("policy", "library/policy", {}, "score", "Score"),
+        ("policy", "library/policy", {}, "score", "Minimum score"),
     ],
 )
 def test_a_stored_part_is_not_overwritten_unseen(team, kind, path, spec, key, label):
@@ -131,7 +131,7 @@ def test_a_refused_run_or_schedule_stores_nothing(team, button, typed, said):
 def test_a_label_or_baseline_that_nothing_would_use_is_refused(team, field, scheduled):
     if scheduled:
         team.workspace.triggers.schedule("bot", "bot", "0 2 * * *")
-    screen = wizard(team, edit="bot").fill(Trials="2", Schedule="", **{field: "main"})
+    screen = wizard(team, edit="bot").fill(Trials_per_case="2", Schedule="", **{field: "main"})
     refused = screen.press("Save without running")
     assert refused.invalid == [field.lower()] and "a run or a schedule" in refused.text
     assert bot(team).version == 1
@@ -166,7 +166,7 @@ def test_a_schedule_set_meanwhile_is_replaced_only_when_asked_and_stays_paused(t
     screen, triggers = wizard(team, edit="bot").fill(Schedule="0 * * * *"), team.workspace.triggers
     theirs = triggers.schedule("bot", "bot", "0 2 * * *")
     triggers.pause("bot")
-    refused = screen.fill(Trials="2").press("Save without running")
+    refused = screen.fill(Trials_per_case="2").press("Save without running")
     assert refused.invalid == ["cron"] and "Replace the schedule that" in refused.text
     assert (bot(team).version, triggers.get("bot").cron) == (1, "0 2 * * *")
     refused.press("Save without running", **{"replace.schedule": theirs.created})
@@ -313,7 +313,7 @@ def test_a_rule_whose_author_was_demoted_says_so_and_is_taken_over(site):
     assert "it takes editor" in rule["problem"]
 
     admin.post("/online/rules/live/take-over")
-    assert "scores nothing" not in admin.get("/online")
+    assert "is not scoring traces" not in admin.get("/online")
     admin.post("/online/rules/live/retry")
     watched.online.catch_up()
     assert watched.verdict(id).outcome == "fail"
@@ -340,5 +340,5 @@ def test_a_trigger_whose_author_was_demoted_says_so_before_it_fails(site, team):
     )
     site.team.projects.revoke(team.name, "editor")
     viewer = Visitor(team, "viewer")
-    assert "Cannot fire" in viewer.get("/triggers")
+    assert "Cannot run" in viewer.get("/triggers")
     assert viewer.get("/triggers/night").count("editor no longer has a role") == 1

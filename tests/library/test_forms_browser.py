@@ -166,7 +166,9 @@ def test_scoring_with_no_evaluator_says_why_nothing_was_scored(team, phone):
         visit.wait(reason)
 
 
-def test_a_tokens_instructions_work_in_a_project_that_is_not_the_default(team, chromium, tmp_path):
+def test_a_tokens_instructions_work_in_a_project_that_is_not_the_default(
+    team, chromium, phone, tmp_path
+):
     team.workspace.datasets.import_(CASES, "only-here")
     team.site.token("newcomer")
     team.site.team.projects.grant(team.name, "newcomer", "editor")
@@ -174,18 +176,21 @@ def test_a_tokens_instructions_work_in_a_project_that_is_not_the_default(team, c
         page.goto(f"{team.site.url}/account")
         visit = Phone(page)
         visit.fill("Name", "ci")
-        visit.press("Make a token")
+        visit.press("Create token")
         visit.wait("STEELYARD_PROJECT")
         told = page.locator(".callout", has_text="STEELYARD_PROJECT")
         *_, url_name, url, project_name, project = told.locator("p code").all_inner_texts()
         secret = told.locator(".secret code").inner_text()
         page.reload()
         assert secret not in page.content()
+        visit.press("Menu")
         visit.follow("Datasets")
         page.get_by_role("link", name="only-here").wait_for()
         page.go_back()
         visit.wait("API tokens")
         assert secret not in page.content()
+    with phone("viewer", f"{team.site.url}/account") as visit:
+        assert visit.page.get_by_role("row").filter(has_text=team.name).count() == 0
     env = os.environ | {"STEELYARD_TOKEN": secret, url_name: url, project_name: project}
     command = [sys.executable, "-m", "steelyard", "dataset", "list"]
     done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
@@ -197,6 +202,7 @@ def test_a_review_is_shown_on_its_own_scale_with_each_dimension(team, phone):
     said = "4 on a scale of 1 to 5 (facts 5, tone 3)"
     with phone("reviewer", "/review") as visit:
         visit.page.get_by_role("button", name="Start reviewing").click()
+        assert visit.page.locator(".judged").bounding_box()["width"] > 300
         visit.page.get_by_role("spinbutton", name="facts").fill("5")
         visit.page.get_by_role("spinbutton", name="tone").fill("3")
         visit.fill("Reason", "Right, but curt.")
@@ -222,10 +228,11 @@ def test_a_queued_sample_is_what_the_queue_opens_on(team, phone):
         visit.see("Answer 2")
         visit.page.reload()
         visit.follow("c1")
-        visit.wait("to judge")
+        visit.wait("Output to review")
         visit.page.go_back()
         visit.wait("Answer 2")
-    assert "c0 q0 Answer 0" in Visitor(team, "viewer").get("/review")
+    with phone("viewer", "/review") as visit:
+        assert "c0 q0 Answer 0" in " ".join(visit.page.inner_text("main").split())
 
 
 def test_a_large_import_is_a_job_that_leads_to_its_dataset_or_says_why_not(

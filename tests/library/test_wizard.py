@@ -74,7 +74,9 @@ def stored(team, spec):
 
 def test_three_steps_make_a_run_and_a_schedule(team):
     team.site.start_worker()
-    screen = built(team).fill(Value="007", Pass_rate="80", Label="main", Schedule="0 2 * * *")
+    screen = built(team).fill(
+        Value="007", Minimum_pass_rate="80", Label="main", Schedule="0 2 * * *"
+    )
     screen = screen.press().fill(Time_zone="Europe/Berlin")
     sent = screen.values | {"e0.equals.weight": "2", "do": "run"}
     answer = screen.client.post(screen.action, data=sent)
@@ -90,17 +92,23 @@ def test_three_steps_make_a_run_and_a_schedule(team):
     (trigger,) = team.workspace.triggers.find()
     assert all(word in repr(trigger) for word in ("0 2 * * *", "Europe/Berlin", "main"))
     shown = Screen.at(team.client("viewer"), f"{team.url}/experiments/bot")
-    assert run.run in shown.links
+    assert f"/p/{team.name}/runs/{run.run}" in shown.links.values()
     assert "PASS" in Screen.at(team.client("viewer"), f"{team.url}/experiments").text
 
 
 def test_a_schedule_is_changed_but_replaces_no_other_trigger(team):
     screen = (
-        built(team).fill(Schedule="(other)", Label="night").press().fill(Cron_line="61 * * * *")
+        built(team)
+        .fill(Schedule="(other)", Label="night")
+        .press()
+        .fill(Cron_expression="61 * * * *")
     )
     refused = screen.press("Save without running")
     assert (refused.invalid, team.workspace.library.find()) == (["cron"], [])
-    assert "it next runs" in refused.fill(Cron_line="5 4 * * *").press("Save without running").text
+    assert (
+        "Next scheduled run"
+        in refused.fill(Cron_expression="5 4 * * *").press("Save without running").text
+    )
     wizard(team, edit="bot", step=3).fill(Schedule="0 * * * *").press("Save without running")
     (trigger,) = team.workspace.triggers.find()
     assert (trigger.cron, trigger.label) == ("0 * * * *", "night")
@@ -110,7 +118,7 @@ def test_a_schedule_is_changed_but_replaces_no_other_trigger(team):
 
 
 def test_nothing_typed_is_lost_to_a_step_another_type_or_an_error(team):
-    screen = built(team).fill(Value=HOSTILE, Trials="many", Baseline=HOSTILE)
+    screen = built(team).fill(Value=HOSTILE, Trials_per_case="many", Baseline=HOSTILE)
     screen = screen.press("What to test").fill(Description=f"\n{HOSTILE}\n", Target="type:chat")
     screen = screen.press().fill(Target="type:recorded").press("How to judge")
     before = screen.values
@@ -118,7 +126,7 @@ def test_nothing_typed_is_lost_to_a_step_another_type_or_an_error(team):
     assert (refused.status, refused.invalid) == (400, ["top.trials"])
     assert '"many" is not a number' in refused.text
     assert refused.values == before
-    assert refused.fill(Trials="", Baseline="").press("Save without running").status == 200
+    assert refused.fill(Trials_per_case="", Baseline="").press("Save without running").status == 200
     spec = team.workspace.library.get("experiment", "bot").spec
     assert (spec["description"], spec["evaluators"][0]["value"]) == (f"\n{HOSTILE}\n", HOSTILE)
     assert spec["target"] == SPEC["target"]
@@ -164,8 +172,8 @@ def test_an_edit_keeps_all_that_it_did_not_touch(team, model, keys):
     )
     spec = {key: value for key, value in json.loads(named).items() if value}
     team.workspace.library.save("experiment", "bot", spec)
-    screen = wizard(team, edit="bot").press("Next").press("Next").fill(Trials="2")
-    assert screen.press("Count the calls").status == 200
+    screen = wizard(team, edit="bot").press("Next").press("Next").fill(Trials_per_case="2")
+    assert screen.press("Estimate calls").status == 200
     assert "q2" in tried(team, screen).text
     assert screen.press("Save without running").status == 200
     saved = team.workspace.library.get("experiment", "bot").spec
@@ -180,14 +188,14 @@ def test_a_trial_shows_outputs_and_verdicts_and_is_no_run(team, model):
     keys = {"target": {"type": "chat", "model": chat}, "evaluators": [{"use": "tone"}], "trials": 2}
     screen = stored(team, SPEC | keys)
     model.requests.clear()
-    assert "In all 20 calls" in screen.press("Count the calls").text
+    assert "Total 20 calls" in screen.press("Estimate calls").text
     shown = tried(team, screen.fill(Label="main"))
     assert (shown.text.count("It is polite."), len(model.requests)) == (6, 6)
     assert all(words in shown.text for words in ("q2", "Output 007", "Be polite."))
     assert "q3" not in shown.text
     assert team.workspace.runs() == []
     locked = tried(team, screen, **{"target.chat.model": "locked"})
-    assert "A run would give no decision" in locked.text
+    assert "A full run would end without a decision" in locked.text
 
 
 def test_a_trial_of_a_file_leaves_no_run_in_either_database(project, either_database):
@@ -218,15 +226,15 @@ def test_the_export_runs_from_a_file(team, tmp_path):
     assert "use" not in Document(file.read_text(), "").value["evaluators"][0]
     assert team.workspace.evaluate(file).report.cases.passed == 4
     unstored = Screen.at(team.client("viewer"), f"{team.url}/experiments/experiment")
-    assert "is not stored here" in unstored.text
+    assert "is defined in a file or in code" in unstored.text
 
 
 def test_a_template_may_leave_parts_open(team):
-    screen = wizard(team).fill(Target="type:recorded", Template="half").press("Save template")
+    screen = wizard(team).fill(Target="type:recorded", Template_name="half").press("Save template")
     assert "Saved the template half@1" in screen.text
     assert wizard(team, template="half").values["target"] == "type:recorded"
     assert "half" in wizard(team).links
-    again = wizard(team).fill(Template="half").press("Save template")
+    again = wizard(team).fill(Template_name="half").press("Save template")
     assert (again.status, again.invalid) == (400, ["template"])
 
 
@@ -237,7 +245,7 @@ def test_saving_never_overwrites_unasked_and_versions_show_their_changes(team):
     assert 'The experiment "bot" exists' in refused.text
     shown = refused.press("How to judge").press("Save without running", replace="bot")
     assert ("− trials: 1" in shown.text, shown.text.count("−")) == (True, 1)
-    edited = wizard(team, edit="bot", step=3).fill(Score="7").press("Save without running")
+    edited = wizard(team, edit="bot", step=3).fill(Minimum_score="7").press("Save without running")
     assert all(words in edited.text for words in ("Version 3", "+ score: 7"))
     export = team.client("viewer").get(edited.links["Export as YAML"])
     assert Document(export.text, "").value["policy"] == {"score": 7}
@@ -258,19 +266,21 @@ def test_a_version_or_a_group_can_be_bound(team):
     team.workspace.datasets.import_(CASES[:2], "support")
     team.workspace.groups.add("all", "support")
     screen = built(team).press("Which data").fill(Version="1").press("How to judge")
-    assert "For 5 cases" in screen.press("Count the calls").text
+    assert "For 5 cases" in screen.press("Estimate calls").text
     screen = screen.press("Which data").fill(Dataset="group:all").press("How to judge")
-    assert "For 2 cases" in screen.press("Count the calls").text
+    assert "For 2 cases" in screen.press("Estimate calls").text
 
 
 def test_targets_and_policies_are_stored_used_and_archived(team):
     client = team.client()
     target = Screen.at(client, f"{team.url}/library/target/new").fill(Type="type:recorded").press()
     assert target.fill(Name="new", Field_or_column="reply").press("Save target").status == 200
-    policy = Screen.at(client, f"{team.url}/library/policy/new").fill(Name="lax", Pass_rate="200")
+    policy = Screen.at(client, f"{team.url}/library/policy/new").fill(
+        Name="lax", Minimum_pass_rate="200"
+    )
     refused = policy.press("Save policy")
     assert refused.invalid == ["part.pass_rate"]
-    refused.fill(Pass_rate="50").press("Save policy")
+    refused.fill(Minimum_pass_rate="50").press("Save policy")
     screen = built(team).fill(Policy="use:lax").press("What to test").fill(Target="use:new")
     screen.press("How to judge").press("Save without running")
     parts = {"target": {"use": "new"}, "policy": {"use": "lax"}}
@@ -367,7 +377,7 @@ def test_in_a_browser_the_back_button_and_a_reload_keep_the_draft(team, chromium
         page.get_by_role("group", name="Evaluator 1").get_by_label("Weight").fill("3")
         page.reload()
         button("Try on three cases").click()
-        page.get_by_role("region", name="Trial").get_by_text("onerror").first.wait_for()
+        page.get_by_role("region", name="Test run").get_by_text("onerror").first.wait_for()
         assert_accessible(page)
         button("Save and run").click()
         page.wait_for_url("**/runs/*")

@@ -35,7 +35,7 @@ def test_from_an_empty_page_to_a_candidate_with_hostile_text(site, chromium):
         for path, text in [
             ("", "51/51"),
             ("/traces", "Next"),
-            ("/drift", "Users ask other things"),
+            ("/drift", "Production inputs differ"),
             ("/rule?edit=support", "Edit support"),
             (f"/traces/{ids[0]}", HOSTILE),
         ]:
@@ -46,7 +46,7 @@ def test_from_an_empty_page_to_a_candidate_with_hostile_text(site, chromium):
             assert_accessible(page)
         page.fill("[name=expected]", "It is on its way.")
         page.click("button:text('Add to dataset')")
-        page.click("text=candidate 1 for production-failures >> nth=-1")
+        page.click("text=recommendation 1 for production-failures >> nth=-1")
         page.wait_for_selector("text=It is on its way.", state="attached")
 
 

@@ -201,7 +201,7 @@ def test_traces_are_searched_grouped_and_added_again_after_a_typo(site, chromium
         for number, expected in [(1, "Within 30 dyas."), (2, "Within 30 days.")]:
             page.get_by_label("Expected answer").fill(expected)
             page.get_by_role("button", name="Add to dataset").click()
-            page.get_by_text(f"as candidate {number}, pending approval").wait_for()
+            page.get_by_text(f"as recommendation {number} for").wait_for()
             assert page.get_by_label("Expected answer").count() == 0
             watched.workspace.candidates.reject([number], "A typo.")
             page.reload()

@@ -18,7 +18,7 @@ def shop(site):
 
 def test_empty_pages_say_what_to_do(shop):
     reviewer = Visitor(shop, "reviewer")
-    assert "Nothing waits for review" in reviewer.get("/review")
+    assert "Nothing to review" in reviewer.get("/review")
     assert "No issues yet" in reviewer.get("/issues")
     assert "No rules yet" in reviewer.get("/issues/rules")
     reviewer.get("/review/items/abc123", 404)
@@ -33,7 +33,7 @@ def test_only_a_post_claims_and_a_verdict_is_taken_once(shop):
         Visitor(shop, "editor"),
         shop.workspace.reviews,
     )
-    assert "To settle 2" in reviewer.get("/review")
+    assert "To review 2" in reviewer.get("/review")
     (item,) = reviews.find(made)
     address = f"/review/items/{item.id}"
     assert MANUAL["rubric"] in reviewer.get(address)
@@ -41,7 +41,7 @@ def test_only_a_post_claims_and_a_verdict_is_taken_once(shop):
     assert reviews.get(item.id).reserved == {}
     reviewer.post(f"/review/next?run={made.id}")
     assert reviewer.address == f"{address}?run={made.id}"
-    assert "It is held by reviewer" in editor.get(address) and "Submit" not in editor.html
+    assert "In review by reviewer" in editor.get(address) and "Submit" not in editor.html
     assert "reserved by reviewer" in editor.post(address, 400, verdict="fail", reason="x")
     reviewer.post(f"{address}/release")
     assert reviews.get(item.id).reserved == {}
@@ -49,13 +49,16 @@ def test_only_a_post_claims_and_a_verdict_is_taken_once(shop):
     reviewer.post(address, verdict="pass", reason="Fine")
     assert "The run is now PASS" in reviewer.get(reviewer.address)
     assert "is settled" in reviewer.post(address, 400, verdict="fail", reason="Again")
-    assert "PASS No item holds this run" in reviewer.get("/review", run=made.id)
+    assert "PASS No review is blocking this run" in reviewer.get("/review", run=made.id)
     assert "is now REVIEW" in reviewer.post("/review/decide", run=other.id)
 
 
 def test_a_calibration_item_hides_the_judge_until_it_is_submitted(shop):
     made, reviewer = run(shop, ["One", "Two"], [judge]), Visitor(shop, "reviewer")
-    assert reviewer.post("/review/sample", run=made.id, size="1") == "Drew 1 item at random."
+    assert (
+        reviewer.post("/review/sample", run=made.id, size="1")
+        == "Queued a random sample of 1 output."
+    )
     assert "Calibration sample 1" in reviewer.get(reviewer.address)
     reviewer.post(f"/review/next?run={made.id}&random=true")
     address = reviewer.address
@@ -76,12 +79,12 @@ def test_a_third_person_adjudicates(shop):
     high, low = ({"score:facts": score, "score:tone": score} for score in ("5", "1"))
     assert "from 1 to 5" in ann.post(address, 400, reason="x", **high | {"score:tone": "nan"})
     ann.post(address, reason="Ann likes it", **high)
-    assert "waits for 1 more review" in ann.get(address)
+    assert "needs 1 more review" in ann.get(address)
     assert "Ann likes it" not in bo.get(address)
     bo.post(address, reason="Bo does not", **low)
-    assert "to adjudicate" in cy.get("/review")
+    assert "needs a tie-break" in cy.get("/review")
     text = cy.get(address)
-    assert all(words in text for words in ("Adjudicate", "Ann likes it", "Bo does not"))
+    assert all(words in text for words in ("Break the tie", "Ann likes it", "Bo does not"))
     cy.post(address, reason="Ann is right", **high)
     assert "The run is now PASS" in cy.get(cy.address)
 
@@ -95,7 +98,7 @@ def test_both_outputs_and_only_the_permitted_evidence_are_shown(shop):
     base = run(shop, [], evaluators, dataset=[row | {"output": "yes, before"}])
     made = run(shop, [], evaluators, dataset=[row | {"output": "yes, after"}], baseline=base)
     text = Visitor(shop, "viewer").get(f"/review/items/{shop.workspace.reviews.find(made)[0].id}")
-    assert "to judge yes, after" in text and "for comparison yes, before" in text
+    assert "to review yes, after" in text and "for comparison yes, before" in text
     assert "The handbook" in text and "Rule 7" in text and "Unseen" not in text
 
 
@@ -113,7 +116,7 @@ def test_a_closed_release_set_has_no_items_and_no_issues(shop):
     )
     (item,), (issue,) = shop.workspace.reviews.find(), shop.workspace.issues.find()
     reviewer = Visitor(shop, "reviewer")
-    assert "To settle 0" in reviewer.get("/review") and "No issues yet" in reviewer.get("/issues")
+    assert "To review 0" in reviewer.get("/review") and "No issues yet" in reviewer.get("/issues")
     for page in ("/review", "/issues"):
         assert "holdout" in reviewer.get(page, 403, run=made.id)
     reviewer.get(f"/review/items/{item.id}", 404)

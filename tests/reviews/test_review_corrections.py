@@ -34,7 +34,7 @@ def test_typing_after_a_verdict_is_its_reason_and_a_slip_is_corrected(chromium, 
         page.locator("label.good").click()
         page.keyboard.type("fine after all\n")
         page.get_by_role("heading", name="The run is now PASS").wait_for()
-        page.get_by_text("reviewer, before correcting it").wait_for()
+        page.get_by_text("reviewer, before the correction").wait_for()
     sheet = shop.workspace.reviews.get(item.id)
     assert [(one.outcome, one.reason) for one in (*sheet.corrected, *sheet.records)] == [
         ("fail", "poor answer"),

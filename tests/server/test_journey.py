@@ -71,13 +71,13 @@ def upload(visit):
     visit.press("Preview")
     visit.choose("Sheet", "Questions")
     for column in [
-        ("Key", "Id"),
+        ("Key", "ID"),
         ("Ticket", "Input"),
         ("Must say", "Expected"),
         ("Vital", "Critical"),
     ]:
         visit.page.get_by_label(column[0]).select_option(column[1])
-    visit.see("3 cases, all checked")
+    visit.see("3 cases, all valid")
     visit.press("Import")
     visit.see("Stored tickets@1: 3 added.")
 
@@ -127,7 +127,7 @@ def meet_a_regression(visit):
 def review_by_keyboard(visit):
     page = visit.page
     visit.follow("Review")
-    visit.see("It regressed")
+    visit.see("Regression")
     page.keyboard.press("n")
     page.locator("[data-start]:focus").wait_for()
     visit.see("Within 30 days.")
@@ -166,8 +166,8 @@ def schedule(visit):
     visit.follow("Set a schedule")
     visit.see("New trigger", "heading")
     visit.fill("Name", "mornings")
-    visit.fill("Schedule", "0 7 * * 1-5")
+    visit.choose("Schedule", "Weekdays at 07:00")
     visit.press("Create trigger")
-    visit.see("Made the trigger mornings.")
+    visit.see("Created the trigger mornings.")
     visit.follow("Triggers")
     visit.see("Weekdays at 07:00", "cell")

@@ -131,7 +131,7 @@ def test_an_admin_tries_and_saves_rules_in_a_browser(site, worker, chromium):
         page.get_by_label("Your own patterns").fill(r"order=ORD-\d+")
         page.get_by_label("Allowed values").fill(HOSTILE)
         page.get_by_label("Try it").fill(f"a@b.example ORD-1 {HOSTILE}")
-        page.get_by_role("button", name="Show it as stored").click()
+        page.get_by_role("button", name="Test the rules").click()
         tried = page.locator("#tried pre").inner_text()
         assert page.locator("#notice").inner_text() == ""
         assert tried.count("[redacted:") == 2 and HOSTILE in tried and not upkeep.redaction()

@@ -36,6 +36,6 @@ def sign_in(visit, link):
     visit.see("Create and sign in", "button")
     visit.fill("Name", "ada")
     visit.page.get_by_label("Password").fill(PASSWORD)
-    visit.page.get_by_label("The same again").fill(PASSWORD)
+    visit.page.get_by_label("Type it again").fill(PASSWORD)
     visit.press("Create and sign in")
     visit.see("Home", "heading")

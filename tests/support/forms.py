@@ -68,7 +68,7 @@ class Screen(HTMLParser):
                 self.labels.append((words, one.get("for")))
             elif one["tag"] == "button" and "disabled" in one:
                 self.disabled.add(one["value"])
-            elif one["tag"] == "button" and shown:
+            elif one["tag"] == "button" and shown and not _only_shows(one):
                 self.buttons[one.get("aria-label") or words.lstrip("123")] = one.get("value")
             elif one["tag"] == "a":
                 self.links[words] = one["href"]
@@ -78,6 +78,11 @@ class Screen(HTMLParser):
 
     def _open_one(self, tag):
         return next((one for one in reversed(self._open) if one["tag"] == tag), None)
+
+
+def _only_shows(button):
+    """The sidebar's button, or a tooltip's."""
+    return "popovertarget" in button or button.get("aria-label") == "Help"
 
 
 def post(client, address, /, files=None, **data):

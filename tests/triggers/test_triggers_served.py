@@ -142,7 +142,7 @@ def test_the_scheduler_runs_syncs_and_catches_up(team, tmp_path, monkeypatch):
 def test_pages_hold_each_role_to_its_own(team):
     team.workspace.triggers.add("go", "plain")
     viewer, editor = team.client("viewer"), team.client("editor")
-    assert "Fire now" not in viewer.get(f"{team.url}/triggers/go").text
+    assert "Run now" not in viewer.get(f"{team.url}/triggers/go").text
     assert viewer.get(f"{team.url}/triggers?new=git").status_code == 403
     assert viewer.post(f"{team.url}/triggers/go/fire").status_code == 403
     assert editor.get(f"{team.url}/settings").status_code == 403
@@ -170,13 +170,13 @@ def test_a_schedule_a_webhook_and_a_channel_in_the_browser(team, chromium):
         page.get_by_role("link", name="Set a schedule").click()
         page.locator("[name=name]").fill("nightly")
         page.get_by_label("Time zone").fill("Europe/Berln")
-        page.get_by_text("Fill in a template").click()
-        page.get_by_label("Keys, as YAML").fill(json.dumps({"name": HOSTILE}))
+        page.get_by_text("Override the experiment's settings").click()
+        page.get_by_label("Overrides, as YAML").fill(json.dumps({"name": HOSTILE}))
         page.get_by_role("button", name="Create trigger").click()
         page.get_by_text('The closest is "Europe/Berlin"').wait_for()
         page.get_by_label("Time zone").fill("Europe/Berlin")
         page.get_by_role("button", name="Create trigger").click()
-        page.get_by_role("button", name="Fire now").click()
+        page.get_by_role("button", name="Run now").click()
         page.get_by_role("link", name="BLOCK").wait_for()
         page.get_by_role("button", name="Pause").click()
         page.get_by_text("The trigger nightly is paused.").wait_for()

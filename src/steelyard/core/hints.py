@@ -63,11 +63,11 @@ WORDING = {
     ),
     "skip_repeated": (
         "To keep only the first of each, set skip: [repeated].",
-        'To keep only the first of each, tick "Skip repeated questions".',
+        'To keep only the first of each, tick "Skip duplicate inputs".',
     ),
     "read_raw": (
         "To keep the values as stored, set raw: [{columns}].",
-        'To keep the values as stored, tick "Take values as stored" under "How the file is read".',
+        'To keep the values as stored, tick "Use raw cell values" under "File format options".',
     ),
     "set_header": (
         "If this row is no header, give the header's row, as in header: 3, or set header: 0 to"
@@ -94,7 +94,7 @@ WORDING = {
     "label_sample": (
         "Fill in the file from `steelyard sample {run} --out FILE`, give it to"
         " `steelyard calibrate`, and run `steelyard decide`.",
-        "Draw a calibration sample under Review, and give its verdicts.",
+        "Queue a calibration sample under Review, and label it.",
     ),
     "give_labels": (
         "Draw more with `steelyard sample RUN --out FILE`, and give them with --labels.",

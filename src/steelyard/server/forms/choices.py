@@ -5,9 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from steelyard.core.errors import BadInput, about
-from steelyard.reports.phrases import cut
 from steelyard.server.forms import conflicts
-from steelyard.server.forms.fields import plainly
 from steelyard.server.forms.values import Typed
 from steelyard.server.rendering import Html, Web, link
 from steelyard.service.access.actors import Forbidden
@@ -29,23 +27,16 @@ _SHELVES = {"experiment": "Experiments", "template": "Templates", "target": "Tar
 
 def stored(workspace: Workspace, kind: Kind) -> Choices:
     items = workspace.library.find(kind, limit=MOST)
-    return [("Stored", [(f"use:{item.name}", item.name, True) for item in items])]
+    return [("Saved in this project", [(f"use:{item.name}", item.name, True) for item in items])]
 
 
 def types(workspace: Workspace, kind: registry.Kind) -> Choices:
     rank = {name: place for place, name in enumerate(_FIRST)}
     offers = sorted(choices.offers(workspace.actor, kind), key=lambda one: rank.get(one.name, 99))
-    every = [
-        (
-            f"type:{one.name}",
-            cut(f"{one.name}: {plainly(one.about)}".rstrip(": "), 110),
-            one.allowed,
-        )
-        for one in offers
-    ]
+    every = [(f"type:{one.name}", one.title, one.allowed) for one in offers]
     return [
         (heading, [option for option in every if option[2] is allowed])
-        for heading, allowed in (("New", True), ("For a server admin", False))
+        for heading, allowed in (("New", True), ("Needs a server admin", False))
     ]
 
 

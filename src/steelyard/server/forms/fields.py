@@ -3,11 +3,12 @@
 import re
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from steelyard.core.options import CONNECTIONS, HINT, INPUT
+from steelyard.core.policy import Policy
 from steelyard.core.values import as_text
-from steelyard.spec.schema import Schema
+from steelyard.spec.schema import Schema, of
 
 Kind = Literal[
     "text",
@@ -27,6 +28,10 @@ DEEPEST = 2
 """Of groups within groups. Below that, an option is typed as YAML."""
 _WORDS = {"url": "URL", "api": "API", "json": "JSON", "mb": "MB", "id": "ID", "env": "variable"}
 _LABELS = {
+    "abstain": "Allow abstaining",
+    "against": "Compare against",
+    "all": "All of",
+    "any": "Any of",
     "allow_fence": "Allow a code fence",
     "backlog": "Maximum traces waiting",
     "calls_per_day": "Paid calls per day",
@@ -39,13 +44,42 @@ _LABELS = {
     "quiet": "Seconds to wait for more spans",
     "sample": "Sample rate",
     "field": "Field or column",
+    "failure": "Failure class",
     "health": "Health tests",
     "max": "At most",
     "min": "At least",
+    "miners": "Issue miners",
+    "race": "Drop losing variants early",
+    "stability": "Stability weights",
+    "structured": "Structured output",
+    "system": "System message",
+    "taxonomy": "Custom failure classes",
+    "trials": "Trials per case",
     "reasks": "Retries after an unreadable reply",
     "ref": "Branch, tag or commit",
     "stdin": "Standard input",
 }
+_POLICY_LABELS = {
+    "calibration": "Minimum agreement with human labels",
+    "confidence": "Minimum judge confidence",
+    "confirm": "Confirm critical regressions",
+    "consistency": "Minimum target consistency",
+    "corrected_score": "Minimum human-corrected score",
+    "cost_increase": "Maximum cost increase",
+    "errors": "Allowed share of evaluator errors",
+    "evaluators": "Pass rate per evaluator",
+    "forbid": "Blocking failure classes",
+    "issues": "Blocking issue severity",
+    "latency_increase": "Maximum latency increase",
+    "pass_rate": "Minimum pass rate",
+    "require": "Required target versions",
+    "reviewers": "Reviewers per item",
+    "scope": "Required scope",
+    "score": "Minimum score",
+    "slices": "Pass rate per slice",
+    "tolerance": "Allowed drop from the baseline",
+}
+"""Apart, since an evaluator or an experiment has some of these keys with another meaning."""
 _LONG = {"rubric", "prompt", "system", "conventions", "tests", "prefix", "stdin", "golden"}
 
 
@@ -91,6 +125,11 @@ def fields(schema: Schema, prefix: str, *, besides: frozenset[str] = frozenset()
     If that makes none, up to three are. `besides` are the options that every such plugin has.
     """
     return _fields(schema, schema["$defs"], prefix, besides, 0)
+
+
+def policy_fields(prefix: str) -> list[Field]:
+    every = fields(of(Policy), prefix)
+    return [structs.replace(one, label=_POLICY_LABELS.get(one.key, one.label)) for one in every]
 
 
 def label_of(key: str) -> str:

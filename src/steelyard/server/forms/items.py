@@ -11,6 +11,7 @@ from steelyard.server.rendering import Web
 from steelyard.service.library.api import Item, Kind
 from steelyard.service.library.choices import changes
 from steelyard.service.workspace import Workspace
+from steelyard.spec import registry, schema
 
 Version = Annotated[int | None, QueryParameter(ge=1, le=1_000_000_000)]
 
@@ -42,11 +43,17 @@ def shown(
     }
 
 
+def _type_title(item: Item) -> str:
+    kind: registry.Kind = "target" if item.kind == "target" else "evaluator"
+    return schema.title(kind, str(item.spec.get("type", "")))
+
+
 def _shared(workspace: Workspace, kind: Kind) -> dict[str, Any]:
     project = workspace.location.project
     return {
         "kind": kind,
         "shelf": choices.shelf(project, kind),
         "address": partial(choices.address, project),
+        "type_title": _type_title,
         "editor": partial(choices.editor, project),
     }

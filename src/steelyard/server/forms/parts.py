@@ -12,7 +12,7 @@ from steelyard.core.values import excerpt
 from steelyard.formats.yaml import Document
 from steelyard.formats.yaml_writing import as_yaml
 from steelyard.server.forms import values
-from steelyard.server.forms.fields import Field, fields, plainly
+from steelyard.server.forms.fields import Field, fields, plainly, policy_fields
 from steelyard.server.forms.values import Typed
 from steelyard.spec import schema
 
@@ -40,10 +40,13 @@ class Part:
         self.fields: list[Field] = []
         if self.stored:
             self.fields = _beside_use(name) if kind == "evaluator" else []
+        elif kind == "policy":
+            self.fields = policy_fields(self.prefix)
+            self.about = "Rules that a run must meet, on top of the comparison with its baseline."
         elif struct := self._struct():
             described, shared = schema.of(struct), frozenset(_SHARED.get(kind, ()))
             self.about = plainly(described["description"])
-            self.title = self.type if kind == "policy" else schema.title(kind, self.type)
+            self.title = schema.title(kind, self.type)
             self.fields = [
                 structs.replace(one, required=False, hint="Set by the variants.")
                 if one.key in varied
@@ -97,7 +100,7 @@ def _beside_use(prefix: str) -> list[Field]:
             field,
             kind="choice" if field.kind == "check" else field.kind,
             default=None,
-            example="As stored",
+            example="As saved",
             common=False,
         )
         for field in fields(schema.of(Evaluator), prefix)

@@ -48,7 +48,9 @@ class ScheduleEdit:
         for key, value in given.items():
             if value and not (run or self.wanted or (old and value == getattr(old, key))):
                 cure = "Press “Save and run”, choose a schedule, or clear it."
-                raise BadInput(f"A {key} is kept only with a run or a schedule. {cure}", key)
+                raise BadInput(
+                    f"A {key} belongs to a run or a schedule, not to the experiment. {cure}", key
+                )
         if old and given["baseline"] == given["label"]:  # which may name no run yet
             given["baseline"] = None
         return given

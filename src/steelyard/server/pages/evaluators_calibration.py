@@ -6,6 +6,7 @@ from litestar import Response
 from litestar.datastructures import UploadFile
 from litestar.params import FromPath, FromQuery
 
+from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.values import excerpt
 from steelyard.reports import judges as words
@@ -145,7 +146,7 @@ def measure(
     own = link(project, "calibration", use.run, evaluator=use.evaluator)
     if what == "queue":
         queued = workspace.reviews.sample(use.run, _size(data), evaluator=use.evaluator)
-        return go(own, f"Outputs in the review queue for this draw: {len(queued):,}.")
+        return go(own, f"Queued a random sample of {counted(len(queued), 'output')}.")
     if what == "reviews":
         only_random = "random" in data
         workspace.reviews.calibrate(use.run, evaluator=use.evaluator, random=only_random)
@@ -166,7 +167,7 @@ def measure(
         stored = {"experiment": {"use": use.stored_experiment}, "sample": _size(data)}
         job = workspace.jobs.call("judges.consistency", stored)
     else:
-        raise BadInput("Measuring consistency runs the experiment again, so it must be stored.")
+        raise BadInput("Measuring consistency runs the experiment again, so save it here first.")
     return go(link(project, "jobs", job.id))
 
 

@@ -55,7 +55,7 @@ def rule(
     desk, typed = _desk(workspace, kind), typed_in(data)
     ruling = desk.approve if typed.get("do") == "approve" else desk.reject
     one = ruling(id, typed.get("reason", ""))
-    return go(link(project, "proposals", kind, one.id), f"The {kind} is {one.status}.")
+    return go(link(project, "proposals", kind, one.id), f"The proposal is {one.status}.")
 
 
 def _desk(workspace: Workspace, kind: Proposal) -> Rubrics | Taxonomy:

@@ -25,7 +25,7 @@ def every(request: Web, workspace: Project) -> Html:
 def create(workspace: Project, project: FromPath[str], data: Fields) -> Html:
     name, scenario = typed(data, "name").strip(), typed(data, "scenario").strip()
     workspace.golden.create(name, scenario, schema=parsed(data, "schema", dict[str, Any]))
-    return go(link(project, "datasets", name), f"Made the golden set {name}.")
+    return go(link(project, "datasets", name), f"Created the golden set {name}.")
 
 
 @page("/datasets/{name:str}/take")
@@ -96,7 +96,7 @@ def decide(
         notice = said(workspace.candidates.accept(ids, note=note, approve_failed=approved))
     else:
         rejected = workspace.candidates.reject(ids, typed(data, "reason"))
-        notice = f"Rejected {counted(rejected, 'candidate')}."
+        notice = f"Rejected {counted(rejected, 'recommendation')}."
     return go(link(project, "datasets", name, "recommendations", day=day, status=status), notice)
 
 
@@ -109,7 +109,7 @@ def score(workspace: Project, name: FromPath[str], data: Fields) -> Html:
 
 def to_candidates(project: str, batch: Received) -> Html:
     notice = (
-        f"{counted(batch.pending, 'candidate')} to decide on. Set aside: {batch.duplicate:,}"
+        f"{counted(batch.pending, 'recommendation')} to review. Skipped: {batch.duplicate:,}"
         f" duplicate, {batch.invalid:,} invalid."
     )
     address = link(project, "datasets", batch.golden, "recommendations")

@@ -60,7 +60,7 @@ def validate(workspace: Project, id: FromPath[str], data: Fields) -> Html:
         note=typed.get("note", ""),
         scenario=typed.get("scenario") or None,
     )
-    notice = f"Added to {made.golden} as candidate {made.candidate}, pending approval."
+    notice = f"Recommended for {made.golden}. It is added once a reviewer accepts it."
     if made.status != "pending":
         notice = f"Not added to {made.golden}: {made.reason}."
     return _on(workspace, notice, "traces", id)
@@ -98,7 +98,7 @@ def rules(request: Web, workspace: Project) -> Html:
 @action("/online/rules/{name:str}/take-over")
 def take_over(workspace: Project, name: FromPath[str]) -> Html:
     rule = workspace.online.take_over(name)
-    return _on(workspace, f"{rule.name} is scored again, with your rights.")
+    return _on(workspace, f"{rule.name} is scoring again, with your permissions.")
 
 
 @action("/online/rules/{name:str}/remove")
@@ -109,7 +109,7 @@ def remove(workspace: Project, name: FromPath[str]) -> Html:
 @action("/online/rules/{name:str}/retry")
 def retry(workspace: Project, name: FromPath[str], data: Fields) -> Html:
     count = workspace.online.retry(name, last=typed_in(data).get("last", "24h"))
-    return _on(workspace, f"Waiting to be scored again: {count:,}.")
+    return _on(workspace, f"Traces queued for scoring: {count:,}.")
 
 
 def _on(workspace: Workspace, notice: str, *steps: str) -> Html:

@@ -109,14 +109,14 @@ def sample(workspace: Project, project: FromPath[str], data: Fields) -> Html:
     run, size = typed(data, "run"), parsed(data, "size", int)
     evaluator = typed(data, "evaluator") or None
     drawn = workspace.reviews.sample(run, SAMPLE if size is None else size, evaluator=evaluator)
-    notice = f"Drew {counted(len(drawn), 'item')} at random."
+    notice = f"Queued a random sample of {counted(len(drawn), 'output')}."
     return go(link(project, "review", run=run, random="true"), notice)
 
 
 @action("/review/decide")
 def decide(workspace: Project, project: FromPath[str], data: Fields) -> Html:
     run = workspace.reviews.decide(typed(data, "run"))
-    return go(link(project, "review", run=run.id), f"The run {run.id} is now {run.decision}.")
+    return go(link(project, "review", run=run.id), f"The run is now {run.decision}.")
 
 
 def _round(request: Web) -> dict[str, Any]:
@@ -130,7 +130,7 @@ def _onward(workspace: Workspace, round: dict[str, Any]) -> Html:
     project, skipped = workspace.location.project, round["skip"]
     if sheet := workspace.reviews.next(round["run"], random=bool(round["random"]), skip=skipped):
         return go(link(project, "review", "items", sheet.id, **round))
-    notice = "Nothing more needs you here" + ", apart from what you skipped" * bool(skipped)
+    notice = "Nothing is left for you to review" + ", apart from what you skipped" * bool(skipped)
     return go(link(project, "review", **round | {"skip": None}), f"{notice}.")
 
 

@@ -22,9 +22,9 @@ _KINDS = {
     "schedule": "On a schedule",
     "git": "On a commit",
     "webhook": "On a release",
-    "manual": "By hand",
+    "manual": "On demand",
     "sync": "Sync a dataset",
-    "catch_up": "Score new candidates",
+    "catch_up": "Score new recommendations",
 }
 _CHORES = ("sync", "catch_up")
 _AS_TYPED = ("subject", "cron", "timezone", "scheme")
@@ -103,12 +103,12 @@ def create(request: Web, workspace: Project, data: Fields) -> Html:
             return _with_secret(request, workspace, hook)
     else:
         every.add(**_running(typed))
-    return go(link(workspace.location.project, "triggers", name), f"Made the trigger {name}.")
+    return go(link(workspace.location.project, "triggers", name), f"Created the trigger {name}.")
 
 
 @action("/triggers/{name:str}/fire")
 def fire(workspace: Project, name: FromPath[str]) -> Html:
-    said = {"started": "It has started.", "waiting": "It starts when the last one has ended."}
+    said = {"started": "It has started.", "waiting": "It is queued behind its current run."}
     state = workspace.triggers.fire(name).state
     return go(link(workspace.location.project, "triggers", name), said.get(state, ""))
 
@@ -120,7 +120,7 @@ def pause(workspace: Project, name: FromPath[str], data: Fields) -> Html:
 
 @action("/triggers/{name:str}/resume")
 def resume(workspace: Project, name: FromPath[str], data: Fields) -> Html:
-    return _back(workspace, workspace.triggers.resume(name), data, "fires again")
+    return _back(workspace, workspace.triggers.resume(name), data, "is active again")
 
 
 @action("/triggers/{name:str}/remove")
@@ -175,9 +175,9 @@ def _shown(request: Web, workspace: Workspace, one: Trigger, secret: str = "") -
 
 def _running(typed: Typed) -> Any:
     name, (kind, _, experiment) = typed.get("name", ""), typed.get("subject", "").partition(":")
-    arguments = Document(typed.get("arguments", ""), "The keys").value or {}
+    arguments = Document(typed.get("arguments", ""), "Overrides").value or {}
     if not isinstance(arguments, dict):
-        raise BadInput("The keys must be written as in dataset: support.")
+        raise BadInput("Write each override as key: value, as in dataset: support.")
     if (compare := typed.get("compare")) == "other" and not typed.get("baseline"):
         raise BadInput("Name the label or the run to compare with.")
     chosen = {"own": name, NONE: NONE, APPROVED: None}

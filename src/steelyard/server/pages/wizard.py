@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput
 from steelyard.core.values import digest, excerpt
 from steelyard.server import job_results
@@ -210,7 +211,7 @@ def _step(draft: Draft) -> int:
 
 
 def _datasets(workspace: Workspace) -> Choices:
-    other = (OTHER, "Several datasets, or cases written out…", True)
+    other = (OTHER, "Several datasets, or inline cases…", True)
     return [*choices.datasets(workspace), ("Other", [other])]
 
 
@@ -218,7 +219,7 @@ def _draw(request: Web, workspace: Workspace, draft: Draft, **results: Any) -> H
     typed, editing = draft.typed, choices.edited(request)
     preview = dataset_preview(workspace, draft.dataset) if draft.dataset else None
     versions = [
-        (str(one.number), f"{one.number}, of {one.created[:10]}", True)
+        (str(one.number), f"Version {one.number} ({counted(one.cases, 'case')})", True)
         for one in (preview.versions if preview else ())
     ]
     template = typed.get("template", "").strip()

@@ -5,6 +5,12 @@ document.addEventListener("input", ({ target }) => {
   if (target.dataset.chooses && target.value) document.getElementById(target.dataset.chooses).checked = true;
 });
 
+// The list of schedules follows the cron expression as it is typed. Its first option is "Custom".
+document.addEventListener("input", ({ target }) => {
+  const list = target.id === "cron" && document.querySelector("[data-fills=cron]");
+  if (list) list.selectedIndex = Math.max(0, [...list.options].findIndex((option) => option.value === target.value));
+});
+
 // The ticks of a form with data-keeps live in the address, so they last through a reload, Back, a filter and the next page.
 function withTicks(address) {
   const form = document.querySelector("form[data-keeps]");

@@ -18,7 +18,7 @@
   // Enter leads to the first thing that is missing, and submits once nothing is.
   function advance(form, event) {
     const missing = form.querySelector(":is(input, textarea):invalid");
-    if (!missing) press(form.querySelector("button"), event);
+    if (!missing) press(form.querySelector("button.primary"), event);
     else if (missing === event.target || missing.type === "radio" || missing.value) missing.reportValidity();
     else missing.focus();
   }
