@@ -257,7 +257,7 @@ def test_recommendations_are_scored_and_decided_in_bulk(site, shop):
     assert "From bot · " in reviewer.get("/datasets/gold/take") and passed.id in reviewer.html
     reviewer.post("/datasets/gold/take", source=f"run:{passed.id}", how="promote")
     assert [one.input for one in cases(shop, "gold")] == ["alpha", "bravo", "q0"]
-    assert "3 candidates" in editor.post(
+    assert "3 recommendations" in editor.post(
         "/datasets/gold/take", source="dataset:qa", how="recommend"
     )
 
