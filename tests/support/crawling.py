@@ -6,7 +6,7 @@ from functools import cache
 from html.parser import HTMLParser
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
-from steelyard.server.app import create
+from serving import application
 
 VIEWS = {"kind", "new", "add", "tab", "edit", "what"}
 """Each value of these parameters is a page of its own."""
@@ -31,7 +31,8 @@ class Parsed(HTMLParser):
 @cache
 def routes(location, method):
     """The pages' own, as in `/p/{project}/runs/{run}`. The fixed come before the open."""
-    found = [one.path for one in create(location).routes if method in one.methods]
+    with application(location) as app:
+        found = [one.path for one in app.routes if method in one.methods]
     pages = [one for one in found if not one.startswith(("/api", "/static"))]
     return sorted((re.sub(r":\w+}", "}", one) for one in pages), key=lambda one: one.count("{"))
 

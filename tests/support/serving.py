@@ -7,10 +7,12 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -18,6 +20,7 @@ from needs import lacking
 
 AXE = Path(__file__).resolve().parents[2] / ".venv" / "axe" / "package" / "axe.min.js"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_IDLE = defaultdict(list)
 
 
 def until(condition, seconds=60):
@@ -102,14 +105,28 @@ class SiteProject:
 
 
 @contextmanager
+def application(location):
+    """Making one takes a second, so the next server with the same public URL uses it again."""
+    from steelyard.server.app import create
+
+    idle = _IDLE[os.environ.get("STEELYARD_PUBLIC_URL")]
+    app = idle.pop() if idle else create(location)
+    app.state.location = location
+    yield app
+    idle.append(app)
+
+
+@contextmanager
 def served(home, url=None):
-    from steelyard.server.process import listen, web_server
+    from steelyard.server import process
     from steelyard.store.db.database import Location
 
     location = Location.find(home, url)
-    with listen("127.0.0.1", 0) as listener, ExitStack() as held:
+    with process.listen("127.0.0.1", 0) as listener, ExitStack() as held:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = web_server(location)
+        app = held.enter_context(application(location))
+        with patch.object(process, "create", lambda _: app):
+            server = process.web_server(location)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         held.callback(thread.join)
