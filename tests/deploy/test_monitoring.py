@@ -2,11 +2,14 @@
 
 import gzip
 import json
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import httpx
+import pytest
 from instrumented_app import Application, Watched
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -17,7 +20,16 @@ from serving import until
 from tests.integrations.test_telemetry import CASES, RECORDED, events, said, spans
 
 
-def test_prometheus_scrapes_with_a_token_and_is_told_when_it_lacks_one(site, tmp_path):
+@pytest.fixture(scope="module")
+def idle(site):
+    """A connection, and when it was last used. It waits while Prometheus starts."""
+    with closing(HTTPConnection(site.url.removeprefix("http://"))) as connection:
+        connection.request("GET", "/health")
+        connection.getresponse().read()
+        yield connection, time.monotonic()
+
+
+def test_prometheus_scrapes_with_a_token_and_is_told_when_it_lacks_one(site, idle, tmp_path):
     project, port = site.project(), free_port()
     project.workspace.evaluate(RECORDED, dataset=CASES)
     project.client("viewer").get("/api/runs")
@@ -100,3 +112,10 @@ def test_a_collector_takes_a_runs_spans_and_events_and_hands_them_on(project, mo
     failed = events(inflated)[1]
     assert (failed.event_name, failed.span_id) == ("gen_ai.evaluation.result", bad.span_id)
     assert said(failed)["gen_ai.evaluation.score.label"] == "fail"
+
+
+def test_a_connection_outlasts_the_five_seconds_for_which_clients_keep_it(idle):
+    connection, used = idle
+    time.sleep(max(0, used + 6 - time.monotonic()))
+    connection.request("GET", "/health")
+    assert connection.getresponse().status == 200

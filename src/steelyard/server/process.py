@@ -18,6 +18,10 @@ from steelyard.store.db.database import Location
 
 GRACE = 10
 """The seconds that requests in progress get to finish at shutdown."""
+IDLE = 120
+"""The seconds that an idle connection stays open. Clients and proxies must give it up first, or a
+request that they send just as it closes is lost. Load balancers commonly keep one for 60.
+"""
 
 
 class _Server(uvicorn.Server):
@@ -55,6 +59,7 @@ def web_server(location: Location, ready: Callable[[], None] | None = None) -> u
             ws="none",
             proxy_headers=bool(proxies),
             forwarded_allow_ips=proxies,
+            timeout_keep_alive=IDLE,
             timeout_graceful_shutdown=GRACE,
         )
     )
