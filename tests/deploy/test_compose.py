@@ -1,7 +1,9 @@
 """compose.yaml: Compose reads it, and its services run, each in a network namespace of its own."""
 
 import json
+import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -165,3 +167,14 @@ def test_workers_on_other_machines_share_a_run_and_one_that_is_cut_off_comes_bac
         for one in (server, first, second):
             one.service.terminate()
         assert [one.service.wait(60) for one in (server, first, second)] == [0, 0, 0]
+
+
+def test_each_end_of_a_connection_to_postgresql_gives_up_on_a_silent_one(tmp_path, postgres):
+    with Workspace(tmp_path, url=postgres).location.connect() as db:
+        settings = "SELECT setting FROM pg_settings WHERE name LIKE ? ORDER BY name"
+        count, idle, interval = (int(one) for (one,) in db.query(settings, ["tcp_keepalives_%"]))
+        assert idle + count * interval == 60
+        with socket.socket(fileno=os.dup(db._connection.fileno())) as own:
+            assert own.getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) == 60_000
+            assert own.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 30
+        assert db.parameters()["tcp_user_timeout"] == 60_000  # for the job queue's connections

@@ -16,8 +16,20 @@ from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 from steelyard.core.errors import BadInput
 from steelyard.store.db.connection import Row
 
-CONNECT_TIMEOUT = 10
-"""Seconds, unless the URL has a `connect_timeout`."""
+OPTIONS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
+"""Unless the URL has its own. A connection to a machine that has gone silent fails after a minute,
+where the system would wait for 15 minutes or 2 hours.
+"""
+_PROBE_CLIENT = """
+    SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3
+"""
+"""So that PostgreSQL frees the locks of a client that has gone silent."""
 LONGEST_WAIT = 60
 """Seconds for a connection, when an attempt neither fails nor ends: a pooler has none free."""
 MOST_CONNECTIONS = 10_000
@@ -45,6 +57,8 @@ class Session(psycopg.Connection[Row]):
             session = super().connect(conninfo, **options)
             # A pooler makes up the process id that it tells its client.
             session.direct = session.server_process() == session.info.backend_pid
+            if session.direct:
+                session.execute(_PROBE_CLIENT, prepare=False)
         except psycopg.Error as error:
             if session:
                 session.close()
@@ -61,7 +75,7 @@ class Session(psycopg.Connection[Row]):
 
 class Pool:
     def __init__(self, url: str) -> None:
-        options = {"connect_timeout": CONNECT_TIMEOUT, **conninfo_to_dict(url)}
+        options = {**OPTIONS, **conninfo_to_dict(url)}
         self._failure: psycopg.Error | None = None
         self._checked = False
         self._pool = ConnectionPool(

@@ -13,7 +13,7 @@ from psycopg.pq import TransactionStatus
 from steelyard.core.errors import BadInput
 from steelyard.store.db import folder
 from steelyard.store.db.connection import Busy, Connection, P, Place, Row
-from steelyard.store.db.pool import SESSIONS, Session
+from steelyard.store.db.pool import OPTIONS, SESSIONS, Session
 
 __all__ = ["SESSIONS", "Postgres"]
 
@@ -59,8 +59,8 @@ class Postgres(Connection[P]):
         self.pooled = not session.direct
 
     def parameters(self) -> dict[str, Any]:
-        """What the URL says, and the database's name, which it may leave to a default."""
-        return conninfo_to_dict(self._url, dbname=self._connection.info.dbname)
+        """The options that it was opened with, and the database's name, which may be a default."""
+        return {**OPTIONS, **conninfo_to_dict(self._url, dbname=self._connection.info.dbname)}
 
     @property
     def _connection(self) -> Session:
