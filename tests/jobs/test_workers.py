@@ -21,6 +21,7 @@ from serving import SiteProject, served, until, visiting
 
 from steelyard.core.errors import StoreError
 from steelyard.engine.host import Handover, RunHost
+from steelyard.jobs.worker import working
 from steelyard.service.jobs.api import workers
 from steelyard.service.jobs.claims import Revoked, StepClaim
 from steelyard.service.jobs.run_steps import slices
@@ -355,6 +356,21 @@ def test_a_worker_that_has_lost_a_step_unawares_neither_pays_nor_writes(tmp_path
         asyncio.run(wake(team, StepClaim(step, lambda: bool(current))))
     with workspace.location.connect() as db:
         assert (evidence.replay(db, b"before"), evidence.replay(db, b"after")) == (b"1", None)
+
+
+def test_a_worker_stays_alive_while_its_queue_is_slow_to_start(tmp_path, monkeypatch):
+    location = Workspace(tmp_path).location
+
+    def launch():
+        time.sleep(0.6)
+        until(lambda: workers(location)[0].alive, 20)
+        raise StoreError("far enough")
+
+    monkeypatch.setenv("STEELYARD_LEASE", "0.5")
+    monkeypatch.setattr("dbos.DBOS.launch", launch)
+    with pytest.raises(StoreError, match="far enough"), working(location):
+        pass
+    assert workers(location) == []
 
 
 def test_a_connection_is_used_again_without_its_project_or_locks(tmp_path, postgres):

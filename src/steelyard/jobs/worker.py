@@ -116,17 +116,20 @@ class Worker:
         with self.location.team.connect() as team:
             self._beat(team)
         held.callback(self._guarded, self._sign_off)
-        held.enter_context(dbos_queues.launched(self.location, self._id, self._queues, _routine))
         pause = self._lease / HEARTBEATS_PER_LEASE
-        for duty, wait in (
-            (self._beat, lambda: self._gone.wait(pause)),
-            (self._recover, lambda: self._gone.wait(pause)),
-            (self._poll, self._await_wakeup),
-            (self._schedule, lambda: self._gone.wait(RECONCILE)),
-        ):
+
+        def repeat(duty: Callable[[Database], None], wait: Callable[[], object]) -> None:
             thread = threading.Thread(target=self._loop, args=(duty, wait), daemon=True)
             thread.start()
             held.callback(thread.join, 5)  # DBOS waits forever for a lost database
+
+        # DBOS may wait longer than a lease for migrations, and others would take us for dead.
+        repeat(self._beat, lambda: self._gone.wait(pause))
+        held.callback(self._gone.set)
+        held.enter_context(dbos_queues.launched(self.location, self._id, self._queues, _routine))
+        repeat(self._recover, lambda: self._gone.wait(pause))
+        repeat(self._poll, self._await_wakeup)
+        repeat(self._schedule, lambda: self._gone.wait(RECONCILE))
         held.callback(self._leave)
 
     def perform(self, id: str) -> None:
