@@ -10,10 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from litestar import Litestar, get
-from serving import served
+from serving import application, served
 from visiting import PASSWORD, csrf, holding, is_in, new_user, signed_in, submit
 
-from steelyard.server.app import create
 from steelyard.server.middleware import SecurityMiddleware
 
 OPEN = r"/(api/openapi\.json|health|login|setup|invitation|static)(/.*)?"
@@ -34,13 +33,14 @@ def administrator(site):
 
 def test_without_a_login_no_other_route_answers(site):
     client, tried = site.client(), 0
-    routes = [(one.path, one.methods - {"OPTIONS"}) for one in create(site.location).routes]
+    with application(site.location) as app:
+        routes = [(one.path, one.methods - {"OPTIONS"}) for one in app.routes]
     for pattern, methods in [*routes, ("/api/none", {"GET", "PUT"}), ("/none", {"GET", "POST"})]:
         if re.fullmatch(OPEN, pattern) or pattern.startswith(SIGNED):
             continue
         for method in methods:
             reply = client.request(method, path := re.sub(r"\{.*?\}", "1", pattern))
-            if f"{path}/".startswith("/api/"):
+            if f"{path}/".startswith(("/api/", "/metrics/")):
                 assert reply.status_code == 401, (method, pattern)
             else:
                 assert reply.headers.get("Location", "").startswith("/login"), (method, pattern)
