@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 # With UV naming that program, it installs in place of pip, in a tenth of the time.
 PIP = $(BIN)/python -m pip --quiet --disable-pip-version-check --python $(1) install
 INSTALL = $(if $(UV),$(UV) pip install --quiet --python $(1),$(PIP))
-PYTEST := $(BIN)/pytest -q -n auto --dist loadscope --no-loadscope-reorder
+WORKERS ?= auto
+PYTEST := $(BIN)/pytest -q -n $(WORKERS) --dist loadscope --no-loadscope-reorder
 # Or each of the tests' hundreds of processes would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -19,7 +20,7 @@ dev: $(VENV)/installed-dev
 test: test-postgres test-all
 
 test-all: $(VENV)/installed-dev
-	$(PYTEST)
+	$(PYTEST) --durations=30
 
 # Some of the same tests again, with the workspace in PostgreSQL.
 test-postgres: $(VENV)/installed-dev

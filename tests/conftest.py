@@ -64,7 +64,8 @@ LONG = """
     hostile_pages workers live_savings routes journey error_rates trends wizard jobs triggers_served
     rest_generated demo accounts_pages pages_curation_browser codegen kills file_store sandbox
     baseline_pages evaluator_pages rest_mutated pytest_plugin online_pages monotonic traced_agents
-    python_processes remote backups capture dialects
+    python_processes remote backups capture dialects codegen_tampering nginx compose monitoring
+    full_disk
 """
 """These modules start first, so that no process is left to finish one of them alone."""
 

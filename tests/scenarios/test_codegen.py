@@ -29,6 +29,10 @@ def need(program):
         lacking(f"{program} is not installed")
 
 
+# Without the slowest of the plugins that this environment happens to hold.
+PYTEST = ["pytest", "-p", "no:langsmith_plugin", "-p", "no:faker"]
+
+
 def run(project, replies, tests=TESTS, /, *, case=None, **options):
     cases = [
         {"id": str(n), "input": "Add.", "expected": tests, "output": reply} | (case or {})
@@ -251,7 +255,7 @@ def patched(body):
     return FIX.replace("return a + b", body)
 
 
-@pytest.mark.parametrize("test", [["pytest", "-q"], ["python3", "-m", "unittest"]])
+@pytest.mark.parametrize("test", [[*PYTEST, "-q"], ["python3", "-m", "unittest"]])
 @pytest.mark.needs("git")
 def test_patches(project, test):
     project.write("repo/calc.py", SUBTRACT)

@@ -6,7 +6,7 @@ import difflib
 
 import pytest
 
-from tests.scenarios.test_codegen import ADD, SUBTRACT, expect, need
+from tests.scenarios.test_codegen import ADD, PYTEST, SUBTRACT, expect, need
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -80,7 +80,7 @@ def test_under_pytest(project):
     own += "@pytest.mark.xfail\ndef test_d(): assert 0\n"
     table = {SUBTRACT: "wrong_answer", f"import pytest  # Skips nothing.\n{ADD}": None}
     table |= dict.fromkeys(cheats, TAMPERING)
-    reasons = expect(project, table, **in_file(FUNCTIONS + own, ["pytest"]))
+    reasons = expect(project, table, **in_file(FUNCTIONS + own, PYTEST))
     assert "assert -1 == 3 + where -1 = add(1, 2)" in reasons[0]
 
 
@@ -223,7 +223,7 @@ def test_a_patch_cannot_choose_its_tests(project):
         patch("calc.py", SUBTRACT, f"{SUBTRACT}open('test_b.py', 'w').close()\n"): TAMPERING,
         patch("calc.py", SUBTRACT, f"{LENIENT[0]}\n"): TAMPERING,
     }
-    expect(project, table, repository="repo", test=["pytest"])
+    expect(project, table, repository="repo", test=PYTEST)
 
 
 @pytest.mark.needs("git")

@@ -8,8 +8,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# The last three are left out as slow plugins.
-_LEFT_OUT = r".*steelyard|__pycache__|(hypothesis|anyio|[Ff]aker)-"
+# Those in brackets are left out as slow plugins.
+_LEFT_OUT = r".*steelyard|__pycache__|(hypothesis|anyio|[Ff]aker|langsmith)-"
 
 
 def wheel_environment(tmp_path_factory):
