@@ -109,18 +109,18 @@ def test_a_run_is_released_once_and_keeps_that_until_review_makes_it_worse(proje
     graded(project, rows("ok", "no", "no"))
     assert release(project).code == 0
     second = release(project, "bo")
-    assert second.code == 2 and "ann answers for it" in second.err
+    assert second.code == 2 and "its owner is ann" in second.err
 
     better = submit(project, review(project, "add", "latest", "c1").json["id"], "pass").json
     assert (list(better["decisions"].values()), better["warnings"]) == (["PASS"], [])
     report = review(project, "decide", "latest").json
-    assert "ann answers for releasing it" in report["reasons"][0]
+    assert "Owner: ann." in report["reasons"][0]
     assert report["cases"]["failed"] == 1 and "exception" not in str(report["notes"])
 
     item = review(project, "add", "latest", "c0").json["id"]
     assert "is released by exception" in project.cli("review", "show", item).out
     worse = project.cli("review", "submit", item, "fail", "--reason", "Wrong.")
-    assert "Warning: The release exception that ann answers for has ended" in worse.err
+    assert "Warning: The release exception owned by ann has ended" in worse.err
     assert decision(project) == "BLOCK"
     assert "release exception" in project.cli("show", "latest").out
     assert "has ended" in project.cli("show", "latest", "--history", "--json").json[-1]["note"]

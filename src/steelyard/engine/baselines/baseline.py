@@ -208,9 +208,9 @@ class Baseline:
         live = not (manifest.target.recorded or self.run.manifest.target.recorded)
         if live and fewest < BASELINE_TRIALS and not self.inherited.deterministic:
             yield (
-                f"The baseline has only {counted(fewest, 'trial')} of a case, so noise and a loss"
-                " are hard to tell apart. For a stronger one, run the released version with"
-                " --label and with trials left at auto."
+                f"The baseline has only {counted(fewest, 'trial')} per case, so noise and a"
+                " regression are hard to tell apart. For a stronger baseline, run the released"
+                " version with a label, and leave trials at auto."
             )
 
     def _hidden_by_edits(self) -> Iterator[str]:

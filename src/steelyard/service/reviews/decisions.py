@@ -48,7 +48,7 @@ def settle(db: Database, by: str, id: str) -> str | None:
         held, warning = report.decision != "PASS", None
         if exception and held and not _covers(db, info, was, report):
             warning = (
-                f"The release exception that {exception.owner} answers for has ended: review gave"
+                f"The release exception owned by {exception.owner} has ended: review gave"
                 f" a new reason against the run {id}, which is now {report.decision}."
             )
         with db.transaction():
@@ -64,7 +64,7 @@ def make_exception(db: Database, id: str, revision: Revision) -> None:
         if earlier := _exception_to(db, info):
             raise BadInput(
                 f"The run {id} is released by exception already. {earlier.by} recorded that, and"
-                f" {earlier.owner} answers for it."
+                f" its owner is {earlier.owner}."
             )
         _release(db, info, revision)
 
@@ -77,8 +77,8 @@ def _release(db: Database, info: RunInfo, revision: Revision) -> None:
     body, positions = runs.ending(db, info)
     was = msgspec.json.decode(body, type=Report)
     reason = (
-        f"Release exception: this run is {was.decision}, and {revision.owner} answers for"
-        f" releasing it. {revision.reason}"
+        f"Released by exception, despite {was.decision}. Owner: {revision.owner}."
+        f" Reason: {revision.reason}"
     )
     checks = [Check(EXCEPTION, "PASS", reason), *was.checks]
     reasons = [check.reason for check in checks]
@@ -98,7 +98,7 @@ def _exception_to(db: Database, info: RunInfo) -> Revision | None:
 
 def _predates(exception: Revision) -> str:
     return (
-        f"The release exception that {exception.owner} answers for was made before this review,"
+        f"The release exception owned by {exception.owner} was made before this review,"
         " and is no part of this decision."
     )
 
