@@ -112,6 +112,8 @@ def test_a_what_if_is_downloaded_as_shown_and_an_exception_reads_one_way(team, p
     one.fill("Reason", "A hotfix.")
     one.press("Release")
     expect(one.page.locator("h1")).to_contain_text("PASS BY EXCEPTION")
+    one.page.go_back()
+    shows(one, "already released by exception")
     one.page.goto(f"{team.url}/runs")
     one.choose("Decision", "PASS BY EXCEPTION")
     rows = one.page.locator("main tbody tr")

@@ -61,12 +61,13 @@ def test_a_cluster_becomes_one_issue_in_a_browser(site, chromium):
     shop = site.project()
     run = shop.workspace.evaluate(spec(rows(130, lambda n: n < 120))).id
     with visiting(chromium, site, shop.token("reviewer")) as page:
-        for _ in range(2):
+        for title, said in [("Wrong refund period", "tracks 120"), ("Another", "already have")]:
             page.goto(f"{shop.url}/runs/{run}/clusters")
             page.get_by_text("Create issue").click()
-            page.get_by_label("Title").fill("Wrong refund period")
+            page.get_by_label("Title").fill(title)
             page.get_by_role("button", name="Create", exact=True).click()
             page.get_by_text("120 still failing").wait_for()
+            assert said in page.inner_text("#notice")
         assert_accessible(page)
         page.get_by_role("button", name="Reset").click()
         page.get_by_text("Reset 1 issue").wait_for()

@@ -163,7 +163,7 @@ def test_what_a_role_may_not_do_is_neither_offered_nor_done(gated):
 
 
 def test_deciding_releasing_approving_promoting_and_downloading(gated):
-    project, _, run, own = gated
+    project, base, run, own = gated
     client, workspace = project.client(), project.workspace
     said = text(post(client, f"{own}/decide", do="submit", **{"policy.pass_rate": "99"}))
     assert "What-if result" in said
@@ -178,7 +178,11 @@ def test_deciding_releasing_approving_promoting_and_downloading(gated):
     assert "PASS BY EXCEPTION" in text(post(client, f"{own}/exception", owner="o", reason="r"))
     post(client, f"{own}/approve", reason="Known.")
     assert workspace.runs()[0].approved
-    post(client, f"{own}/case/promote?id=c2", golden="gold", scenario="support")
+    assert "current baseline" in text(client.get(own))
+    workspace.approve(base, "Rolled back.")
+    said = text(client.get(own))
+    assert "Approve as baseline" in said and "current baseline" not in said
+    post(client, f"{own}/case/promote?id=c2", golden="gold")
     assert [case.metadata["golden"] for case in workspace.datasets.cases("gold")] == ["in 30 days"]
     post(client, f"{own}/case/review?id=c2", evaluator="equals")
     assert "request" in [item.kind for item in workspace.reviews.find(run)]

@@ -133,7 +133,10 @@ def test_the_page_leads_from_the_ranking_to_a_case(site, chromium):
     team.workspace.evaluate(RECORDED)
     with visiting(chromium, site, team.token("viewer")) as page:
         page.goto(f"{team.url}/runs")
-        page.get_by_role("link", name="see the ranking").first.click()
+        page.locator(".runs td > a").first.click()
+        page.get_by_role("heading", name="has no release decision").wait_for()
+        assert "BLOCK" not in page.inner_text("h1")
+        page.get_by_role("link", name="See the ranking", exact=True).click()
         page.get_by_text('"a" leads with 100%, clearly ahead of the rest.').wait_for()
         assert_accessible(page)
         page.get_by_role("link", name="Variants differ").click()

@@ -116,7 +116,7 @@ def _rules(report: Report, room: Room) -> list[Block]:
 
 
 def scope(report: Report) -> list[Block]:
-    return [*_as_variant(report), *_extent(report)]
+    return [*_as_variant(report), *extent(report)]
 
 
 def _as_variant(report: Report) -> list[Block]:
@@ -129,7 +129,7 @@ def _as_variant(report: Report) -> list[Block]:
     return [Text(said, "warn")]
 
 
-def _extent(report: Report) -> list[Block]:
+def extent(report: Report) -> list[Block]:
     ran = counted(report.cases.total, "case")
     if report.not_run:
         limit = (

@@ -11,7 +11,7 @@ from steelyard.core.errors import BadInput
 from steelyard.core.records import Outcome
 from steelyard.core.views import Change
 from steelyard.reports import cases, outline
-from steelyard.reports.blocks import Room
+from steelyard.reports.blocks import Room, Text
 from steelyard.reports.diffs import diff
 from steelyard.server.rendering import Html, Web, link, render
 from steelyard.service.results.api import Summary
@@ -55,10 +55,16 @@ def run_page(
 ) -> Html:
     """The template also sees `summary`, `report`, `verdict`, and `at` for the run's other pages."""
     later = summary.decision if summary.decision != summary.standing else None
+    listed = summary.run
+    gated = later or listed.exception_to or summary.report.comparison
+    ranked = listed.shown_as == "variant" and not gated
+    approved = listed.approved and workspace.results.baseline(listed.experiment)
     shared = {
+        "ranked": ranked,
+        "is_baseline": bool(approved and approved.run == listed.run),
         "summary": summary,
         "report": summary.report,
-        "verdict": outline.decision(summary.report),
+        "verdict": Text("variant") if ranked else outline.decision(summary.report),
         "later": later,
         "at": partial(link, workspace.location.project, "runs", summary.run.run, decision=later),
         "api": partial(api, workspace),

@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from steelyard.reports import cases, traces
 from steelyard.reports.diffs import LONGEST
+from steelyard.server.pages.case_list import scenario_of
 from steelyard.server.rendering import Html, Project, Web, action, go, link, page
 from steelyard.server.run_frame import run_page
 from steelyard.service.results.api import Blind
@@ -62,12 +63,13 @@ def case(
 def promote(
     workspace: Project, run: FromPath[str], id: FromQuery[str], data: URLEncodedBody[Promotion]
 ) -> Html:
-    name, scenario = data.golden.strip(), data.scenario.strip() or None
+    workspace.actor.require("reviewer", "add a case to a golden set")
+    name = data.golden.strip()
     stored = workspace.golden.promote(
         name,
         run=run,
         cases=[id],
-        scenario=scenario,
+        scenario=data.scenario.strip() or scenario_of(workspace, name),
         note=data.note,
         expected=data.expected.replace("\r\n", "\n").strip() or None,
         approve_failed=data.approve_failed,

@@ -71,23 +71,32 @@ def _issue(workspace: Workspace, run: str, decision: int | None, data: dict[str,
     cluster, severity = typed(data, "cluster"), typed(data, "severity") or None
     if cluster and not (cluster.isdecimal() and len(cluster) < 10):
         raise BadInput("A cluster is named by its number.")
+    title = typed(data, "title").strip()
     issue = workspace.issues.create(
         run,
         cases=() if cluster else ticked(data),
         cluster=int(cluster) if cluster else None,
-        title=typed(data, "title"),
+        title=title,
         severity=severity,  # type: ignore[arg-type]
         decision=decision,
     )
     notice = f"This issue tracks {counted(len(issue.cases), 'failed case')}."
+    asked = (title or issue.title, severity or issue.severity, "accepted")
+    if asked != (issue.title, issue.severity, issue.status):
+        notice = f"These cases already have this issue, which is {issue.status}. Nothing changed."
     return go(link(workspace.location.project, "issues", issue.id), notice)
+
+
+def scenario_of(workspace: Workspace, golden: str) -> str | None:
+    """A new golden set is its own scenario, unless one is given."""
+    known = {one.name for sets in workspace.golden.by_scenario().values() for one in sets}
+    return None if golden in known else golden
 
 
 def _add(workspace: Workspace, run: str, ids: list[str], name: str) -> str:
     if not name:
         raise BadInput("Name the golden set to add the cases to.")
-    known = {one.name for sets in workspace.golden.by_scenario().values() for one in sets}
-    scenario = None if name in known else name
+    scenario = scenario_of(workspace, name)
     return said(workspace.golden.promote(name, run=run, cases=ids, scenario=scenario))
 
 

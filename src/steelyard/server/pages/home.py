@@ -1,5 +1,7 @@
 """The home page: each experiment's status, and what needs the user's attention."""
 
+from litestar.params import FromQuery
+
 from steelyard.server import charts
 from steelyard.server.paging import listed
 from steelyard.server.rendering import Html, Project, Web, page, render
@@ -26,11 +28,15 @@ def home(request: Web, workspace: Project) -> Html:
 
 
 @page("/waiting")
-def waiting(request: Web, workspace: Project) -> Html:
+def waiting(request: Web, workspace: Project, polling: FromQuery[bool] = False) -> Html:
     """Loaded separately, so that the home page does not wait for the review queue to fill."""
     jobs = [job for state in OPEN for job in workspace.jobs.find(state=state, limit=5)]
     jobs = outside_playgrounds(workspace.context, jobs)
-    return render(request, "results/waiting.html", waiting=workspace.results.waiting(), jobs=jobs)
+    counts = workspace.results.waiting()
+    response = render(request, "results/waiting.html", waiting=counts, jobs=jobs)
+    if polling and not jobs:  # the last job has ended, so the rest of the page is out of date
+        response.set_header("HX-Refresh", "true")
+    return response
 
 
 ROUTES = [home, waiting]

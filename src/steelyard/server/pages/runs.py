@@ -63,6 +63,7 @@ def overview(
         summary,
         "run",
         scope=outline.scope(report),
+        extent=outline.extent(report),
         regraded=regrades.notice(report),
         flips=report.regrade and regrades.figures(report.regrade, ROOM),
         results=figures.results(report, ROOM),
