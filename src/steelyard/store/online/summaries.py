@@ -63,8 +63,7 @@ class Summary(Struct, frozen=True, array_like=True, gc=False):
         """For each, the seconds within which that share of the traces ended."""
         if not (traces := self.sums.traces):
             return [None] * len(shares)
-        seconds, upto = _ordered(self.latencies)
-        return [float(seconds[upto.searchsorted(ceil(share * traces))]) for share in shares]
+        return list(_at_ranks(self.latencies, [ceil(share * traces) for share in shares]))
 
 
 _EMPTY = Summary(Sums(), b"", {}, [])
@@ -188,7 +187,9 @@ def _counted(
     rates: dict[int, dict[str, float]] = defaultdict(dict)
     outcomes: dict[int, Counter[Any]] = defaultdict(Counter)
     fitting = set()
-    matches = "SELECT started, trace, rate, draw, outcome, score, grades FROM online_matches"
+    # Most traces are not sampled, and the index has all that is needed of those.
+    verdict = (f"CASE WHEN draw < rate THEN {one} END" for one in ("outcome", "score", "grades"))
+    matches = f"SELECT started, trace, rate, draw, {', '.join(verdict)} FROM online_matches"
     for (name,) in db.query("SELECT name FROM online_rules") if rule is None else [(rule,)]:
         rows = _within(db, f"{matches} WHERE rule = ? AND", [name], spans)
         for started, trace, rate, draw, outcome, score, grades in rows:
@@ -229,21 +230,32 @@ def _measured(traces: list[Row]) -> tuple[Sums, bytes]:
     return Sums(*sums), struct.pack(f"<{len(pairs)}d", *pairs)
 
 
-def _ordered(latencies: bytes) -> tuple[Any, Any]:
-    """Arrays of the seconds, shortest first, and of how many traces took that long at the most."""
+def _columns(latencies: bytes) -> tuple[Any, Any, Any]:
+    """Arrays of the seconds, the counts and the bins, each of which is `PRECISION` wide."""
     import numpy
 
     seconds, counts = numpy.frombuffer(latencies, "<f8").reshape(-1, 2).T
-    order = seconds.argsort()
-    return seconds[order], counts[order].cumsum()
+    return seconds, counts, (numpy.log1p(seconds * 1e9) / log(PRECISION)).astype(int)
+
+
+def _at_ranks(latencies: bytes, ranks: Iterable[int]) -> Iterator[float]:
+    """The shortest has rank 1. Only the bin that holds a rank is sorted."""
+    import numpy
+
+    seconds, counts, bins = _columns(latencies)
+    upto = numpy.bincount(bins, counts).cumsum()
+    for rank in ranks:
+        own = bins == (bin := upto.searchsorted(rank))
+        order = seconds[own].argsort()
+        within = counts[own][order].cumsum() + upto[bin] - counts[own].sum()
+        yield float(seconds[own][order][within.searchsorted(rank)])
 
 
 def _thinned(latencies: bytes) -> bytes:
-    """Of those that are within `PRECISION` of each other, only the longest."""
+    """Of each bin, only the longest."""
     import numpy
 
-    seconds, upto = _ordered(latencies)
-    steps = numpy.log(seconds.clip(1e-9)) // log(PRECISION)
-    last = numpy.append(steps[1:] != steps[:-1], True)
-    pairs = numpy.stack([seconds[last], numpy.diff(upto[last], prepend=0)], axis=1)
-    return bytes(pairs.astype("<f8").tobytes())
+    seconds, counts, bins = _columns(latencies)
+    totals = numpy.bincount(bins, counts)
+    numpy.maximum.at(longest := numpy.zeros(len(totals)), bins, seconds)
+    return bytes(numpy.stack([longest, totals], axis=1)[totals > 0].astype("<f8").tobytes())

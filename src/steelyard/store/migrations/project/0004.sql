@@ -24,6 +24,8 @@ CREATE TABLE online_summaries (
 CREATE TABLE online_changes (key {key}, start BIGINT NOT NULL);
 CREATE INDEX online_changes_by_time ON online_changes (start);
 INSERT INTO online_changes (start) SELECT DISTINCT started / 15000 * 15000 FROM online_traces;
+DROP INDEX online_matches_by_time;
+CREATE INDEX online_matches_by_time ON online_matches (rule, started, rate, draw, trace);
 
 -- Keys that format 1 stored in a URL's query, encrypted. Leaving that format makes the table too.
 CREATE TABLE IF NOT EXISTS query_keys (name TEXT PRIMARY KEY, value TEXT NOT NULL);
