@@ -16,7 +16,6 @@ from steelyard.core.values import Case, Finding, Output, Usage
 from steelyard.engine.grader import Grader, Turn, describe
 from steelyard.engine.host import TAB, RunHost
 from steelyard.engine.spending import INTERRUPTED
-from steelyard.formats.traces.evidence import with_trace
 
 QUICK = 0.005
 """Seconds. A free judgment this quick is cheaper to repeat after a crash than to wait for."""
@@ -74,6 +73,8 @@ class Caller:
                     self._count("target", target, error.usage, requests[0])
                 raise Stop(str(error)) from None
             except Exception as error:
+                from steelyard.formats.traces.evidence import with_trace
+
                 known = error if isinstance(error, CallError) else CallError("")
                 fault = Finding(TARGET_ERROR, describe(error))
                 output = Output(None, usage=known.usage, details=known.details, fault=fault)
