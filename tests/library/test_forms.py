@@ -211,7 +211,7 @@ assert part.read() == {"type": "glossary", "terms": {"no": "non"}}
 assert [one.label for one in part.fields if one.common] == ["Terms"]
 for role in ("editor", "admin"):
     named = {one.name: one for one in offers(Actor("a", role), "evaluator")}
-    assert "broken" not in named
+    assert "broken" not in named and named["equals"].title != "Ours"
     assert named["declared"].allowed and named["derived"].allowed == (role == "admin")
     assert (named["derived"].title, named["derived"].category) == ("derived", "Expected answer")
     assert (named["declared"].title, named["declared"].category) == ("Ours", "Legal")
@@ -227,7 +227,7 @@ def test_an_outside_plugin_appears_by_itself_and_a_broken_one_spoils_nothing(tmp
     (info / "METADATA").write_text("Name: steelyard-glossary\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
         "[steelyard.evaluators]\nglossary = steelyard_glossary:Glossary\nbroken = absent:Thing\n"
-        "declared = derived:Declared\nderived = derived:Derived\n"
+        "declared = derived:Declared\nderived = derived:Derived\nequals = derived:Declared\n"
         "[steelyard.scenarios]\ntranslation = steelyard_glossary:Translation\n"
     )
     (tmp_path / "derived.py").write_text(

@@ -362,6 +362,20 @@ def test_a_wait_may_be_a_date():
         assert ask(server.url, Host(retries=1)).text == "ok"
 
 
+def test_requests_begin_a_few_at_a_time_and_are_then_all_in_flight():
+    calls = 3 * http.AT_ONCE
+    together = threading.Barrier(calls, timeout=60)
+
+    def once_all_have_come(request):
+        together.wait()
+        return OK
+
+    with serve(once_all_have_come) as server:
+        chat = Chat(Model(name="m", base_url=server.url), host := Host(timeout=60))
+        replies = host.wait(*(chat.complete(HELLO) for _ in range(calls)))
+    assert [reply.text for reply in replies] == ["ok"] * calls
+
+
 def test_attempts_share_one_deadline():
     def slow_failure(request):
         time.sleep(0.1)

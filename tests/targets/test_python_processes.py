@@ -245,6 +245,12 @@ def test_what_a_named_function_prints_goes_to_standard_error(project, capfd):
     assert capfd.readouterr() == ("", "thinking\nbelow\n" * 3)
 
 
+def test_each_of_many_calls_at_once_gets_its_own_answer(project):
+    rows = [{"input": f"q{n}", "expected": f"Q{n}"} for n in range(200)]
+    target = python(project, "app", "def f(input): return input.upper()")
+    assert evaluate(target, spec={"dataset": rows}, concurrency=100).report.cases.passed == 200
+
+
 def test_large_values_and_the_users_own_errors_cross_over(project):
     source = """
         import steelyard
