@@ -63,7 +63,8 @@ def test_the_index_lists_every_page():
 
 def test_every_setting_is_listed():
     source = "".join(map(read, (ROOT / "src").rglob("*.py")))
-    used = set(re.findall(r"\bSTEELYARD_\w+", source)) - {"STEELYARD_GIT_LOGIN"}  # ours to git
+    for_child_processes = {"STEELYARD_GIT_LOGIN", "STEELYARD_SPAN_RELAY"}
+    used = set(re.findall(r"\bSTEELYARD_\w+", source)) - for_child_processes
     listed = tuple(re.findall(r"`(STEELYARD_\w+)", read("docs/operations.md")))
     assert not [name for name in used if not name.startswith(listed)]
 
