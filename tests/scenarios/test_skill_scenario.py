@@ -6,6 +6,8 @@ import re
 import pytest
 from servers import error_reply, openai_reply, serve
 
+import steelyard
+
 pytestmark = pytest.mark.needs("bwrap")
 
 HEAD = "---\nname: greet\ndescription: Greets people.\n---\n"
@@ -253,3 +255,17 @@ def test_the_cost_of_a_skill_leaves_out_the_task_done_without_it(project, model)
     result = run(project, top=top, model=model.spec, evaluators=SAYS_AHOY)
     assert result.code == 0
     assert [side["cost"] for side in result.json["spending"].values()] == [1.0, 1.0]
+
+
+def test_a_baseline_that_stored_the_sum_of_both_sides_hides_no_rise_in_cost(project):
+    def costing(total, own, **more):
+        details = {"usage": {"cost": own}, "without": {"usage": {"cost": 1.0}}}
+        output = steelyard.Output("Ahoy", usage=steelyard.Usage(cost=total), details=details)
+        cases, policy = [{"input": n} for n in range(20)], {"cost_increase": 0.5}
+        return steelyard.evaluate(
+            dataset=cases, target=lambda _: output, evaluators=SAYS_AHOY, policy=policy, **more
+        )
+
+    summed = costing(2.0, 1.0)
+    assert costing(1.0, 1.0, baseline=summed.id).decision == "PASS"
+    assert costing(2.0, 2.0, baseline=summed.id).decision == "BLOCK"

@@ -1,6 +1,7 @@
 """The usage of a run's outputs and its baseline's, read from the store and compared."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -16,11 +17,24 @@ from steelyard.store.runs import evidence
 from steelyard.store.runs.runs import StoredRun
 
 
+class _Sides(Struct, gc=False):
+    usage: msgspec.Raw = msgspec.Raw()
+    without: msgspec.Raw = msgspec.Raw()
+
+
 class _Measured(Struct, gc=False):
     """An output without its texts, which the decoder then skips."""
 
     usage: Usage | None = None
     fault: Finding | None = None
+    details: _Sides | None = None
+
+    def own(self) -> Usage | None:
+        """Formats 1 to 3 add to a skill's usage that of the task done without it."""
+        if self.details and self.details.usage and self.details.without:
+            with suppress(msgspec.ValidationError):  # another target's details of those names
+                return msgspec.json.decode(self.details.usage, type=Usage)
+        return self.usage
 
 
 _decode = msgspec.json.Decoder(_Measured).decode
@@ -43,5 +57,5 @@ def _usage(db: Database, run: StoredRun, positions: list[int]) -> Iterator[usage
         for position, trial, body in evidence.stream_outputs(db, run, batch):
             output = _decode(body)
             if not (output.fault and output.fault.failure == TARGET_ERROR):
-                found[position][trial] = output.usage or _UNKNOWN
+                found[position][trial] = output.own() or _UNKNOWN
         yield from found.values()
