@@ -65,7 +65,7 @@ x \le 3 | ≥3 | \boxed{3!} | $3!$ | 2 \pm 3
 3 lakh | 3 млн | 3bn | 3tn | 3T | 3 mln | 3 miljoen | 3 milyon | 3 juta | 3 triệu
 3 halves | 3 eighths | log 3
 3万 | 3 万 | 3千 | 3億 | 3만 | 3万2千 | 2,3 | 2{,}3 | 2,30 | 2,3000 | 2点3 | 2023-02-03
-\frac{2} {3} | 2<sup>3</sup> | |-3| | 3成 | 3 x | —3 | x = —3 | —$3
+\frac{2} {3} | 2<sup>3</sup> | |-3| | 3成 | 3 x | —3 | x = —3 | —$3 | **—3** | $—3$
 \begin{pmatrix} 2 \\ 3 \end{pmatrix}
 """
 

@@ -98,7 +98,8 @@ _BEFORE = re.compile(
     (?: (?:\d|{_VARIABLE}|{_SYMBOL}) [%°]? {_CLOSES}* (?:{_JOINS}) (?<![A-Za-z]x)
       | (?:{_SYMBOL}|{_ALWAYS_JOINS}|\S\ +\+\ |\w\+|\+/-|{_VARIABLE}\ ?[<>]) \ *
       | matrix\}}\s* | \\[dt]?frac\ ?\w\ ? | \}}\ ?(?=\{{) | \|(?=-)
-      | (?:[\d)]|{_VARIABLE})(?=\() | \d_ | \) | (?<![^\s=:(\[{{\0])—
+      | (?:[\d)]|{_VARIABLE})(?=\() | \d_ | \)
+      | (?<![^\s=≈:(\[{{\0])— | (?<![^\s=(\[{{\0])[*$`"“]+—
       | (?i:root\ of|power\ of|or\ minus)\ | (?:\A|[=\0]\ ?|\bis\ )log\ ?
       | (?:根号|根號|ルート|正负|(?<!百)分之)\ ?
     )
