@@ -104,6 +104,9 @@ def test_tool_calls_are_kept_even_with_broken_arguments(project):
         (openai_reply("<think>hush-hush Paris", "length"), ""),
         (openai_reply("Lyon? hush-hush\n</think>\n\nParis"), "Paris"),
         (openai_reply("End it with `</think>`."), "End it with `</think>`."),
+        (openai_reply("Use `<a></think>` here."), "Use `<a></think>` here."),
+        (openai_reply("The tag </think> ends it."), "The tag </think> ends it."),
+        (openai_reply("Try ```hush-hush\n</think>\nParis"), "Paris"),
         (openai_reply("Tags: <think>a</think>"), "Tags: <think>a</think>"),
     ],
 )

@@ -9,10 +9,19 @@ def after_thinking(text: str) -> str:
     """Some models begin with their reasoning, which is neither the answer nor to be stored.
 
     Some chat templates open the tag in the prompt, so that the reply only closes it. A tag in
-    quotes or in a block of code is being talked about.
+    quotes, in code or in the middle of a sentence is being talked about.
     """
     before, closed, after = text.partition("</think>")
-    quoted = before.endswith(("`", '"', "'")) and after[:1] == before[-1]
-    if closed and not ("<think>" in before or quoted or before.count("```") % 2):
+    if closed and not ("<think>" in before or _is_talked_about(before, after)):
         return after.lstrip()
     return _THINKING.sub("", text)
+
+
+def _is_talked_about(before: str, after: str) -> bool:
+    left, right = before.rpartition("\n")[2], after.partition("\n")[0]
+    return bool(
+        (left.endswith(('"', "'")) and right[:1] == left[-1])
+        or (left.count("`") % 2 and right.count("`") % 2)
+        or (before.count("```") % 2 and "```" in after)
+        or (re.fullmatch(r"[\w,] ", left[-2:]) and re.match(r" [a-z]|[.,;:?)]", right))
+    )
