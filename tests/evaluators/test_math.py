@@ -44,9 +44,13 @@ EQUAL = [
     (r"\infty", r"\boxed{+\infty}"),
     ("0", r"\boxed{\sin \pi}"),
     (r"35 \text{ cm}^2", r"\boxed{35 \text{ square centimetres}}"),
+    (r"35 \text{ m}", r"It is $\boxed{35}$ in total, after 2 hours."),
     (r"35 \text{ feet}", "There are 35 in total."),
 ]
 UNEQUAL = [
+    (r"35 \text{ m}", r"It is $\boxed{35}$ cm."),
+    (r"35 \text{ m}", r"\[ \boxed{35} \text{ cm} \]"),
+    (r"60 \text{ km/h}", r"\boxed{60 \text{ miles per hour}}"),
     (r"35 \text{ m}", r"\boxed{35 \text{ cm}}"),
     (r"2\text{ hours}", "The answer is 2 minutes."),
     ("3", r"\boxed{\sqrt{3}}"),

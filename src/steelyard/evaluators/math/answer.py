@@ -5,7 +5,7 @@ math-verify can search a text too, but falls back on any number that it can pars
 
 import re
 
-from steelyard.evaluators.math.units import units
+from steelyard.evaluators.math.units import leading_unit, units
 from steelyard.evaluators.numerals import numerals
 from steelyard.formats.invisible import visible
 from steelyard.formats.thinking import after_thinking
@@ -58,7 +58,10 @@ def final_answer(text: str) -> str:
 def final_units(text: str) -> set[str]:
     """The units of measure that the final answer is given in."""
     text = visible(after_thinking(text)).strip()
-    return units(" ; ".join(_last_boxes(text)) or _answer_line(text))
+    if not (boxes := _last_boxes(text)):
+        return units(_answer_line(text))
+    after = text.rpartition(boxes[-1] + "}")[2]
+    return units(" ; ".join(boxes)) or leading_unit(after)
 
 
 def _answer_line(text: str) -> str:

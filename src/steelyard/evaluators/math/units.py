@@ -12,8 +12,8 @@ _SPELLINGS = """
 """
 _UNITS = {name: names[0] for names in map(str.split, _SPELLINGS.split("|")) for name in names}
 _AFTER_NUMBER = re.compile(
-    r"[\d}] (?: \\[,; ] | [\s~$] | \\(?:text\w*|mbox|mathrm)\s?\{ ){1,6}"
-    r" (?: (?:square|sq\.?|cubic)\s )? ([A-Za-z]+) \b (?!\s[a-z])",
+    r"[\d}] (?: \\[,; ] | [ ~$] | \\[)] | \\(?:text\w*|mbox|mathrm)\s?\{ ){1,6}"
+    r" (?: (?:square|sq\.?|cubic)\s )? ([A-Za-z]+) \b (?!\ (?!per\b)[a-z])",
     re.VERBOSE,
 )
 
@@ -24,3 +24,9 @@ def units(answer: str) -> set[str]:
     return {
         unit for word in words if (unit := _UNITS.get(word) or _UNITS.get(word.removesuffix("s")))
     }
+
+
+def leading_unit(after_box: str) -> set[str]:
+    """The one that a box is followed by, if any."""
+    found = _AFTER_NUMBER.match("}" + after_box)
+    return units(found[0]) if found else set()
