@@ -59,6 +59,7 @@ def served(tmp_path_factory):
         for kind, task in OWN_TASKS.items():
             patch.setitem(tasks(), kind, task)
         with working(location):
+            DBOS.pause_schedule("every tick")  # with a job for each project, it would fill a core
             yield Team(location)
 
 
@@ -289,7 +290,9 @@ def test_a_task_reports_progress_and_ends_when_cancelled(workspace):
 
 
 def test_a_periodic_task_is_done_for_each_project(workspace):
+    DBOS.resume_schedule("every tick")
     until(lambda: {"default", workspace.location.project} <= set(TICKS))
+    DBOS.pause_schedule("every tick")
     assert workspace.jobs.find() == []
     assert workspace.jobs.find(routine=True)
 
