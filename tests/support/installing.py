@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 # Those in brackets are left out as slow plugins.
-_LEFT_OUT = r".*steelyard|__pycache__|(hypothesis|anyio|[Ff]aker|langsmith)-"
+_LEFT_OUT = r".*steelyard|__pycache__|(hypothesis|anyio|[Ff]aker|langsmith|huggingface_hub)-"
 
 
 def wheel_environment(tmp_path_factory):
