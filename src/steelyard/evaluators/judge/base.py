@@ -34,7 +34,9 @@ class ModelJudge(Evaluator, kw_only=True):
             self._prepare_member(host, self.model, "model")
         else:
             message = 'a judge needs `model`, such as "openai:MODEL", or `models` for a panel'
-            raise BadInput(f"{message}, but not both." if self.panel else f"{message}.", "models")
+            if self.panel:
+                raise BadInput(f"{message}, but not both.", "models")
+            raise BadInput(f"{message}.", "model")
 
     def prepare_judge(self, host: Host) -> None:
         """Called once for each model."""
