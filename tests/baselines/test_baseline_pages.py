@@ -229,6 +229,9 @@ def test_a_schedule_with_a_case_that_always_fails_still_compares_its_runs(team, 
     shows(other, "compared with bot@1")
     fits(other)
     assert second.baseline == first.run
+    bot.workspace.library.archive("experiment", "bot")
+    other.page.reload()
+    shows(other, 'The experiment "bot" is archived. Restore it')
 
 
 def test_datasets_and_experiments_are_renamed_and_archived(team, people):

@@ -132,7 +132,7 @@ def test_ticked_issues_are_accepted_in_a_browser(chromium, site, shop):
         page.get_by_label("Choose all on this page").check()
         page.get_by_label("Choose Typo").uncheck()
         page.get_by_label("Reason").press("Enter")
-        page.get_by_text("1 chosen").wait_for()
+        page.get_by_text("1 selected").wait_for()
         page.get_by_role("button", name="Accept").click()
         page.get_by_text("Accepted 1 issue.").wait_for()
     assert [one.status for one in shop.workspace.issues.find()] == ["accepted", "pending"]

@@ -222,8 +222,10 @@ def test_a_review_is_shown_on_its_own_scale_with_each_dimension(team, phone):
 def test_a_queued_sample_is_what_the_queue_opens_on(team, phone):
     made = run(team, [f"Answer {n}" for n in range(3)], [{"type": "contains", "value": "Answer"}])
     with phone("reviewer", f"/calibration/{made.id}") as visit:
+        visit.page.get_by_label("Outputs to queue").fill("3")
         visit.press("Queue a sample")
-        visit.page.locator(".notice.good").wait_for()
+        visit.wait("Queued a random sample of 3 outputs.")
+        assert visit.page.get_by_label("Outputs to queue").input_value() == "3"
         visit.follow("Open the queue")
         visit.see("Answer 2")
         visit.page.reload()

@@ -143,7 +143,7 @@ def test_an_error_leads_to_its_step_and_control(team):
     regex = stored(team, SPEC).press("Add Regular expression")
     refused = regex.fill(Pattern="(").press("Try on three cases")
     assert (refused.values["step"], refused.invalid) == ("3", ["e1.regex.pattern"])
-    assert "Evaluator 2, pattern:" in refused.text
+    assert "Evaluator 2, Pattern:" in refused.text
     assert refused.press("Remove evaluator 2").press("Try on three cases").status == 200
 
 
@@ -152,6 +152,10 @@ def test_a_step_checks_its_own_fields(team):
     assert screen.press("Next").invalid == ["name"]
     refused = screen.fill(Name="bot", URL="not a URL").press("Next")
     assert (refused.values["step"], refused.invalid) == ("1", ["target.http.url"])
+    assert "URL: this is not an http" in refused.text
+    with serve(lambda request: "") as unlisted:
+        refused = screen.fill(URL=unlisted.url).press("Next")
+    assert (refused.values["step"], refused.status) == ("1", 403)
     second = screen.fill(Target="type:recorded").press("Next").fill(Dataset="support").press("Next")
     assert (second.values["step"], second.invalid) == ("2", ["dataset"])
 

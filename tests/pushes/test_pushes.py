@@ -219,7 +219,7 @@ def test_it_all_takes_an_admin(workspace, slack):
         ({"type": "webhook", "url": "ftp://x"}, {}, "not an http"),
         ({"type": "webhook", "url": "http://127.0.0.1:9", "secret": "short"}, {}, "16 to 256"),
         ({"type": "webhook", "url": "http://127.0.0.1:9"}, {"on": ["BLOK"]}, '"BLOCK"'),
-        ({"type": "webhook", "url": "http://127.0.0.1:9"}, {"on": []}, "Choose what"),
+        ({"type": "webhook", "url": "http://127.0.0.1:9"}, {"on": []}, "at least one event"),
         (
             {"type": "email", "to": ["a@example.com\nBcc: b@example.com"]},
             {},

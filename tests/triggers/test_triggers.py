@@ -212,10 +212,10 @@ def test_a_cause_that_could_quote_a_release_set_is_withheld(workspace):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"cron": "nightly"}, "is no schedule"),
+        ({"cron": "nightly"}, "is not a cron expression"),
         ({"cron": "0 0 30 2 *"}, "ever comes"),
-        ({"cron": "R * * * *"}, "is no schedule"),
-        ({"cron": "*/0 * * * *"}, "is no schedule"),
+        ({"cron": "R * * * *"}, "is not a cron expression"),
+        ({"cron": "*/0 * * * *"}, "is not a cron expression"),
         ({"cron": "* * * * * *"}, "by the second"),
         ({"timezone": "Europe/Berln"}, '"Europe/Berlin"'),
         ({"experiment": "plian"}, '"plain"'),

@@ -49,7 +49,7 @@ def trust(report: Report, room: Room) -> Section:
     return Section("Calibration", blocks)
 
 
-def verdict(found: Calibration, room: Room) -> list[Block]:
+def verdict(found: Calibration, room: Room, *, with_figures: bool = True) -> list[Block]:
     """Agreement between the labellers comes first, then the judge's agreement with them."""
     name = _name(found, room)
     subject = name[0].upper() + name[1:]
@@ -73,7 +73,7 @@ def verdict(found: Calibration, room: Room) -> list[Block]:
         f" False passes: {rate_text(found.false_pass)}. False fails: {rate_text(found.false_fail)}."
     )
     blocks: list[Block] = [_people(found.people)] if found.people else []
-    blocks += [Text(said, _TONES[found.verdict]), Text(figures)]
+    blocks += [Text(said, _TONES[found.verdict])] + [Text(figures)] * with_figures
     if gaps := [f"{n:,} {_LEFT_OUT[why]}" for why, n in found.left_out.items() if n]:
         blocks.append(Text(f"Left out: {', '.join(gaps)}."))
     return blocks

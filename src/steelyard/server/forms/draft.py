@@ -7,7 +7,7 @@ from typing import Any
 
 from steelyard.core.errors import BadInput
 from steelyard.server.forms import values
-from steelyard.server.forms.fields import fields
+from steelyard.server.forms.fields import fields, plainly
 from steelyard.server.forms.parts import Part, PartKind, kept, unlisted
 from steelyard.server.forms.values import Typed
 from steelyard.spec import schema
@@ -132,11 +132,14 @@ class Draft:
         if (found := _PLACE.match(place)) and int(found[1]) < len(self.evaluators):
             option = place[found.end() :]
             control = f"{self.evaluators[int(found[1])].prefix}.{option}"
-            message = f"Evaluator {int(found[1]) + 1}{option and ', '}{option}: {rest}"
+            label = self.evaluators[int(found[1])].label(option)
+            message = f"Evaluator {int(found[1]) + 1}{option and ', '}{label}: {plainly(rest)}"
         elif not control:
             head, _, option = place.partition(".")
             part = getattr(self, head) if head in _PARTS else None
             control = f"{part.prefix}.{option}" if part else f"top.{place}"
+            if part and option and rest:
+                message = f"{part.label(option)}: {plainly(rest)}"
         return next((n for n, own in _STEPS.items() if own.match(control)), 3), control, message
 
 

@@ -54,6 +54,10 @@ class Part:
                 for one in fields(described, self.prefix, besides=shared)
             ]
 
+    def label(self, option: str) -> str:
+        """What the form calls an option. One that is deeper inside keeps its path."""
+        return next((one.label for one in self.fields if one.key == option), option)
+
     def read(self) -> dict[str, Any] | None:
         options = values.read(self.fields, self._typed) | unlisted(self._typed, self.prefix)
         if self.stored:

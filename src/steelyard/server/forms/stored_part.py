@@ -5,7 +5,7 @@ from typing import Any, Literal
 from steelyard.core.errors import BadInput
 from steelyard.server.forms import choices, gallery, values
 from steelyard.server.forms.conflicts import Asked
-from steelyard.server.forms.fields import fields
+from steelyard.server.forms.fields import fields, label_of, plainly
 from steelyard.server.forms.parts import Part
 from steelyard.server.forms.values import Sheet, Typed
 from steelyard.server.rendering import Html, Web, go, here, link, render
@@ -67,7 +67,7 @@ def complaint(error: BadInput | None, prefix: str) -> tuple[str, str]:
     place, _, rest = error.on_page.partition(": ")
     head, _, option = place.partition(".")
     if head in ("evaluators[0]", "target"):
-        return f"{prefix}.{option}", f"{option}: {rest}" if option else rest
+        return f"{prefix}.{option}", plainly(f"{label_of(option)}: {rest}" if option else rest)
     return str(error.option[0]) if error.option else f"{prefix}.{place}", error.on_page
 
 

@@ -34,7 +34,8 @@ def parsed(data: Mapping[str, Any], name: str, kind: Any = Any) -> Any:
     try:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise BadInput(f'The field "{name}" cannot be read: {error}. Correct it.') from None
+        wanted = "a whole number" if kind is int else "valid JSON"
+        raise BadInput(f'The field "{name}" must be {wanted} ({error}).') from None
 
 
 def to_version(project: str, stored: Stored) -> Html:

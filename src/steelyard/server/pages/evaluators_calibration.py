@@ -92,7 +92,7 @@ def stored(
         blind=blind,
         runs=[one for one in others if one.decision and not one.pruned],
         evaluators=[one.evaluator for one in workspace.judges.in_use(use.run)],
-        said=words.verdict(found, room) if found else [],
+        said=words.verdict(found, room, with_figures=False) if found else [],
         corrected=words.corrected(made.corrected) if made and made.corrected else None,
         probes={one.kind: (one, words.probe(one, room)) for one in use.probes},
         measured=workspace.runs(experiment=use.experiment[:180] + MEASURING, limit=3),
@@ -146,6 +146,8 @@ def measure(
     own = link(project, "calibration", use.run, evaluator=use.evaluator)
     if what == "queue":
         queued = workspace.reviews.sample(use.run, _size(data), evaluator=use.evaluator)
+        # The field keeps its size, so that a second click queues no more.
+        own = link(project, "calibration", use.run, evaluator=use.evaluator, size=_size(data))
         return go(own, f"Queued a random sample of {counted(len(queued), 'output')}.")
     if what == "reviews":
         only_random = "random" in data

@@ -95,6 +95,8 @@ def proceed(request: Web, workspace: Project, data: Fields) -> Html:
         results, error = {"asked": asked, "doing": do}, asked
     except BadInput as refusal:
         step, faulty, fault = draft.locate(error := refusal)
+        # A complaint that names no field must not carry the user past the step that it is about.
+        step = min(step, was) if do == "next" else step
         draft.typed["step"] = str(was if faulty == "template" else step)
         results = {"sheet": Sheet(draft.typed, faulty), "fault": fault}
     moved = _step(draft) != was

@@ -3,7 +3,7 @@ document.addEventListener("change", ({ target }) => {
   const count = target.form?.querySelector("[data-ticked]");
   if (!count) return;
   const ticked = target.form.querySelectorAll(`[name="${count.dataset.ticked}"]:checked`).length;
-  count.textContent = `${ticked || "None"} chosen`;
+  count.textContent = `${ticked || "None"} selected`;
 });
 
 // A choice made while a file is being checked outdates that check, and the next one is queued.

@@ -217,7 +217,7 @@ class Candidates(GoldenUseCases):
         self, db: Database, ids: Sequence[int], status: Status, why: str
     ) -> list[Candidate]:
         if not ids:
-            raise BadInput("no candidate is chosen.")
+            raise BadInput("Select at least one recommendation.")
         review, chosen = Review(self._actor.name, runs.now(), why), []
         for id in dict.fromkeys(ids):
             one = next(candidates.find(db, key=id), None) if 0 < id < 2**63 else None
@@ -226,7 +226,9 @@ class Candidates(GoldenUseCases):
             if one.review:
                 raise BadInput(f"candidate {id} was already {one.status} by {one.review.by}.")
             if one.status == "invalid":
-                raise BadInput(f"candidate {id} is invalid: {one.reason}. Mend and recommend it.")
+                raise BadInput(
+                    f"candidate {id} is invalid: {one.reason}. Correct it, and recommend it again."
+                )
             candidates.decide(db, one, status, review)
             chosen.append(one)
         return chosen

@@ -19,9 +19,10 @@ REFERENCE = re.compile(rf"({_NAME})(?:@([0-9]{{1,9}}|latest))?")
 
 def check(name: str, kind: str = "dataset") -> str:
     if not re.fullmatch(_NAME, name):
+        article = "an" if kind[0] in "aeiou" else "a"
         raise BadInput(
-            f"{excerpt(name)} cannot name a {kind}. Use up to 100 letters, digits, dots, dashes and"
-            " underscores, as in support-v2."
+            f"{excerpt(name)} cannot name {article} {kind}. Use up to 100 letters, digits, dots,"
+            " dashes and underscores, as in support-v2."
         )
     return name
 

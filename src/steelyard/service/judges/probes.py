@@ -46,8 +46,8 @@ def position(db: Database, run: Run, evaluator: str | None) -> Probe:
     )
     if not (cases := list(filter(None, every))):
         raise BadInput(
-            f'"{rule.name}" compared no pair in this run. The position probe is for a judge with'
-            " `against`."
+            f'"{rule.name}" compared no pair in this run. Position bias applies only to a pairwise'
+            " judge, which has `against`."
         )
     _require_enough(len(cases), "pair")
     return _record(

@@ -179,7 +179,7 @@ class Pushes(UseCases):
                 return send_due(db)
 
     def _open(self) -> Database:
-        self._actor.require("admin", "see or change where news is pushed")
+        self._actor.require("admin", "see or change notification channels")
         return self._location.connect()
 
     def _set_pushing(self, pushing: bool) -> None:
@@ -196,9 +196,9 @@ def _channel(db: Database, name: str) -> Channel:
 
 def _check_filters(on: Sequence[str], experiments: Sequence[str]) -> None:
     if isinstance(on, str) or not on:
-        raise BadInput(f"Choose what is pushed, from: {', '.join(TOPICS)}.")
+        raise BadInput(f"Choose at least one event to notify on, from: {', '.join(TOPICS)}.")
     for topic in on:
         if topic not in TOPICS:
-            raise BadInput(f"No news is called {excerpt(topic)}. {closest(topic[:100], TOPICS)}")
+            raise BadInput(f"No event is called {excerpt(topic)}. {closest(topic[:100], TOPICS)}")
     if isinstance(experiments, str) or len(experiments) > 100:
         raise BadInput("experiments must be a list of up to 100 names.")

@@ -151,8 +151,11 @@ class Queue:
             if own and (settled := settlements.of_item(self.db, item.id)):
                 chosen[item.case, item.trial] = item, settled
         if not chosen:
-            which = "random item" if only_random else "item"
-            raise BadInput(f'No {which} of "{subject.name}" is settled in the run {info.id}.')
+            which = "randomly sampled output" if only_random else "output"
+            raise BadInput(
+                f'No {which} of this run has been reviewed for "{subject.name}" yet. Queue a'
+                " sample, and review it first."
+            )
         scaled = all(one.score is not None for _, one in chosen.values())
         labels = [
             Label(n, case, [(one.score or 0) / 10 if scaled else one.outcome == "pass"], trial - 1)

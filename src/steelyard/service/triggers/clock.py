@@ -42,8 +42,8 @@ def checked(actor: Actor, cron: str, timezone: str) -> str:
         following(line, timezone, now())
     except (ValueError, KeyError, IndexError):
         raise BadInput(
-            f"{excerpt(cron)} is no schedule that ever comes. Give minute, hour, day, month and"
-            ' weekday, as in "30 2 * * 1-5" for 02:30 on weekdays.'
+            f"{excerpt(cron)} is not a cron expression that ever comes due. Give minute, hour,"
+            ' day, month and weekday, as in "30 2 * * 1-5" for 02:30 on weekdays.'
         ) from None
     return line
 

@@ -27,7 +27,7 @@ from steelyard.service.triggers import baselines, clock
 from steelyard.service.triggers.firing_arguments import watching
 from steelyard.spec.experiment import FIRING
 from steelyard.spec.origin import Origin
-from steelyard.store import pushes, triggers
+from steelyard.store import library, pushes, triggers
 from steelyard.store.datasets import datasets
 from steelyard.store.db.database import Database, Location
 from steelyard.store.jobs import jobs
@@ -67,12 +67,18 @@ def look(context: Context, trigger: Trigger) -> Sighting:
 
 
 def problem(location: Location, stored: Stored) -> str | None:
-    """Why its next firing will fail, if that is its author's rights."""
+    """Why its next firing will fail, if that is its author's rights or an archived experiment."""
     try:
         _author(location, stored)
     except BadInput as error:
         cure = "Give them that role again, or edit and save the trigger to make it yours."
-        return f"It acts with its author's rights. {error.on_page} {cure}"
+        return f"It runs with its author's permissions. {error.on_page} {cure}"
+    kind, name = stored.trigger.does, stored.trigger.subject
+    if kind in ("experiment", "template"):
+        with location.connect() as db:
+            item = None if "@" in name else library.get(db, kind, name)
+        if item and item.archived:
+            return f'The {kind} "{item.name}" is archived. Restore it, or edit the trigger.'
     return None
 
 
