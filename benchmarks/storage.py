@@ -1,11 +1,11 @@
 """The size of the store, as a multiple of the input, after a judged run and after its rerun.
 
-    python benchmarks/storage.py [--postgres] [--cases 20000] [--words 40]
+    python benchmarks/storage.py [--postgres] [--cases 20000] [--words 5]
 
 The outputs are recorded, and a scripted judge is asked twice about each, as by default. Every
 reason is new text of `--words` words. The words are drawn at random, so they compress less well
-than a language does. PostgreSQL's size is given as it is, and after VACUUM FULL: the difference is
-room that later runs fill.
+than a language does. At 40 words, the reasons alone are as long as the input. PostgreSQL's size is
+given as it is, and after VACUUM FULL: the difference is room that later runs fill.
 """
 
 import argparse
@@ -79,7 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--cases", type=int, default=20_000)
-    parser.add_argument("--words", type=int, default=40, help="in each of the judge's reasons")
+    parser.add_argument("--words", type=int, default=5, help="in each of the judge's reasons")
     given = parser.parse_args()
 
     def judge(request):
