@@ -10,6 +10,7 @@ import random
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -37,11 +38,14 @@ def requests(app, count):
     batch = body(app.spans())
     for _ in range(count // BATCH):
         request, ago = service.ExportTraceServiceRequest.FromString(batch), {}
+        renamed = defaultdict(lambda: chance.randbytes(8))
         for span in request.resource_spans[0].scope_spans[0].spans:
             if span.trace_id not in ago:
                 times = int(chance.random() * 86e12), int(1e9 * chance.lognormvariate(0, 1))
                 ago[span.trace_id] = chance.randbytes(16), *times
             span.trace_id, earlier, longer = ago[span.trace_id]
+            span.span_id = renamed[span.span_id]
+            span.parent_span_id = span.parent_span_id and renamed[span.parent_span_id]
             span.start_time_unix_nano -= earlier + longer
             span.end_time_unix_nano -= earlier
         yield request.SerializeToString()
