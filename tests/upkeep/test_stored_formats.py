@@ -82,6 +82,8 @@ def test_its_backup_restores_whole(kept, project, either_database, monkeypatch):
     assert restored.code == 0, restored.err
     assert_holds(readings(Team(Location.find())), known(kept)["readings"])
     assert_secrets_work(Team(Location.find()), kept)
+    with Location.find().of_project("side").connect() as db:
+        assert db.query("SELECT 1 FROM online_changes"), "a worker is to summarize its trace"
 
 
 def test_its_saved_run_is_a_baseline(kept, project):

@@ -80,6 +80,15 @@ class Packer:
                 _move(db, (run, arm, first, last), self._members[run])
 
 
+def holding(db: Database, run: int, arm: int, positions: Sequence[int]) -> list[int]:
+    """The keys of the blocks that may have judgments of these cases."""
+    ordered = positions if isinstance(positions, range) else sorted(positions)
+    bounds = [ordered[0] - ordered[0] % CASES, ordered[-1]]
+    sql = "SELECT key, low, high FROM judgment_blocks WHERE run = ? AND arm = ?"
+    near = db.query(f"{sql} AND low BETWEEN ? AND ?", [run, arm, *bounds])
+    return [key for key, a, b in near if bisect_left(ordered, a) < bisect_left(ordered, b + 1)]
+
+
 def read(
     db: Database, run: int, arm: int, positions: Sequence[int], column: Literal["body", "marks"]
 ) -> Iterator[tuple[int, int, int, bytes]]:
@@ -87,13 +96,8 @@ def read(
 
     Read the rows of `judgments` first. One that moves meanwhile then comes twice, and is not lost.
     """
-    low, high = min(positions), max(positions)
-    sql = "SELECT key, low, high FROM judgment_blocks WHERE run = ? AND arm = ?"
-    near = db.query(f"{sql} AND low BETWEEN ? AND ?", [run, arm, low - low % CASES, high])
-    if not near:
-        return
-    ordered, wanted = sorted(positions), set(positions)
-    keys = [key for key, a, b in near if bisect_left(ordered, a) < bisect_left(ordered, b + 1)]
+    keys = holding(db, run, arm, positions)
+    wanted = set(positions if keys else ())
     for at in range(0, len(keys), CASES):
         sql = f"SELECT {column} FROM judgment_blocks WHERE key"
         for (block,) in db.query(*db.among(sql, [], keys[at : at + CASES])):

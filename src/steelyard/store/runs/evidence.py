@@ -127,12 +127,12 @@ def read_marks(
     """Each case's head and marks. Rows are decoded as they arrive, so no long text piles up."""
     for batch in batched(positions):
         heads = read_heads(db, [run.members[position] for position in batch])
-        found: dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]] = {}
-        rows = _decoded(db.stream(*_select(db, _JUDGMENTS, run, arm, batch)))
-        if packed := _decoded(blocks.read(db, run.info.key, int(arm), batch, "marks")):
-            rows = _in_order(rows, packed)
-        for position, _, trial, read in rows:
-            found[position] = (*found.get(position, ()), (trial, read))
+        select = _select(db, _JUDGMENTS, run, arm, batch)
+        found = _marks_by_case(db.stream(*select))
+        if blocks.holding(db, run.info.key, int(arm), batch):  # few rows are left to read again
+            loose = ((*row, encode(decode_marks(body))) for *row, body in db.stream(*select))
+            packed = blocks.read(db, run.info.key, int(arm), batch, "marks")
+            found = _marks_by_case(_in_order(loose, packed))
         require_evidence(db, run.info)
         for position, head in zip(batch, heads, strict=True):
             yield position, head, found.get(position, ())
@@ -256,17 +256,18 @@ def _select(
     return f"{sql} ORDER BY 1, 2", given
 
 
-def _decoded(judgments: Iterable[Row]) -> list[Row]:
-    found, before, read = [], b"", decode_marks(b"[]")
-    for position, key, trial, body in judgments:
+def _marks_by_case(judgments: Iterable[Row]) -> dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]]:
+    found: dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]] = {}
+    before, read = b"", decode_marks(b"[]")
+    for position, _, trial, body in judgments:
         if body != before:  # consecutive passes often have the same body
             before, read = body, decode_marks(body)
-        found.append((position, key, trial, read))
+        found[position] = (*found.get(position, ()), (trial, read))
     return found
 
 
 def _in_order(loose: Iterable[Row], packed: Iterable[Row]) -> list[Row]:
-    """By position and key. A row that moved between the two readings is in both."""
+    """By position and key. `loose` is read first, and a row that moves meanwhile is in both."""
     return sorted({row[1]: row for row in chain(loose, packed)}.values())
 
 
