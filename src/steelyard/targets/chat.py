@@ -33,7 +33,8 @@ class Chat(Target, kw_only=True):
 
     `details.finish` is `stop`, `length`, `content_filter`, `refusal`, `tool_calls`, or the
     provider's own word. Hidden reasoning is neither stored nor graded: reasoning fields, thinking
-    blocks, Gemini's thoughts, and a `<think>` block that opens the reply.
+    blocks, Gemini's thoughts, a `<think>` block that opens the reply, and text up to a lone
+    `</think>`, unless that tag is in quotes, in code or in mid-sentence.
     """
 
     display_name = "Model and prompt"

@@ -48,9 +48,10 @@ class Math(PartCheck, kw_only=True):
     | `\pi` | `3.14` | fail: a decimal must be right to six places |
     | `7` | `\boxed{6} or \boxed{7}`, `7 million` | fail |
 
-    An answer is parsed as LaTeX, never run as code, in a process with limits on time and memory.
-    What cannot be parsed is compared as text, and a timeout is an evaluator error. A new release of
-    math-verify or SymPy makes a new version of the evaluator.
+    An answer fails if its unit differs from the expected one. Units are not converted, and one that
+    only one side has is ignored. An answer is parsed as LaTeX, never run as code, in a process with
+    limits on time and memory. What cannot be parsed is compared as text, and a timeout is an
+    evaluator error. A new release of math-verify or SymPy makes a new version of the evaluator.
     """
 
     value: Any = UNSET

@@ -165,6 +165,9 @@ class Content(Stage):
     - In TypeScript and JavaScript, a signature that shares no parameter name with the source, if it
       is a method and the source has only an unexported function, or if overloads that fit equally
       well disagree on a name.
+    - The parameters of a JavaScript hook: a function that declares none, and is empty, only throws
+      or only returns null, undefined or a bool.
+    - In an example, a name that a Go package lacks, if it imports a third party's of its own name.
     - A placeholder such as `foo`, or a name with over 64 definitions on a page that does not say
       which class it means.
     - Differences in change logs, migration guides, plans and proposals, in a `versions` or
