@@ -6,6 +6,7 @@ import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from http.client import HTTPConnection
+from subprocess import DEVNULL
 from types import SimpleNamespace
 
 import httpx
@@ -54,13 +55,12 @@ def test_prometheus_scrapes_with_a_token_and_is_told_when_it_lacks_one(site, idl
 
         def refusal():
             targets = api.get("/targets").json()["data"]["activeTargets"]
-            return next(one for one in targets if one["scrapePool"] == "tokenless")["lastError"]
+            return "".join(one["lastError"] for one in targets if one["scrapePool"] == "tokenless")
 
         decided = f'steelyard_decisions_total{{project="{project.name}", decision="BLOCK"}}'
         assert until(lambda: values(decided)) == [1]
-        (median,) = values(
-            'histogram_quantile(0.5, steelyard_request_seconds_bucket{route="/api/runs"})'
-        )
+        buckets = 'steelyard_request_seconds_bucket{method="GET", route="/api/runs"}'
+        (median,) = values(f"histogram_quantile(0.5, {buckets})")
         assert median > 0 and values("process_resident_memory_bytes")[0] > 0
         assert "401 Unauthorized" in until(refusal)
 
@@ -71,7 +71,7 @@ def collector(destination, *options):
     port = free_port()
     receiving = ["--otlp-http-endpoint", f"127.0.0.1:{port}", "--otlp-grpc-endpoint", "127.0.0.1:0"]
     sending = ["--otlp-exporter-endpoint", destination, "--otlp-exporter-protocol", "http"]
-    with listening(port, "rotel-agent", "start", *receiving, *sending, *options):
+    with listening(port, "rotel-agent", "start", *receiving, *sending, *options, stdout=DEVNULL):
         yield f"http://127.0.0.1:{port}"
 
 
