@@ -129,8 +129,8 @@ def test_ticked_issues_are_accepted_in_a_browser(chromium, site, shop):
     with visiting(chromium, site, shop.token("reviewer")) as page:
         page.goto(f"{shop.url}/issues")
         assert_accessible(page)
-        page.get_by_label("Choose all on this page").check()
-        page.get_by_label("Choose Typo").uncheck()
+        page.get_by_label("Select all on this page").check()
+        page.get_by_label("Select Typo").uncheck()
         page.get_by_label("Reason").press("Enter")
         page.get_by_text("1 selected").wait_for()
         page.get_by_role("button", name="Accept").click()

@@ -165,7 +165,7 @@ def test_each_edit_is_a_version(shop):
     assert "1 changed" in editor.post("/datasets/qa@1/case?id=a", **changed, slices="orders")
     assert cases(shop)[0] == Case("a", "one\ntwo", None, [9007199254740993], "orders")
     assert "no longer the latest" in editor.post("/datasets/qa@1/case?id=a", 409, input="late")
-    assert '"metadata" cannot be read' in editor.post(
+    assert '"metadata" must be a JSON object' in editor.post(
         "/datasets/qa@2/add", 400, input="x", metadata="["
     )
     assert "already" in editor.post("/datasets/qa@2/add", 400, case="b", input="x")

@@ -154,7 +154,7 @@ def test_an_admin_tries_and_saves_rules_in_a_browser(site, worker, chromium):
         assert page.locator("main img").count() == 0
 
         page.goto(f"{site.url}/admin/system")
-        page.get_by_text("Alive", exact=True).wait_for()
+        page.get_by_text("Online", exact=True).wait_for()
         assert_accessible(page)
     assert (upkeep.redaction().kinds, upkeep.retention().days) == (["email", "card"], 30)
 

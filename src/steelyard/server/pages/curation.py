@@ -34,7 +34,7 @@ def parsed(data: Mapping[str, Any], name: str, kind: Any = Any) -> Any:
     try:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
-        wanted = "a whole number" if kind is int else "valid JSON"
+        wanted = {int: "a whole number", dict[str, Any]: "a JSON object"}.get(kind, "valid JSON")
         raise BadInput(f'The field "{name}" must be {wanted} ({error}).') from None
 
 
