@@ -135,6 +135,7 @@ def test_pages_and_metrics(site):
     client = project.client("administrator")
     page = client.get(f"{project.url}/runs/{again.id}")
     assert FLIPS in text(page) and re.search(f'outputs of <a href="[^"]*/{original.id}"', page.text)
+    assert "UTC" not in page.text.partition("<main")[2].replace(', UTC"', "")
     beside = html.unescape(re.search(r'href="([^"]*/compare\?run=[^"]*)"', page.text)[1])
     assert re.search(
         f'{again.id}">[^<]*</a> <span[^>]*>.{{0,200}}re-grade', client.get(beside).text

@@ -181,8 +181,8 @@ def test_in_a_browser_nothing_runs_and_nothing_scrolls_sideways(site, chromium, 
     whole = [one for one in found if one[3] and ("html", {"lang": "en"}) in one[3].elements]
     whole.sort(key=lambda one: one[3].text.count("W") + "".join(one[3].values("value")).count("W"))
     most_hostile = {route: address for route, address, *_ in whole}
-    narrow, wide = {"viewport": {"width": 1024, "height": 768}}, []
-    with visiting(chromium, site, project.token("administrator"), **narrow) as page:
+    wide = []
+    with visiting(chromium, site, project.token("administrator")) as page:
         page.add_init_script("window.evil = () => console.error('It ran.')")
         page.on("request", lambda sent: sent.url.endswith("/evil") and wide.append(sent.url))
         page.emulate_media(color_scheme="dark")
@@ -191,11 +191,13 @@ def test_in_a_browser_nothing_runs_and_nothing_scrolls_sideways(site, chromium, 
             page.evaluate(
                 "document.querySelectorAll('details:not(.menu)').forEach(d => d.open = true)"
             )
-            if page.evaluate("document.documentElement.scrollWidth") > 1024:
-                wide.append(address)
+            for width in (390, 1024):
+                page.set_viewport_size({"width": width, "height": 768})
+                if page.evaluate("document.documentElement.scrollWidth") > width:
+                    wide.append(f"{route} at {width}")
             if route.endswith(("{run}", "{run}/compare", "{run}/case")) or not turn:
                 assert_accessible(page)
-    assert wide == []
+    assert not wide, "\n".join(wide)
 
 
 @pytest.mark.needs("bwrap")

@@ -31,8 +31,8 @@ def comparison(report: Report, room: Room) -> Section:
     return Section(TITLE, [*figures(regrade, room), *facts(lists)])
 
 
-def figures(regrade: Regrade, room: Room) -> list[Block]:
-    """Everything but the case ids, which a page renders as links."""
+def figures(regrade: Regrade, room: Room, *, dated: bool = True) -> list[Block]:
+    """Everything but the case ids, which a page renders as links. It names the original too."""
     cases = regrade.pass_to_fail + regrade.fail_to_pass + regrade.unchanged + regrade.undecided
     undecided = f", {regrade.undecided:,} with no verdict on one side" if regrade.undecided else ""
     flips = (
@@ -40,9 +40,9 @@ def figures(regrade: Regrade, room: Room) -> list[Block]:
         f" {regrade.fail_to_pass:,} from fail to pass, {regrade.unchanged:,} unchanged{undecided}."
     )
     score = "" if regrade.original_score is None else f", score {points(regrade.original_score)}"
-    started = f"started {when(regrade.original_created)} UTC"
+    which = f" ({regrade.original}, started {when(regrade.original_created)} UTC)" * dated
     about: dict[str, str | None] = {
-        "Original": f"{regrade.original_decision}{score} ({regrade.original}, {started})",
+        "Original": f"{regrade.original_decision}{score}{which}",
         "Evaluators added": cut(listed(regrade.added), room.text),
         "Evaluators removed": cut(listed(regrade.removed), room.text),
     }

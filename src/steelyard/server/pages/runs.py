@@ -65,7 +65,7 @@ def overview(
         scope=outline.scope(report),
         extent=outline.extent(report),
         regraded=regrades.notice(report),
-        flips=report.regrade and regrades.figures(report.regrade, ROOM),
+        flips=report.regrade and regrades.figures(report.regrade, ROOM, dated=False),
         results=figures.results(report, ROOM),
         step_words=steps,
         meanings=figures.MEANINGS,
