@@ -133,6 +133,36 @@ def test_a_new_name_does_not_free_an_experiment_from_its_label(project, either_d
     )
 
 
+def test_a_rename_is_seen_from_any_folder(project, monkeypatch):
+    good = project.run(cases("+" * 9), "--label", "main", name="old").json["run"]
+    file = project.experiment(cases("+" + "-" * 9), name="new", policy={"pass_rate": 0})
+    monkeypatch.setenv("STEELYARD_HOME", str(project.folder / ".steelyard"))
+    monkeypatch.chdir(project.folder.parent)
+    assert steelyard.evaluate(file, label="main").report.comparison.baseline == good
+
+
+def test_one_file_that_a_program_runs_under_two_names_is_two_experiments(project):
+    file = project.experiment(cases("++", other="no"))
+    steelyard.evaluate(file, name="large", label="main")
+    small = steelyard.evaluate(
+        file, name="small", label="main", target={"type": "recorded", "field": "other"}
+    )
+    assert small.report.comparison is None
+
+
+@pytest.mark.parametrize("in_git", [False, True])
+def test_files_of_one_name_in_two_folders_are_two_experiments(project, monkeypatch, in_git):
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for command in (["init", "-q"], ["commit", "--allow-empty", "-qm", "x"]) if in_git else ():
+        subprocess.run([*git, *command], check=True)
+    monkeypatch.setenv("STEELYARD_HOME", str(project.folder / ".steelyard"))
+    for name in ("a", "b"):
+        (folder := project.folder / name).mkdir()
+        project.experiment(name=name, dataset=cases("+")).rename(folder / "experiment.yaml")
+        monkeypatch.chdir(folder)
+        assert steelyard.evaluate("experiment.yaml", label="main").report.comparison is None
+
+
 def test_a_renamed_run_with_another_baseline_takes_no_label_that_it_fails(project):
     good = project.run(cases("+" * 9), "--label", "main", name="old").json["run"]
     bad = project.run(cases("+" + "-" * 8), name="new").json["run"]

@@ -354,6 +354,7 @@ def test_a_label_alone_is_gated_against_the_servers_with_as_many_trials_as_it_ta
     for how in ("--label", "--label", "--baseline"):
         renamed = project.run(None, how, "main", name="renamed", **spec).json
         assert (renamed["decision"], renamed["comparison"]["baseline"]) == ("BLOCK", first["run"])
+        assert ("a new name" in " ".join(renamed["notes"])) == (how == "--label")
 
     monkeypatch.delenv("WRONG")
     mended = project.run(None, "--label", "main", **spec).json

@@ -29,7 +29,7 @@ def write(
     trials: int,
     auto_trials: bool,
 ) -> Manifest:
-    seed, file = spec.experiment.seed, spec.origin.file
+    seed, file = spec.experiment.seed, spec.origin.file_of(spec.experiment.name)
     return Manifest(
         created=now(),
         # The cases are in the snapshot; given inline, they could be most of a gigabyte.
@@ -46,9 +46,19 @@ def write(
             "steelyard": __version__,
             "python": platform.python_version(),
             "system": f"{platform.system()} {platform.machine()}",
-            **({FILE: Path(os.path.relpath(file)).as_posix()} if file else {}),
+            **({FILE: _in_repository(file)} if file else {}),
         },
     )
+
+
+def _repository(folder: Path) -> Path | None:
+    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
+
+
+def _in_repository(file: Path) -> str:
+    """The same in every checkout, and from whichever folder it is run."""
+    folder = file.parent.resolve()
+    return (folder / file.name).relative_to(_repository(folder) or folder).as_posix()
 
 
 def target_version(part: Part[Target | Recording], git: dict[str, Any] | None) -> TargetVersion:
@@ -69,7 +79,7 @@ def git_state(origin: Origin, location: Location) -> dict[str, Any] | None:
     if folder.is_relative_to(unpacked) and len(steps := folder.relative_to(unpacked).parts) > 1:
         # The folder is named after its commit. Git would report a repository around the workspace.
         return {"commit": steps[1], "dirty": False}
-    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+    if not _repository(folder):
         return None
     if not (program := shutil.which("git")):
         return None

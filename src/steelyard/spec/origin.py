@@ -33,10 +33,11 @@ _KINDS = {
 class Origin:
     def __init__(self, folder: Path, name: str = "", document: "Document | None" = None) -> None:
         self.folder, self.name, self._document = folder, name, document
+        self._experiment = document and document.value.get("name", Path(name).stem)
 
-    @property
-    def file(self) -> Path | None:
-        return self.folder / Path(self.name).name if self.name else None
+    def file_of(self, experiment: str) -> Path | None:
+        """None if the name is not the file's own, as when a program runs one file under several."""
+        return self.folder / Path(self.name).name if experiment == self._experiment else None
 
     @classmethod
     def read(cls, path: Path) -> tuple[dict[str, Any], "Origin"]:

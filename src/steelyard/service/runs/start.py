@@ -421,9 +421,10 @@ def _baseline(
         found = references.find_baseline(db, reference, name, snapshot, files=actor.opens_runs)
     if found is None:
         return None
-    if options.label and options.label == found.label and found.experiment != runs.called(db, name):
+    label = reference.name if isinstance(reference, Elsewhere) else found.label
+    if label and label == options.label and found.experiment != runs.called(db, name):
         new.notes.append(
-            f'The baseline is a run of "{found.experiment}", which has the label "{found.label}".'
+            f'The baseline is a run of "{found.experiment}", which has the label "{label}".'
             " If this is another experiment, and not a new name for that one, approve this run."
         )
     Visibility.of_run(db, actor, found, None).require_like(new.visibility)

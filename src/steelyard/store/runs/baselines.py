@@ -8,7 +8,7 @@ from steelyard.store.runs import runs
 from steelyard.store.runs.runs import RunInfo
 
 FILE = "file"
-"""The key in a manifest's environment for the experiment's file, from the current folder."""
+"""The key in a manifest's environment for the experiment's file: its path in git, or its name."""
 
 
 def is_accepted(info: RunInfo) -> bool:
@@ -52,15 +52,18 @@ def is_renamed(old: Manifest, new: Manifest, same_folder: bool | None = None) ->
     """Whether two names are one experiment: they have one file, or differ in nothing else.
 
     Unrelated projects call their files alike, so the folder or the cases must be the same too.
-    A server knows no folder.
+    A server knows no folder, and a repository has many checkouts: there the same keys will do.
     """
+    in_git = bool(old.git and new.git)
+    if same_folder is False and not in_git:
+        return False
     same_cases = old.dataset.hash == new.dataset.hash
+    same_spec = old.experiment | {"name": ""} == new.experiment | {"name": ""}
     was, now = old.environment.get(FILE), new.environment.get(FILE)
     if was and was == now:
-        return same_cases or bool(same_folder)
+        return same_cases or bool(same_folder) or (in_git and same_spec)
     if was and now:
         same_folder = PurePosixPath(was).parent == PurePosixPath(now).parent
-    same_spec = old.experiment | {"name": ""} == new.experiment | {"name": ""}
     return same_cases and same_spec and same_folder is not False
 
 
