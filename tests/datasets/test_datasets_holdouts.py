@@ -232,6 +232,19 @@ def test_a_small_slice_would_give_its_cases_results(tmp_path):
     assert set(viewer.insights.trend("gate").points[-1].slices) == {"billing"}
 
 
+def test_nor_does_a_small_slice_show_when_many_trials_find_that_it_fell(tmp_path):
+    admin, viewer = Workspace(tmp_path), Workspace(tmp_path, actor=Actor("vic", "viewer"))
+    rows = [row | {"slice": "zq alone"} if row["id"] == "zq3" else row for row in held(())]
+    admin.datasets.import_(rows, "held", use="release")
+    answers = {row["input"]: row["expected"] for row in rows}
+    spec = SPEC | {"target": lambda input: answers[input], "trials": 12}
+    base = admin.evaluate(spec)
+    answers[rows[3]["input"]] = "no"
+    run = admin.evaluate(spec, baseline=base.id)
+    assert leaks(run.reasons) and leaks(admin.insights.trend("gate").alerts)
+    assert not leaks(viewer.get(run.id).report) and not leaks(viewer.insights.trend("gate"))
+
+
 def test_figures_across_runs_name_no_case(world):
     outsider = of(world, "ed")
     trend = outsider.insights.trend("gate")

@@ -87,13 +87,17 @@ def _beyond(
                 yield one, total
 
 
+def slice_key(name: str) -> str:
+    return f"slice:{name}"
+
+
 def _tracked(pairing: Pairing, measures: Sequence[Measure]) -> Iterator[Tracked]:
     for one in measures:
         deviations = DEVIATIONS.get(one.kind, OTHER_DEVIATIONS)
         yield Tracked(one.key, one.name, one, pairing.tally, deviations)
     for name, cases in pairing.by_slice.items():
         called = f'the pass rate of the slice "{name}"'
-        yield Tracked(f"slice:{name}", called, PASS_RATE, cases, DEVIATIONS["slice"], True)
+        yield Tracked(slice_key(name), called, PASS_RATE, cases, DEVIATIONS["slice"], True)
 
 
 def _step(one: Tracked) -> tuple[float, float]:

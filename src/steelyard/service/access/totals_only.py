@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, structs
 
+from steelyard.analysis.gate.reference import slice_key
 from steelyard.analysis.report import FLIPPED, ID_LISTS, Report
 from steelyard.analysis.wording import listed
 from steelyard.core.views import Check
@@ -35,7 +36,7 @@ _EVALUATOR = """
 """
 _COMPARISON = """
     baseline baseline_label shared improved regressed unchanged_pass unchanged_fail undecided
-    pass_rate score attribution evaluators answered total_losses judged_again usage
+    pass_rate score attribution evaluators answered judged_again usage
 """
 _REGRADE = """
     pass_to_fail fail_to_pass unchanged undecided original original_created original_decision
@@ -76,17 +77,17 @@ _REWORDED = {
 def totals_only(report: Report, names: Sequence[str]) -> Report:
     slices = large_slices(report.slices)
     checks = [figures_only(check) for check in report.checks]
-    if (report.slices.keys() - slices) & report.policy.slices.keys():
-        unmet = Check("policy.slices", "BLOCK", "A slice is below what the policy requires.")
-        checks = [
-            structs.replace(unmet, decision=c.decision) if c.rule == unmet.rule else c
-            for c in checks
-        ]
+    vague = _about_slices(report, small := report.slices.keys() - slices)
+    checks = [Check(c.rule, c.decision, vague[c.rule]) if c.rule in vague else c for c in checks]
     checks = list(dict.fromkeys(checks))
     if comparison := report.comparison:
         blanks = {name: [WITHHELD] * len(getattr(comparison, name)) for name in ID_LISTS}
         shifts = {name: one for name, one in comparison.slices.items() if name in slices}
-        comparison = _only(comparison, _COMPARISON, slices=shifts, **blanks)
+        keys = {slice_key(name) for name in comparison.slices.keys() - slices}
+        losses = {key: one for key, one in comparison.total_losses.items() if key not in keys}
+        comparison = _only(comparison, _COMPARISON, slices=shifts, total_losses=losses, **blanks)
+    if (trials := report.trials) and small:  # a reason may say how one of them moved
+        report = structs.replace(report, trials=structs.replace(trials, reasons=[]))
     if regrade := report.regrade:
         regrade = _only(regrade, _REGRADE, **{name: [] for name in FLIPPED})
     facts = {name: found for name, found in report.manifest.facts.items() if name == FACTS}
@@ -103,6 +104,18 @@ def totals_only(report: Report, names: Sequence[str]) -> Report:
         highlights=[],
         manifest=_only(report.manifest, _MANIFEST, facts=facts),
     )
+
+
+def _about_slices(report: Report, withheld: set[str]) -> dict[str, str]:
+    """Other words for each rule whose reason may give the figures of one of these slices."""
+    vague = {}
+    if withheld & report.policy.slices.keys():
+        vague["policy.slices"] = "A slice is below what the policy requires."
+    moves = report.comparison.slices if report.comparison else {}
+    shifts = (one for n in withheld & moves.keys() for one in (moves[n].pass_rate, moves[n].score))
+    if any(shift and shift.candidate < shift.baseline for shift in shifts):
+        vague["slice_regression"] = "A slice got worse."
+    return vague
 
 
 def large_slices(slices: Mapping[str, Sized]) -> dict[str, Sized]:

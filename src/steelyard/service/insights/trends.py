@@ -17,7 +17,7 @@ from steelyard.core.values import digest
 from steelyard.engine.baselines import sides
 from steelyard.engine.manifest import differences
 from steelyard.service.access.actors import Actor
-from steelyard.service.access.totals_only import large_slices
+from steelyard.service.access.totals_only import SMALLEST_SLICE, large_slices
 from steelyard.service.access.visibility import Visibility
 from steelyard.service.results.cases import Decided
 from steelyard.store import insights
@@ -63,6 +63,7 @@ def trend(
             points = [structs.replace(one, slices={}) for one in points]
         elif visibility.closed:
             points = [structs.replace(one, slices=large_slices(one.slices)) for one in points]
+            alerts = [one for one in alerts if one.kind != "slice" or one.cases >= SMALLEST_SLICE]
     return Trend(
         experiment=experiment,
         label=label,
