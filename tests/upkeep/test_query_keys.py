@@ -37,6 +37,9 @@ def old(project, app, monkeypatch):
         own.triggers.add("bot", "bot", arguments={"target": target})
         own.online.save_rule("r", {"evaluators": [{"type": "http", "url": target["url"]}]})
         own.library.run("experiment", "bot")
+        judged = [{"type": "http", "url": target["url"]}]
+        recorded = {"dataset": [{"input": "q", "output": "a"}], "evaluators": judged, "retries": 0}
+        own.evaluate(recorded, target={"type": "recorded", "field": "output"}, label="judged")
         own.save(own.evaluate(spec, label="main").id, "old.run")
 
     def make(backup=None):
@@ -98,6 +101,20 @@ def test_an_upgrade_leaves_no_plain_copy(old, app, project):
     assert_works(app)
 
 
+def test_nor_does_one_that_was_cut_off_before_the_teams_turn(old, project, monkeypatch):
+    location, remove = old(), encrypt_secrets.query_keys.remove
+
+    def until_the_team(db, keys):
+        if db.location.project == connection.TEAM:
+            raise KeyboardInterrupt
+        remove(db, keys)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(encrypt_secrets.query_keys, "remove", until_the_team)
+        location.connect()
+    assert project.cli("runs").code == 0 and copies(location) == 0
+
+
 def test_nor_does_one_on_postgresql(old, app, project, postgres, monkeypatch):
     monkeypatch.setenv("STEELYARD_DATABASE_URL", postgres)
     location = old()
@@ -116,6 +133,23 @@ def test_nor_does_a_restore(old, app, project, monkeypatch):
 def test_nor_does_a_saved_run(old, project):
     assert project.run([{"input": "q", "output": "a", "expected": "a"}]).code == 0
     assert "[secret:code-" in Workspace().get("old.run").case("one").reason
+    assert copies(Location.find()) == 0
+
+
+def test_an_old_run_is_graded_again_and_resumed_with_its_key(old, app):
+    old()
+    app.requests.clear()
+    workspace = Workspace()
+    assert workspace.jobs.resume("judged").state == "queued"
+    workspace.regrade("judged")
+    assert app.requests[0].path.endswith(KEY) and copies(workspace.location) == 0
+
+
+def test_a_key_is_not_stored_again_by_a_check_that_holds_its_marker(old, project):
+    old()
+    marker = Workspace().get("main").manifest.experiment["target"]["url"].rpartition("=")[2]
+    check = {"type": "contains", "value": marker}
+    assert project.run([{"input": "q", "output": "a"}], evaluators=[check]).code == 1
     assert copies(Location.find()) == 0
 
 

@@ -106,7 +106,7 @@ class RunHost:
         """A trusted author's experiment may call any address."""
 
     def with_stored_keys(self, spec: Any) -> Any:
-        return query_keys.restored(self.location, spec)
+        return query_keys.restored(self.location, spec, self.hide)
 
     def at(self, kind: Kind, steps: Steps, part: Any) -> Host | None:
         """A separate host for one plugin. A trusted author's plugins all share this one."""

@@ -4,7 +4,7 @@ Each is kept here, encrypted. Wherever it stood there is a marker, which a plugi
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from steelyard.core.errors import BadInput
@@ -14,8 +14,13 @@ from steelyard.store.db.database import Location
 _MARKER = re.compile(r"\[secret:([\w-]+-[0-9a-f]{8})\]")
 
 
-def restored(location: Location, spec: Any) -> Any:
-    """The spec with each marker's key in its place."""
+def lacks_secret(spec: str) -> bool:
+    """Whether a secret was taken out of this text for good, unlike the keys that are kept here."""
+    return "[secret:" in _MARKER.sub("", spec)
+
+
+def restored(location: Location, spec: Any, hide: Callable[[str, str], None] | None = None) -> Any:
+    """The spec with each marker's key in its place. `hide` is told each key and its parameter."""
 
     def key(marker: re.Match[str]) -> str:
         with location.connect() as db:
@@ -25,7 +30,10 @@ def restored(location: Location, spec: Any) -> Any:
                 f"{marker[0]} stands for a key that this project does not have."
                 " Put ${env:NAME} in its place."
             )
-        return encryption.decrypt(location, str(rows[0][0]))
+        found = encryption.decrypt(location, str(rows[0][0]))
+        if hide:
+            hide(found, marker[1].rpartition("-")[0])
+        return found
 
     def walk(value: Any) -> Any:
         if isinstance(value, str):

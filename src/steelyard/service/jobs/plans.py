@@ -31,6 +31,7 @@ from steelyard.spec.registry import declared
 from steelyard.store.datasets.cases import all_cases, encode
 from steelyard.store.db.database import Database
 from steelyard.store.jobs import jobs
+from steelyard.store.query_keys import lacks_secret
 from steelyard.store.runs import evidence, runs
 from steelyard.store.runs.runs import RunInfo, StoredRun
 
@@ -145,7 +146,7 @@ def from_manifest(run: StoredRun, actor: Actor) -> Plan:
     )
     if run.info.folder is None or (was.target.recorded and not in_column and not was.regraded_from):
         raise BadInput(f"A worker lacks the files of the run {run.info.id}. {cure}")
-    if b"[secret:" in (body := encode(was.experiment)) or REDACTED in body:
+    if REDACTED in (body := encode(was.experiment)) or lacks_secret(body.decode()):
         raise BadInput(f"Part of the experiment of the run {run.info.id} was not stored. {cure}")
     author = None if RESTRICTED in was.experiment else actor  # None keeps its restriction
     return Plan(experiment=was.experiment, author=author, targets=not was.regraded_from)

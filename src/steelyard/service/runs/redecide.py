@@ -30,6 +30,7 @@ from steelyard.spec.experiment import Given, Spec
 from steelyard.spec.origin import Origin
 from steelyard.store.datasets.cases import all_heads
 from steelyard.store.db.database import Database
+from steelyard.store.query_keys import lacks_secret
 from steelyard.store.runs import runs
 from steelyard.store.runs.runs import RunInfo, StoredRun
 
@@ -52,7 +53,7 @@ def stored_spec(run: StoredRun) -> Spec:
 
 
 def runnable_spec(run: StoredRun) -> Spec:
-    if "[secret:" in as_text(run.manifest.experiment.get("evaluators")):
+    if lacks_secret(as_text(run.manifest.experiment.get("evaluators"))):
         raise BadInput("A key that was typed into its experiment was not stored. Name that file.")
     judging = [run.manifest.experiment.get(key) for key in ("evaluators", "scenario", "policy")]
     if has_marker(as_text(judging).encode()):

@@ -1,32 +1,37 @@
 """Leaving format 1, which kept secrets in plain text."""
 
 import logging
+from collections.abc import Callable
 
 from steelyard.core.errors import BadInput, StoreError
 from steelyard.store.db import encryption, layout
 from steelyard.store.db.connection import TEAM, Connection, Place
 from steelyard.store.migrations import query_keys
 
+Step = Callable[[Connection[Place], query_keys.Keys], None]
 _log = logging.getLogger("steelyard.store")
 
 
 def leave_format_1(location: Place) -> None:
     """Of every project at once, so that one key serves all, and none keeps a plain copy.
 
-    Each part's format changes last, so a process that is killed leaves the rest to the next.
+    No format changes until all are clean, so after a kill, whichever is opened next finishes all.
     """
     parts, had_key = layout.parts(location), encryption.has_key(location)
     with layout.part(location, parts[0]).open() as first, first.lock("upgrade", wait=True):
         keys, projects = query_keys.Keys(), [part for part in parts if part != TEAM]
         # The team's jobs and triggers hold projects' keys, so it is read first and changed last.
-        steps = [(part, query_keys.find) for part in parts]
-        steps += [(part, _leave) for part in (*projects, TEAM) if part in parts]
+        steps: list[tuple[str, Step]] = [(part, query_keys.find) for part in parts]
+        steps += [(part, _clean) for part in (*projects, TEAM) if part in parts]
+        steps += [(part, lambda db, _: db.migrate()) for part in parts]
+        failed = set()
         for part, step in steps:
             try:
                 with layout.part(location, part).open() as db:
-                    if db.format() == 1:
+                    if part not in failed and db.format() == 1:
                         step(db, keys)
             except (BadInput, StoreError):
+                failed.add(part)
                 if part == location.project:  # another's is reported to whoever opens it
                     raise
     if location.url and not had_key and encryption.has_key(location):
@@ -38,13 +43,12 @@ def leave_format_1(location: Place) -> None:
         )
 
 
-def _leave(db: Connection[Place], keys: query_keys.Keys) -> None:
+def _clean(db: Connection[Place], keys: query_keys.Keys) -> None:
     if db.location.project != TEAM:
         query_keys.keep(db, keys)
     if keys:
         query_keys.remove(db, keys)
     _encrypt(db)
-    db.migrate()
 
 
 def _encrypt(db: Connection[Place]) -> None:
