@@ -24,6 +24,7 @@ from steelyard.engine import code_state, cut_off, flips, replays, scenarios, ser
 from steelyard.engine.baselines.baseline import Baseline, Inherited
 from steelyard.engine.baselines.sides import JUDGED_BEFORE
 from steelyard.engine.issues.attachments import Attached
+from steelyard.engine.judges import position
 from steelyard.engine.judges.calibrations import standing, with_alpha
 from steelyard.engine.redaction import withheld
 from steelyard.engine.redaction.secrets import Secrets
@@ -75,6 +76,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     given = [*found.checks, *reading.checks, *rules.provenance(policy, manifest.target, smoke)]
     given += replays.checks(replayed, gated=bool(baseline))
     given += attached.checks(policy)
+    given += position.checks(evaluators, found.results, viewer)
     if (traced := traces.tally(db, run)).calls_assumed:
         given += traced.checks(viewer.views(found.results))
     given += withheld.checks(db, run, found.results, own=True)
