@@ -61,6 +61,7 @@ CORE = """
 steelyard dataset import before.csv --name old --preview
 steelyard dataset import before.csv --name old
 steelyard run before.yaml --label main
+steelyard baseline approve {latest} --reason larger
 steelyard run after.yaml --baseline main --json
 steelyard run after.yaml --baseline main --dry-run
 steelyard show {run}
@@ -297,10 +298,8 @@ class Bench:
             apart(write_inputs, shape, self.model)
             apart(fill, Workspace(), shape.runs, results)
             names = Names()
-            return {
-                f"{part}: {step}": do(self.take, step.format_map(names))
-                for part, step in self.steps
-            }
+            for part, step in self.steps:
+                yield f"{part}: {step}", do(self.take, step.format_map(names))
 
     def take(self, step):
         if step.startswith("/"):
@@ -349,16 +348,18 @@ def main():
         bench = Bench(
             Path(held.enter_context(tempfile.TemporaryDirectory())), url, model, given.parts
         )
-        bench.costs("warm", Shape(100), do=lambda work, step: work(step))
+        deque(bench.costs("warm", Shape(100), do=lambda work, step: work(step)), 0)
         gc.freeze()
-        costs = bench.costs("plain", plain)
+        costs = dict(bench.costs("plain", plain))
         for name in given.shapes:
-            print(f"Measuring {name}", file=sys.stderr)
             if name == "crowded":
-                columns[name] = bench.costs(name, plain, given.results)
+                measuring = bench.costs(name, plain, given.results)
             else:
-                shape = plain._replace(**{name: 10 * getattr(plain, name)})
-                columns[name] = bench.costs(name, shape)
+                measuring = bench.costs(name, plain._replace(**{name: 10 * getattr(plain, name)}))
+            columns[name] = {}
+            for step, cost in measuring:
+                columns[name][step], (time, memory) = cost, ratios(costs[step], cost)
+                print(f"{name:11}{time:6.1f}{memory:5.1f}  {step}", file=sys.stderr)
 
     print(f"{'':64}{'ms':>6}{'MB':>4}", *(f"{name:>11} " for name in columns))
     over = 0
