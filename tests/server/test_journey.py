@@ -153,6 +153,7 @@ def promote(visit):
     visit.see("Search inputs, outputs and reasons", "searchbox")
     visit.follow("returns")
     visit.follow("Open full page")
+    visit.page.get_by_role("heading", name="History").wait_for()
     visit.page.get_by_text("Add to golden set").click()
     visit.fill("Golden set", "answers")
     visit.fill("Scenario", "support")
