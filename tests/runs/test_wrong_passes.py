@@ -1,6 +1,7 @@
 """Ways in which a bad change could once have exited 0."""
 
 import json
+import shutil
 import subprocess
 from base64 import b64encode
 from pathlib import Path
@@ -133,6 +134,12 @@ def test_a_new_name_does_not_free_an_experiment_from_its_label(project, either_d
     )
 
 
+def test_a_file_that_is_renamed_and_edited_at_once_keeps_its_label(project):
+    good = project.run(cases("+" * 9), "--label", "main", name="old").json["run"]
+    project.experiment(cases("+" + "-" * 9), name="new", policy={"pass_rate": 0}).rename("new.yaml")
+    assert steelyard.evaluate("new.yaml", label="main").report.comparison.baseline == good
+
+
 def test_a_rename_is_seen_from_any_folder(project, monkeypatch):
     good = project.run(cases("+" * 9), "--label", "main", name="old").json["run"]
     file = project.experiment(cases("+" + "-" * 9), name="new", policy={"pass_rate": 0})
@@ -175,7 +182,7 @@ def test_a_label_that_experiments_share_names_ones_own_run(project):
     own = project.run(cases("+" * 9), "--label", "main", name="prod").json["run"]
     cheap = python(project, "cheap", "def f(input): return 'yes' if input == 'q0' else 'no'")
     project.experiment(name="cheap", target=cheap)
-    Path("experiment.yaml").rename("cheap.yaml")
+    shutil.copy("experiment.yaml", "cheap.yaml")
     assert project.cli("run", "cheap.yaml", "--label", "main", "--json").json["comparison"] is None
     result = project.run(None, "--baseline", "main", name="prod", target=cheap)
     assert (result.code, result.json["comparison"]["baseline"]) == (BLOCK, own)

@@ -1,6 +1,6 @@
 """Which runs may be a baseline, which one a label names, and which is an experiment's own."""
 
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from steelyard.core.records import Manifest
 from steelyard.store.db.database import Database
@@ -43,9 +43,18 @@ def before_rename(
         holder = _holder(db, label, name, before)
         if holder and not holder.foreign:
             same_folder = folder == holder.folder if folder and holder.folder else None
-            if is_renamed(runs.manifest(db, holder), new, same_folder):
+            old = runs.manifest(db, holder)
+            if is_renamed(old, new, same_folder) or (same_folder and _replaces(old, new, folder)):
                 return holder
     return None
+
+
+def _replaces(old: Manifest, new: Manifest, folder: str | None) -> bool:
+    """Whether a new file in the folder reads the dataset of one that is gone."""
+    was, now = old.environment.get(FILE), new.environment.get(FILE)
+    if not (was and now and folder) or Path(folder, PurePosixPath(was).name).exists():
+        return False
+    return old.dataset.name == new.dataset.name or old.dataset.hash == new.dataset.hash
 
 
 def is_renamed(old: Manifest, new: Manifest, same_folder: bool | None = None) -> bool:
