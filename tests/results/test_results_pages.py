@@ -263,7 +263,7 @@ def test_a_job_is_cancelled_resumed_and_leads_on_to_its_result(site, chromium, g
         with ThreadPoolExecutor(1) as pool:  # the browser has an event loop on this thread
             pool.submit(site.start_worker).result()
         page.get_by_role("link", name="See 2 regressions").click()
-        page.get_by_role("link", name="c0", exact=True).click()
+        page.locator("#cases").get_by_role("link", name="c0", exact=True).click()
         page.get_by_role("link", name="Open full page").click()
         page.get_by_role("heading", name="History").wait_for()
 
