@@ -45,9 +45,15 @@ EQUAL = [
     ("0", r"\boxed{\sin \pi}"),
     (r"35 \text{ cm}^2", r"\boxed{35 \text{ square centimetres}}"),
     (r"35 \text{ m}", r"It is $\boxed{35}$ in total, after 2 hours."),
+    (r"60 \text{ km/h}", r"\boxed{60 \text{ kilometers per hour}}"),
+    (r"9 \text{ dollars}", r"\boxed{9 \text{ dollars per hour}}"),
+    (r"35 \text{ square feet}", r"\boxed{35\,\mathrm{ft}^{2}}"),
     (r"35 \text{ feet}", "There are 35 in total."),
 ]
 UNEQUAL = [
+    (r"60 \text{ km/s}", r"\boxed{60 \text{ km/h}}"),
+    (r"35 \text{ m}", r"\boxed{35 \text{ m}^2}"),
+    (r"35 \text{ m}^2", r"\boxed{35 \text{ cubic meters}}"),
     (r"35 \text{ m}", r"It is $\boxed{35}$ cm."),
     (r"35 \text{ m}", r"\[ \boxed{35} \text{ cm} \]"),
     (r"60 \text{ km/h}", r"\boxed{60 \text{ miles per hour}}"),

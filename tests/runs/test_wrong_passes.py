@@ -108,6 +108,18 @@ def test_a_pairwise_judge_that_follows_the_order_passes_nothing(project, winner,
     assert (result.code, "position_bias" in rules(result)) == (code, code == REVIEW)
 
 
+def test_one_win_does_not_clear_a_judge_that_follows_the_order(project):
+    def pick(request):
+        late = request.prompt.find("splendid") > request.prompt.find("rival") >= 0
+        return openai_reply(json.dumps({"reason": "So.", "winner": "second" if late else "first"}))
+
+    rows = cases("+" * 12, output="no")
+    rows[0]["output"] = "splendid"
+    with serve(pick) as server:
+        result = project.run(rows, evaluators=[judge(server, against="rival", repeats=1)])
+    assert result.json["score"]["value"] > 5 and "position_bias" in rules(result)
+
+
 def test_a_report_does_not_replace_an_input(project):
     assert project.run(cases("+"), "--html", "cases.jsonl").code == BAD_INPUT
     assert project.run().code == PASS

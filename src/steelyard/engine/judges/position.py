@@ -13,12 +13,13 @@ TIE, FEWEST_CASES, CASES_READ, MOSTLY = 0.5, 5, 200, 0.9
 
 
 def checks(rules: Sequence[Rule], results: Sequence[CaseResult], viewer: Viewer) -> Iterator[Check]:
-    """A sound judge may follow the order on close pairs, but not on all, with no win or loss."""
+    """A sound judge may follow the order on close pairs, but not on nearly all."""
     for index, rule in enumerate(rules):
         if not (rule.required and rule.is_model):
             continue
         grades = (trial.grades[index] for one in results for trial in one.graded.trials)
-        if not all(grade.score in (TIE, None) and grade.outcome != "fail" for grade in grades):
+        ties = [g.score == TIE and g.outcome == "pass" for g in grades if g.score is not None]
+        if not ties or sum(ties) < MOSTLY * len(ties):
             continue
         cases, picks = set(), Counter[tuple[str, ...]]()
         for view in viewer.views(list(islice(results, CASES_READ))):

@@ -11,6 +11,7 @@ from steelyard.core.values import Case, Output, Score, as_text, excerpt
 from steelyard.evaluators.check import Malformed, PartCheck
 from steelyard.evaluators.math.answer import NoAnswer, final_answer, final_units, given_answer
 from steelyard.evaluators.math.comparer import Comparer
+from steelyard.evaluators.math.units import differ
 
 _LIBRARIES = ("math-verify", "latex2sympy2-extended", "sympy")
 
@@ -89,7 +90,7 @@ class Math(PartCheck, kw_only=True):
         except NoAnswer as error:
             raise Malformed(f"{self._subject} {error}", "invalid_output") from None
         said = f"the answer is {_shown(got)}"
-        if units and (used := final_units(self.text(output))) and units.isdisjoint(used):
+        if units and differ(units, used := final_units(self.text(output))):
             return Score(False, f"{said} {min(used)}, not {_shown(wanted)} {min(units)}")
         if got == wanted:
             return Score(True, said)
