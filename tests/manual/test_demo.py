@@ -39,7 +39,7 @@ def test_it_serves_real_results_and_leaves_nothing(tmp_path, tmp_path_factory):
     for address, words in {
         "": "Critical case case-09 regressed",
         "/online": "orders",
-        "/review": "Waits for a person",
+        "/review": "Human evaluation",
         "/issues": "the parameter share is named part",
         "/datasets/-/recommendations": "search-golden",
         "/datasets/-/holdouts": "search-held-out",
