@@ -109,3 +109,15 @@ def test_a_scenarios_reusable_evaluator_is_asked_afresh(project):
     workspace.evaluate(scenario=Recorded())
     assert workspace.judges.consistency({"scenario": Recorded()}, repeats=2).valid
     assert next(asked) == 4 + 4 * 2
+
+
+def test_confidence_from_a_few_outputs_says_how_few(project):
+    """A critical case is judged several times, whatever `repeats` says."""
+    cases = [{"id": n, "input": f"q{n}", "output": "fine", "critical": n < 3} for n in range(40)]
+    with serve(lambda request: openai_reply('{"reason": "Read.", "pass": true}')) as server:
+        model = {"name": "judge", "base_url": server.url}
+        judge = {"type": "judge", "model": model, "rubric": "It helps.", "repeats": 1}
+        report = project.run(cases, evaluators=[judge]).json
+    assert (report["confidence"], report["evaluators"]["judge"]["repeated"]) == (10, 3)
+    shown = " ".join(project.cli("show", report["run"]).out.split())
+    assert "Measured on only 3 of 40 outputs." in shown

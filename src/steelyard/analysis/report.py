@@ -73,6 +73,8 @@ class EvaluatorSummary(Trust, frozen=True, kw_only=True):
     """Outputs that were never made, or never given to this evaluator."""
     repeat_errors: int = 0
     """Repeats that ended in an error, on outputs that other repeats graded."""
+    repeated: int = 0
+    """Outputs that were judged more than once. `confidence` is measured on these."""
     scaled: bool
     alpha: float | None = None
     """Krippendorff's alpha among the repeats of an output."""

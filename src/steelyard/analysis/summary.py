@@ -158,6 +158,7 @@ def _evaluator(tally: Tally, index: int, rule: Rule) -> EvaluatorSummary:
         pending=outcomes["pending"],
         missing=outcomes["missing"],
         repeat_errors=sum(one.errors * n for grades, n in cases.items() for one in grades),
+        repeated=sum(n for grades, n in cases.items() for one in grades if len(one.repeats) > 1),
         scaled=scaled,
         **structs.asdict(measure(cases, rule, scaled)),
     )

@@ -109,7 +109,18 @@ def _steadiness(report: Report, measure: str, value: float | None) -> Figure:
         return Figure(_LABELS[measure], Text(UNKNOWN, "muted"), f"{why.capitalize()}.")
     noisy = measure == "consistency" and any(one.includes_judge_noise for one in summaries)
     remark = _STABILITY[measure] + (" It includes judge noise." if noisy else "")
+    if measure == "confidence" and (few := few_repeated(report)):
+        remark += f" {few}"
     return Figure(_LABELS[measure], Text(points(value)), remark)
+
+
+def few_repeated(report: Report) -> str:
+    """Says so if judge confidence rests on under half of an evaluator's outputs."""
+    partial = [one for one in report.evaluators.values() if 0 < one.repeated < one.scored / 2]
+    if not partial:
+        return ""
+    least = min(partial, key=lambda one: one.repeated)
+    return f"Measured on only {least.repeated:,} of {counted(least.scored, 'output')}."
 
 
 def evaluators(report: Report, room: Room) -> Section:

@@ -69,6 +69,7 @@ def overview(
         results=figures.results(report, ROOM),
         step_words=steps,
         meanings=figures.MEANINGS,
+        few_repeated=figures.few_repeated(report),
         slices=changes.slices(report, ROOM),
         findings=outline.scenario(report, ROOM),
         evaluators=figures.evaluators(report, ROOM),

@@ -32,7 +32,7 @@ _REPORT = """
 """
 _EVALUATOR = """
     confidence consistency variance judge_deviation unknown includes_judge_noise advice score
-    pass_rate plain_mean scored total errors pending scaled alpha repeat_errors missing
+    pass_rate plain_mean scored total errors pending scaled alpha repeat_errors repeated missing
 """
 _COMPARISON = """
     baseline baseline_label shared improved regressed unchanged_pass unchanged_fail undecided
