@@ -242,6 +242,12 @@ def test_a_release_set_is_never_shown(project, server):
     assert server.requests == []
 
 
+def test_a_reviewer_reads_a_shipped_rubric_as_the_judge_does(project, server):
+    run, reviews = start(project, server, rubric="relevance")["run"], Workspace().reviews
+    item = project.cli("review", "add", run, "c1", "--json").json["id"]
+    assert reviews.get(item).form.rubric.startswith("Relevance. The answer addresses")
+
+
 def test_reviews_flag_a_rubric_and_serve_as_labels(project, server, either_database):
     start(project, server)
     project.cli("calibrate", "latest", "--labels", project.write("most.jsonl", LABELS[12:]))

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from steelyard.core.errors import BadInput
+from steelyard.core.rubrics import Rubric, shipped
 from steelyard.core.values import Case, as_text, excerpt
 from steelyard.evaluators.judge.evidence import HOW_TO_RECORD, Activity
 from steelyard.evaluators.judge.prompt import Message
-from steelyard.evaluators.judge.rubrics import Rubric, shipped
 from steelyard.formats.templates import EVALUATOR_NAMES, Template, Variables, evaluator_variables
 from steelyard.formats.text import FILE, option_text
 

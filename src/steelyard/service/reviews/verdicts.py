@@ -11,6 +11,7 @@ from steelyard.analysis.results import mean
 from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.records import Manifest, Settlement
+from steelyard.core.rubrics import RUBRICS
 from steelyard.core.taxonomy import TARGET_FAILURES
 from steelyard.core.values import FORM, Form
 from steelyard.store.reviews.reviews import Item, Record
@@ -22,14 +23,16 @@ SCORE = "score"
 
 
 def form_of(manifest: Manifest, evaluator: str) -> Form:
-    """The evaluator's own, or else the rubric in its spec."""
+    """The evaluator's own, or else the rubric in its spec: a shipped one in the judge's words."""
     if given := manifest.facts.get(evaluator, {}).get(FORM):
         return msgspec.convert(given, Form)
     # Those that the experiment does not list, such as a scenario's, come last.
     specs = manifest.experiment.get("evaluators") or ()
     for rule, spec in zip(manifest.evaluators, specs, strict=False):
         if rule.name == evaluator and isinstance(spec, dict) and spec.get("type") == rule.type:
-            return Form(rubric if isinstance(rubric := spec.get("rubric"), str) else "")
+            rubric = given if isinstance(given := spec.get("rubric"), str) else ""
+            shipped = RUBRICS.get(rubric.strip()) if rule.type == "judge" else None
+            return Form(shipped.text if shipped else rubric)
     return Form()
 
 
