@@ -68,6 +68,7 @@ def test_a_cluster_becomes_one_issue_in_a_browser(site, chromium):
             page.get_by_role("button", name="Create", exact=True).click()
             page.get_by_text("120 still failing").wait_for()
             assert said in page.inner_text("#notice")
+        assert rows(1, bool)[0]["input"] in page.inner_text(".issue-cases li")
         assert_accessible(page)
         page.get_by_role("button", name="Reset").click()
         page.get_by_text("Reset 1 issue").wait_for()

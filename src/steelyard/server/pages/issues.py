@@ -1,5 +1,6 @@
 """Issues: the list with its filters and bulk decisions, one issue's history, and rules."""
 
+from functools import partial
 from typing import Any
 
 from litestar.params import FromPath, FromQuery
@@ -10,6 +11,7 @@ from steelyard.server.pages.curation import said, several, to_job, typed
 from steelyard.server.paging import window
 from steelyard.server.rendering import Fields, Html, Project, Web, action, go, link, page, render
 from steelyard.service.issues.api import Filters
+from steelyard.service.runs.run import cases_called
 from steelyard.service.workspace import Workspace
 
 _DONE = {"accept": "Accepted", "reject": "Rejected", "reset": "Reset"}
@@ -46,8 +48,23 @@ def decide_many(request: Web, workspace: Project, project: FromPath[str], data: 
 def story(request: Web, workspace: Project, id: FromPath[str]) -> Html:
     found = workspace.issues.get(id)
     passing = sorted(set(found.issue.cases) - set(found.issue.failing))
-    datasets = workspace.datasets.all()
-    return render(request, "issues/issue.html", story=found, passing=passing, datasets=datasets)
+    return render(
+        request,
+        "issues/issue.html",
+        story=found,
+        passing=passing,
+        inputs_of=partial(_inputs, workspace, found.issue.run),
+        datasets=workspace.datasets.all(),
+    )
+
+
+def _inputs(workspace: Workspace, run: str | None, ids: list[str]) -> dict[str, Any]:
+    """By case id. An issue outlives its run, and may be open to someone whom its run is not."""
+    try:
+        cases = cases_called(workspace.get(run), set(ids)) if run else ()
+        return {case.id: case.input for case in cases}
+    except BadInput:
+        return {}
 
 
 @action("/issues/{id:str}")
