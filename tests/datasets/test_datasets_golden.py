@@ -148,7 +148,10 @@ def test_a_proposed_output_that_failed_its_scoring_is_accepted_only_by_choice(pr
     project.write("a.jsonl", [WRONG, {"input": "Other", "expected": "x", "output": "x"}])
     scored = ("--scenario", "s", "--evaluators", "score.yaml")
     candidate(project, "recommend", "gold", "a.jsonl", *scored)
-    assert "failed its scoring in 1 candidate: 1" in candidate(project, "accept", "--batch", 1).err
+    assert (
+        "failed its scoring in 1 recommendation: 1"
+        in candidate(project, "accept", "--batch", 1).err
+    )
     assert (
         candidate(project, "accept", "--batch", 1, "--approve-failed", "--json").json["added"] == 2
     )
@@ -208,7 +211,7 @@ def test_from_a_batch_to_the_golden_set(project):
     candidate(project, "recommend", "gold", "b.jsonl")
     assert [one["reason"] for one in candidate(project, "list", "--batch", 2, "--json").json] == [
         'it asks the same as the golden case "1"',
-        "it was rejected as candidate 6",
+        "it was rejected as recommendation 6",
         "",
     ]
     days = candidate(project, "days", "--json").json

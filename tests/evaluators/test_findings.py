@@ -86,5 +86,5 @@ def test_rest_and_pages_filter_by_any_finding(project, site):
     listed = client.get(f"{team.url}/runs/{id}/cases", params={"failure": LESSER}).text
     assert f"{LESSER} (2)" in listed and "delete_account" in listed
     shown = client.get(f"{team.url}/runs/{id}/case", params={"id": "rogue"}).text
-    assert f"Also found: <code>{LESSER}</code>" in shown
+    assert f"Other failure classes: <code>{LESSER}</code>" in shown
     assert "Trial 3" in shown.partition('class="trial" open')[2][:100]

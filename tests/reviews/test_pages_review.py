@@ -48,7 +48,9 @@ def test_only_a_post_claims_and_a_verdict_is_taken_once(shop):
     assert "needs a reason" in reviewer.post(address, 400, verdict="pass", reason=" ")
     reviewer.post(address, verdict="pass", reason="Fine")
     assert "The run is now PASS" in reviewer.get(reviewer.address)
-    assert "is settled" in reviewer.post(address, 400, verdict="fail", reason="Again")
+    assert "has a final verdict already" in reviewer.post(
+        address, 400, verdict="fail", reason="Again"
+    )
     assert "PASS No review is blocking this run" in reviewer.get("/review", run=made.id)
     assert "is now REVIEW" in reviewer.post("/review/decide", run=other.id)
 

@@ -206,7 +206,7 @@ class Evaluator(Plugin, kw_only=True):
     threshold: float | None = None
     """The minimum passing value, on its own scale. By default 70% of the way up the scale."""
     scale: tuple[float, float] | None = None
-    """The minimum and maximum value that it returns, as in 1, 5."""
+    """The lowest and highest score, as in 1, 5. With none, a plain LLM judge says pass or fail."""
     repeats: Annotated[int, Meta(ge=1, le=100)] | Literal["auto"] | None = None
     """How many times to judge each output: a number, or auto (the default for LLM judges)."""
     negate: bool = False

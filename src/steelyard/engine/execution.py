@@ -393,4 +393,4 @@ def _settled(results: Sequence[CaseResult]) -> list[str]:
     moves = [({g.judged.outcome, g.outcome}, n) for g, n in grades if g.judged]
     overturned = sum(n for move, n in moves if move == {"pass", "fail"})
     settled = counted(sum(n for _, n in moves), "grade")
-    return [f"People's verdicts settle {settled}, and overturn {overturned:,}."] if moves else []
+    return [f"Human reviews decide {settled}, and overturn {overturned:,}."] if moves else []

@@ -285,7 +285,7 @@ def _trial(
                 judge_score=_points(was.score),
                 judge_reason=why,
             )
-            why = f"settled by {', '.join(people.by)} (it was {was.outcome}): {people.reason}"
+            why = f"reviewed by {', '.join(people.by)} (it was {was.outcome}): {people.reason}"
         scores = (_points(grade.score), _points(grade.plain_mean), _points(grade.confidence, 1))
         grades[rule.name] = GradeView(grade.outcome, *scores, grade.failure, why, review)
         if reason is None and trial.outcome != "pass" and is_primary(rule, grade, trial):

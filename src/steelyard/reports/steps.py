@@ -44,12 +44,15 @@ def details(cause: StepCause, found: StepComparison) -> dict[str, str | None]:
 
 def remarks(found: StepComparison) -> list[Block]:
     said = []
-    if not found.causes:
+    if not found.causes and found.same_steps < found.regressions:
         regressions = counted(found.regressions, "regression")
-        said.append(f"No change of a step sets the {regressions} apart beyond chance.")
+        said.append(f"No change in the trace is significantly linked to the {regressions}.")
     if found.same_steps:
         regressions = counted(found.same_steps, "regression")
-        said.append(f"In {regressions} the steps are as before, so the cause is in the answer.")
+        said.append(
+            f"In {regressions} the trace has the same steps as the baseline's, so the cause is in"
+            " the answer itself."
+        )
     if found.widespread:
         said.append(f"In nearly all cases, regressed or not, {'; '.join(found.widespread)}.")
     if found.sampled:

@@ -266,7 +266,7 @@ def _either_way(
     if {*decisions} != {as_is}:
         reason = (
             f"Evaluator errors could change the decision: it is {decisions[0]} if they all favour"
-            f" the candidate, and {decisions[1]} if none does."
+            f" this run, and {decisions[1]} if none does."
         )
         yield Check("evaluator_errors", "INVALID", reason)
 

@@ -202,7 +202,7 @@ class Baseline:
         if names := self.sides.swapped_models(manifest.models, self.inherited.manifest.models):
             yield f"The served model differs from the baseline's for: {listed(names)}."
         if names := self.judged_again:
-            yield f"The baseline's outputs were judged again, by: {listed(names)}."
+            yield f"To compare fairly, these evaluators re-scored the baseline: {listed(names)}."
         yield from traces.gained(*self._traced)
         fewest = min((len(was.trials) for was, _ in self.pairing.tally), default=BASELINE_TRIALS)
         live = not (manifest.target.recorded or self.run.manifest.target.recorded)

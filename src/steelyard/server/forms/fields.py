@@ -141,6 +141,12 @@ def plainly(text: str) -> str:
     return text.replace("`url`", "URL").replace("`", "")
 
 
+def summary(about: str) -> str:
+    """What an evaluator does, without the names of options that read as ordinary words."""
+    about = about.replace("option `value`", "expected option").replace("`any`", "several")
+    return plainly(about.replace("`value`", "the expected value"))
+
+
 def _fields(
     schema: Schema, definitions: Schema, prefix: str, besides: frozenset[str], depth: int
 ) -> list[Field]:

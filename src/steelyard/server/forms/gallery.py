@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from steelyard.server.forms.fields import plainly
+from steelyard.server.forms.fields import summary
 from steelyard.service.library import choices
 from steelyard.service.paging import MOST
 from steelyard.service.workspace import Workspace
@@ -10,13 +10,7 @@ from steelyard.spec import schema
 
 _FIRST = ("LLM judges", "RAG", "Saved in this project", "Expected answer", "Text and JSON")
 _LAST = ("Other", "Imported from promptfoo")
-_OPTIONS = {
-    "option `value`": "expected option",
-    "`value`": "the expected value",
-    "`any`": "several",
-    "`min`": "M",
-    "`max`": "N",
-}
+_LIMITS = {"`min`": "M", "`max`": "N"}
 """A card has no fields beside it, so these options' names would not read as names."""
 
 
@@ -33,9 +27,9 @@ Gallery = list[tuple[str, list[Card]]]
 
 
 def _worded(about: str) -> str:
-    for option, words in _OPTIONS.items():
+    for option, words in _LIMITS.items():
         about = about.replace(option, words)
-    return plainly(about)
+    return summary(about)
 
 
 def evaluators(workspace: Workspace, *, stored: bool = True) -> Gallery:

@@ -12,7 +12,7 @@ from steelyard.core.values import excerpt
 from steelyard.formats.yaml import Document
 from steelyard.formats.yaml_writing import as_yaml
 from steelyard.server.forms import values
-from steelyard.server.forms.fields import Field, fields, plainly, policy_fields
+from steelyard.server.forms.fields import Field, fields, plainly, policy_fields, summary
 from steelyard.server.forms.values import Typed
 from steelyard.spec import schema
 
@@ -45,7 +45,7 @@ class Part:
             self.about = "Rules that a run must meet, on top of the comparison with its baseline."
         elif struct := self._struct():
             described, shared = schema.of(struct), frozenset(_SHARED.get(kind, ()))
-            self.about = plainly(described["description"])
+            self.about = (summary if kind == "evaluator" else plainly)(described["description"])
             self.title = schema.title(kind, self.type)
             self.fields = [
                 structs.replace(one, required=False, hint="Set by the variants.")

@@ -74,11 +74,11 @@ class Candidates(GoldenUseCases):
         failed is taken as by `golden.promote`. `origin` says where given rows came from.
         """
         actor = self._actor
-        actor.require("editor", "recommend candidates")
+        actor.require("editor", "recommend cases")
         if not 0.5 <= similarity <= 1:
             raise BadInput(f"similarity must be from 0.5 to 1, not {similarity}.")
         if sum(given is not None for given in (source, dataset, run)) != 1:
-            raise BadInput("take the candidates from one place: a source, a dataset or a run.")
+            raise BadInput("take the cases from one place: a source, a dataset or a run.")
         scorer = None if evaluators is None else Scorer.given(self._context, evaluators)
         choice = Choice(cases, expected, approve_failed)
         if source is None:
@@ -106,7 +106,7 @@ class Candidates(GoldenUseCases):
         progress: Progress | None = None,
     ) -> list[Scoring]:
         """Score the pending candidates that have no score, by default as their set's last were."""
-        self._actor.require("editor", "score candidates")
+        self._actor.require("editor", "score recommendations")
         given = None if evaluators is None else Scorer.given(self._context, evaluators)
         with self._open() as db:
             golden = self._check(db, golden)
@@ -150,7 +150,7 @@ class Candidates(GoldenUseCases):
         One whose proposed output failed its scoring needs `approve_failed`.
         """
         actor = self._actor
-        actor.require("reviewer", "accept a candidate")
+        actor.require("reviewer", "accept a recommendation")
         with self._changing() as db:
             chosen = self._decide(db, ids, "accepted", note)
             name, *others = dict.fromkeys(one.golden for one in chosen)
@@ -159,8 +159,9 @@ class Candidates(GoldenUseCases):
             failed = [str(one.id) for one in chosen if _has_failed_output(one)]
             if failed and not approve_failed:
                 raise BadInput(
-                    f"the proposed output failed its scoring in {counted(len(failed), 'candidate')}"
-                    f": {listed(failed)}. Leave those out, or approve the failed outputs."
+                    "the proposed output failed its scoring in"
+                    f" {counted(len(failed), 'recommendation')}: {listed(failed)}."
+                    " Leave those out, or approve the failed outputs."
                 )
             sources = {one.id: one.origin.source for one in candidates.batches(db, name)}
             now = runs.now()
@@ -175,12 +176,14 @@ class Candidates(GoldenUseCases):
                 for one in chosen
             ]
             golden = self._golden(db, name, None)
-            stored = versions.merge(db, actor, golden, incoming, note or "Accepted candidates.")
+            stored = versions.merge(
+                db, actor, golden, incoming, note or "Accepted recommendations."
+            )
         return holdouts.warned(self._location, actor, stored)
 
     def reject(self, ids: Sequence[int], reason: str) -> int:
         """Returns how many."""
-        self._actor.require("reviewer", "reject a candidate")
+        self._actor.require("reviewer", "reject a recommendation")
         if not reason.strip():
             raise BadInput("A rejection needs a reason.")
         with self._changing() as db:
@@ -222,12 +225,13 @@ class Candidates(GoldenUseCases):
         for id in dict.fromkeys(ids):
             one = next(candidates.find(db, key=id), None) if 0 < id < 2**63 else None
             if one is None:
-                raise NotFound(f"there is no candidate {id}.", hint=hint("list_candidates"))
+                raise NotFound(f"there is no recommendation {id}.", hint=hint("list_candidates"))
             if one.review:
-                raise BadInput(f"candidate {id} was already {one.status} by {one.review.by}.")
+                raise BadInput(f"recommendation {id} was already {one.status} by {one.review.by}.")
             if one.status == "invalid":
                 raise BadInput(
-                    f"candidate {id} is invalid: {one.reason}. Correct it, and recommend it again."
+                    f"recommendation {id} is invalid: {one.reason}."
+                    " Correct it, and recommend it again."
                 )
             candidates.decide(db, one, status, review)
             chosen.append(one)

@@ -27,7 +27,7 @@ def cleanse(
     check = None if schema is None else settings.schema_check(db.location, schema)
     # A rejected question may come again, but only with another answer.
     rejected = {
-        _whole(one.case): f"it was rejected as candidate {one.id}"
+        _whole(one.case): f"it was rejected as recommendation {one.id}"
         for one in candidates.find(db, golden=golden.name, status="rejected")
     }
     rows: list[Cleansed] = []
@@ -48,7 +48,7 @@ def cleanse(
         for one in versions.latest_cases(db, golden)
     ]
     waiting = candidates.find(db, golden=golden.name, status="pending")
-    known += [(f"candidate {one.id}", Question.of(one.case)) for one in waiting]
+    known += [(f"recommendation {one.id}", Question.of(one.case)) for one in waiting]
     fit = [index for index, row in enumerate(rows) if row[1] == "pending"]
     labels = [label for label, _ in known] + [_label(rows[index]) for index in fit]
     new = [Question.of(rows[index][3]) for index in fit]

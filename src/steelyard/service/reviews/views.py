@@ -101,9 +101,8 @@ class Sheet(Entry, frozen=True, kw_only=True):
 def obstacle(db: Database, item: Item, reviewer: str) -> BadInput | None:
     """Why this person cannot have a turn now. To act on it, ask under the lock."""
     if not reviews.is_open(db, item):
-        if not obstacle_to_correcting(db, item, reviewer):
-            return _refusal(item, "is settled", hint("correct_verdict"))
-        return _refusal(item, "is settled", hint("review_again"))
+        step = "review_again" if obstacle_to_correcting(db, item, reviewer) else "correct_verdict"
+        return _refusal(item, "has a final verdict already", hint(step))
     records = reviews.records(db, item)
     if any(person(one.reviewer) == person(reviewer) for one in records):
         return _refusal(item, f"has {reviewer}'s verdict already, and needs another person's")

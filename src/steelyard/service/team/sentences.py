@@ -101,13 +101,13 @@ promote cases to the golden set {}: /golden-sets/{name}/promotions
 promote or recommend cases for the golden set {}: /datasets/{name}/take
 promote a case of the run {}: /runs/{run}/case/promote
 recommend cases for a golden set: /candidates
-score candidates: /candidates/scores
-score the candidates for {}: /datasets/{name}/score
-accept candidates: /candidates/acceptances
-reject candidates: /candidates/rejections
-decide on candidates for {}: /datasets/{name}/recommendations
-accept candidates for {}: /datasets/{name}/recommendations#accept
-reject candidates for {}: /datasets/{name}/recommendations#reject
+score recommendations: /candidates/scores
+score the recommendations for {}: /datasets/{name}/score
+accept recommendations: /candidates/acceptances
+reject recommendations: /candidates/rejections
+decide on recommendations for {}: /datasets/{name}/recommendations
+accept recommendations for {}: /datasets/{name}/recommendations#accept
+reject recommendations for {}: /datasets/{name}/recommendations#reject
 
 create an issue from the run {}: /runs/{run}/issues, /runs/{run}/selection#issue
 act on cases of the run {}: /runs/{run}/selection

@@ -310,7 +310,7 @@ class Triggers:
 
     def _check_chore(self, does: Literal["sync", "catch_up"], subject: str) -> None:
         if does == "catch_up":
-            self._actor.require("editor", "score candidates")
+            self._actor.require("editor", "score recommendations")
             Candidates(self._context).days(subject or None)  # refuses an unknown or closed set
             return
         self._actor.require_trust("read a saved source")
