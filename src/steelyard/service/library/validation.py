@@ -65,6 +65,8 @@ def check(
     assembly = Assembly(location, actor, _as_experiment(kind, spec), origin)
     keys = {"name": kind, **{k: v for k, v in assembly.keys.items() if v is not None}}
     partial = assembly.signed(Spec(origin.convert(keys, Experiment), origin, keys))
+    if kind == "template" and "scenario" in keys:  # its dataset may be chosen later
+        partial = msgspec.structs.replace(partial, given={"dataset": [], **partial.given})
     probe = _Probe()
     if actor.trusted:
         with suppress(BadInput, _Probe.Used):
