@@ -169,7 +169,8 @@ class Project:
         from steelyard.store.upkeep import copy as copying
 
         files = [path for path in (self.folder / ".steelyard").rglob("*") if path.is_file()]
-        found = [path.read_bytes() for path in files]
+        # A reader leaves the log's index behind, which holds no data.
+        found = [path.read_bytes() for path in files if not path.name.endswith("-shm")]
         location, cells = Location.find(), []
         if location.url:
             with copying.reading(location, layout.parts(location), files=False) as batches:
