@@ -98,7 +98,7 @@ def test_a_probe_is_of_the_version_that_judged_the_run(project):
 def test_what_cannot_be_probed_is_refused(project):
     project.run([case | {"output": {"a": 1}} for case in CASES], evaluators=["json"])
     assert "With 0 text outputs to probe" in probe(project, "verbosity").err
-    assert "is for a judge with `against`" in probe(project, "position").err
+    assert "only to a pairwise judge, which has `against`" in probe(project, "position").err
     project.run(CASES, evaluators=["json", {"type": "contains", "value": "A"}])
     assert "json, contains. Name one with --evaluator" in probe(project, "position").err
 

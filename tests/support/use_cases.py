@@ -15,6 +15,7 @@ THROUGH = {
     "get_variants": "variants.ranking",
     "datasets.uploads.path": "datasets.uploads.inspect",
     "datasets.uploads.has": "datasets.uploads.inspect",
+    "datasets.uploads.all_fields": "datasets.uploads.inspect",
     "datasets.uploads.require_free": "datasets.uploads.create",
     "run.as_judged": "get",
     "run.to_pandas": "run.cases",
