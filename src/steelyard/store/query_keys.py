@@ -35,11 +35,12 @@ def restored(location: Location, spec: Any, hide: Callable[[str, str], None] | N
             hide(found, marker[1].rpartition("-")[0])
         return found
 
-    def walk(value: Any) -> Any:
-        if isinstance(value, str):
-            return _MARKER.sub(key, value)
-        if isinstance(value, Mapping):
-            return {name: one if name == "rows" else walk(one) for name, one in value.items()}
-        return [walk(one) for one in value] if type(value) is list else value
+    return _replaced(spec, key)
 
-    return walk(spec)
+
+def _replaced(value: Any, key: Callable[[re.Match[str]], str]) -> Any:
+    if isinstance(value, str):
+        return _MARKER.sub(key, value)
+    if isinstance(value, Mapping):
+        return {name: one if name == "rows" else _replaced(one, key) for name, one in value.items()}
+    return [_replaced(one, key) for one in value] if type(value) is list else value
