@@ -1,6 +1,6 @@
 """The traces in a time window: sampled, or a page at a time."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from steelyard.store.db.database import Database, Row, marks
 from steelyard.store.online.inbox import among
 from steelyard.store.online.traces import MEASURES
+from steelyard.store.runs.attachments import streamed
 
 Only = Literal["failing", "unscored", "errors", "disliked", "kept"]
 
@@ -72,7 +73,7 @@ class Selection(Struct, frozen=True):
     """The session or the user that a trace must have."""
     sort: str
     descending: bool
-    keys: Container[int] | None
+    keys: Collection[int] | None
     """Those that a search found."""
 
 
@@ -91,9 +92,12 @@ def page(db: Database, window: Window, chosen: Selection, offset: int, limit: in
     sql, given = f"SELECT key {within} AND {rest}", given + [window.rule] * rest.count("?")
     if chosen.keys is None:
         keys = [key for (key,) in db.query(f"{sql} LIMIT ? OFFSET ?", [*given, limit, offset])]
+    elif not chosen.keys:
+        return []
     else:
-        fitting = (key for (key,) in db.query(sql, given) if key in chosen.keys)
-        keys = list(islice(fitting, offset, offset + limit))
+        with streamed(db, sql, given) as ordered:
+            fitting = (key for (key,) in ordered if key in chosen.keys)
+            keys = list(islice(fitting, offset, offset + limit))
     sql = f"SELECT key, id, liked, {MEASURES} FROM online_traces WHERE key IN ({{}})"
     rows = {row[0]: row for row in among(db, sql, keys)}
     return [rows[key] for key in keys if key in rows]
@@ -118,9 +122,10 @@ def state(db: Database, keys: range) -> Row:
 
 def texts(db: Database, keys: Sequence[int]) -> Iterator[Row]:
     """The key, id and transcript of those whose text is kept."""
+    # The plus keeps SQLite off the index of `expires`, where it would read every kept text.
     sql = f"""
         SELECT key, id, body FROM online_traces JOIN online_texts ON trace = key
-        WHERE expires IS NULL AND key IN ({marks(keys)})
+        WHERE +expires IS NULL AND key IN ({marks(keys)})
     """
     return db.stream(sql, list(keys)) if keys else iter(())
 
