@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from itertools import chain
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from filelock import FileLock, Timeout
-from msgspec import Struct
+from msgspec import Struct, json
 
 from steelyard.core.errors import BadInput, StoreError
 from steelyard.store.db import folder
@@ -161,13 +161,16 @@ class Connection(Generic[P]):
         return returned
 
     def among(
-        self, select: str, given: Sequence[Any], numbers: Sequence[int]
+        self, sql: str, given: Sequence[Any], values: Collection[int] | Collection[str]
     ) -> tuple[str, list[Any]]:
-        """A statement and its parameters, which look up each number in an index.
+        """A statement and its parameters, which look up any number of values in an index.
 
-        `select` ends with the column that holds them. An ORDER BY may follow the result.
+        `sql` ends with the column that holds them. An ORDER BY of its results may follow.
         """
-        return f"{select} IN ({marks(numbers)})", [*given, *numbers]
+        return f"{sql} IN (SELECT value FROM json_each(?))", [
+            *given,
+            json.encode([*values]).decode(),
+        ]
 
     @contextmanager
     def transaction(self, *, keep: bool = True) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """PostgreSQL: what it spells differently, and how each statement finds its project's schema."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -125,17 +125,21 @@ class Postgres(Connection[P]):
         return []
 
     def among(
-        self, select: str, given: Sequence[Any], numbers: Sequence[int]
+        self, sql: str, given: Sequence[Any], values: Collection[int] | Collection[str]
     ) -> tuple[str, list[Any]]:
         """The statistics never know a new run, so for IN the planner would read all of its rows.
 
         OFFSET keeps the subquery from being merged into a join, which it could plan as badly.
         """
-        listed = ",".join([f"{number:d}" for number in dict.fromkeys(numbers)])
-        wanted = f"unnest(CAST('{{{listed}}}' AS BIGINT[])) AS wanted"
-        return f"SELECT found.* FROM {wanted}, LATERAL ({select} = wanted OFFSET 0) AS found", [
-            *given
-        ]
+        if not (values and sql.lstrip().startswith("SELECT")):
+            return f"{sql} = ANY(?)", [*given, [*values]]
+        distinct = [*dict.fromkeys(values)]
+        kind = "TEXT" if isinstance(distinct[0], str) else "BIGINT"
+        # psycopg would adapt a list in Python, an element at a time.
+        listed = distinct if kind == "TEXT" else f"{{{','.join(map(str, distinct))}}}"
+        wanted = f"unnest(CAST(? AS {kind}[])) AS wanted"
+        found = f"LATERAL ({sql} = wanted OFFSET 0) AS found"
+        return f"SELECT found.* FROM {wanted}, {found}", [listed, *given]
 
     @contextmanager
     def lock(self, name: str, *, wait: bool, shared: bool = False) -> Iterator[None]:

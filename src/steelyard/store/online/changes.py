@@ -6,7 +6,6 @@ Whoever adds, scores or removes a trace notes it here, in the same transaction.
 from collections.abc import Sequence
 
 from steelyard.store.db.database import Database
-from steelyard.store.online.inbox import among
 
 SHORTEST = 15_000
 """Milliseconds in the shortest summary. It is part of the stored format."""
@@ -15,7 +14,7 @@ _NOTE = f"INSERT INTO online_changes (start) SELECT DISTINCT started / {SHORTEST
 
 
 def note(db: Database, traces: Sequence[int]) -> None:
-    among(db, f"{_NOTE} FROM online_traces WHERE key IN ({{}})", traces)
+    db.query(*db.among(f"{_NOTE} FROM online_traces WHERE key", [], traces))
 
 
 def note_rule(db: Database, rule: str) -> None:
@@ -38,5 +37,5 @@ def between(db: Database, start: int, end: int) -> list[int]:
 def take(db: Database, most: int) -> list[int]:
     """Remove the earliest, and return their times. One that is noted meanwhile stays."""
     rows = db.query("SELECT key, start FROM online_changes ORDER BY start LIMIT ?", [most])
-    among(db, "DELETE FROM online_changes WHERE key IN ({})", [key for key, _ in rows])
+    db.query(*db.among("DELETE FROM online_changes WHERE key", [], [key for key, _ in rows]))
     return [start for _, start in rows]

@@ -4,11 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from msgspec import Struct
 
-from steelyard.store.db.database import MOST_ROWS, Database, Row, marks
+from steelyard.store.db.database import Database, Row
 
 
 class Arrival(Struct, frozen=True):
@@ -39,12 +38,6 @@ def changing(db: Database) -> Iterator[None]:
         yield
 
 
-def among(db: Database, sql: str, values: Sequence[Any]) -> list[Row]:
-    """`{}` in the statement stands for the values, of which there may be any number."""
-    parts = (values[at : at + MOST_ROWS] for at in range(0, len(values), MOST_ROWS))
-    return [row for part in parts for row in db.query(sql.format(marks(part)), part)]
-
-
 def backlog(db: Database) -> Backlog:
     ((count, size),) = db.query("SELECT count(*), sum(size) FROM online_inbox")
     ((unscored,),) = db.query("SELECT count(*) FROM online_matches WHERE outcome = 'waiting'")
@@ -52,19 +45,19 @@ def backlog(db: Database) -> Backlog:
 
 
 def arrivals(db: Database, ids: Sequence[str]) -> dict[str, Arrival]:
-    rows = among(db, "SELECT * FROM online_inbox WHERE id IN ({})", ids)
+    rows = db.query(*db.among("SELECT * FROM online_inbox WHERE id", [], ids))
     return {row[0]: Arrival(*row) for row in rows}
 
 
 def held(db: Database, ids: Sequence[str]) -> set[Row]:
     """The trace and the id of each span that waits."""
-    return set(among(db, "SELECT trace, id FROM online_spans WHERE trace IN ({})", ids))
+    return set(db.query(*db.among("SELECT trace, id FROM online_spans WHERE trace", [], ids)))
 
 
 def completed(db: Database, ids: Sequence[str]) -> dict[str, set[str]]:
     """The ids of the spans of each trace that is complete."""
-    sql = "SELECT id, ids FROM online_traces JOIN online_span_ids ON trace = key WHERE id IN ({})"
-    return {id: set(spans.split()) for id, spans in among(db, sql, ids)}
+    sql = "SELECT id, ids FROM online_traces JOIN online_span_ids ON trace = key WHERE id"
+    return {id: set(spans.split()) for id, spans in db.query(*db.among(sql, [], ids))}
 
 
 def add(db: Database, spans: Sequence[tuple[str, str, bytes]], traces: Sequence[Arrival]) -> None:
@@ -81,7 +74,8 @@ def due(db: Database, at: int, limit: int) -> list[Arrival]:
 
 def spans(db: Database, ids: Sequence[str]) -> dict[str, list[bytes]]:
     found = defaultdict(list)
-    for trace, body in among(db, "SELECT trace, body FROM online_spans WHERE trace IN ({})", ids):
+    sql = "SELECT trace, body FROM online_spans WHERE trace"
+    for trace, body in db.query(*db.among(sql, [], ids)):
         found[trace].append(body)
     return found
 
@@ -91,5 +85,5 @@ def postpone(db: Database, id: str, until: int) -> None:
 
 
 def remove(db: Database, ids: Sequence[str]) -> None:
-    among(db, "DELETE FROM online_spans WHERE trace IN ({})", ids)
-    among(db, "DELETE FROM online_inbox WHERE id IN ({})", ids)
+    db.query(*db.among("DELETE FROM online_spans WHERE trace", [], ids))
+    db.query(*db.among("DELETE FROM online_inbox WHERE id", [], ids))

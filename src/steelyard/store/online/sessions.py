@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 from steelyard.store.db.database import Database, Row, marks
-from steelyard.store.online.inbox import among
 from steelyard.store.online.windows import Window
 
 Grouping = Literal["session", "user"]
 
 
 def of_traces(db: Database, keys: Sequence[int]) -> dict[tuple[int, Grouping], str]:
-    sql = "SELECT trace, kind, name FROM online_groups WHERE trace IN ({})"
-    return {(key, kind): name for key, kind, name in among(db, sql, keys)}
+    sql = "SELECT trace, kind, name FROM online_groups WHERE trace"
+    return {(key, kind): name for key, kind, name in db.query(*db.among(sql, [], keys))}
 
 
 def latest(db: Database, window: Window, by: Grouping, offset: int, limit: int) -> list[str]:

@@ -16,10 +16,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from steelyard.store.datasets.cases import batched
 from steelyard.store.db.database import Database, Row
 from steelyard.store.online import changes
-from steelyard.store.online.inbox import among
 
 LENGTHS = tuple(changes.SHORTEST * 4**n for n in range(7))
 FEWEST = 8
@@ -96,8 +94,8 @@ def update(db: Database) -> bool:
             return False
         for level, length in enumerate(LENGTHS):
             starts = sorted({at - at % length for at in changed})
-            own = f"length = {length} AND start IN ({{}})"
-            among(db, f"DELETE FROM online_summaries WHERE {own}", starts)
+            sql = "DELETE FROM online_summaries WHERE length = ? AND start"
+            db.query(*db.among(sql, [length], starts))
             # A stretch with further changes is left to the batch that takes the last of them.
             left = changes.between(db, starts[0], starts[-1] + length)
             spans = [(at, at + length) for at in starts if not _any_in(left, at, at + length)]
@@ -166,9 +164,8 @@ def _stored(
     for length, own in starts.items():
         sql = f"SELECT start, {body} FROM online_summaries AS s WHERE length = {length}"
         sql, given = f"{sql} AND rule = '' AND start", [] if rule is None else [rule]
-        for batch in batched(own):
-            for start, packed in db.query(*db.among(sql, given, batch)):
-                found[start, start + length] = _decode(packed) if packed else _EMPTY
+        for start, packed in db.query(*db.among(sql, given, own)):
+            found[start, start + length] = _decode(packed) if packed else _EMPTY
     return found
 
 

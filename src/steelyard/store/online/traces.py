@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from steelyard.store.db.database import Database, Row
 from steelyard.store.online import changes
-from steelyard.store.online.inbox import among
 
 Kept = Literal["sample", "error", "feedback"]
 State = Literal["pass", "fail", "error", "pending", "capped", "waiting"]
@@ -90,15 +89,13 @@ def named_by(db: Database, subject: str) -> list[int]:
 
 def heed_feedback(db: Database, keys: Sequence[int]) -> None:
     """Any negative feedback marks a trace as disliked, and keeps it if its text is still stored."""
-    sql = """
-        SELECT trace, min(good) FROM online_subjects JOIN online_feedback USING (subject)
-        WHERE trace IN ({}) GROUP BY trace
-    """
+    sql = "SELECT trace, good FROM online_subjects JOIN online_feedback USING (subject) WHERE trace"
     keep = "UPDATE online_texts SET expires = NULL WHERE trace = ? RETURNING trace"
     score = "UPDATE online_matches SET kept = 'feedback', outcome = 'waiting'"
-    rated = among(db, sql, keys)
-    changes.note(db, [key for key, _ in rated])
-    for key, liked in rated:
+    # Of each trace's ratings, the worst comes last and is kept.
+    rated = dict(sorted(db.query(*db.among(sql, [], keys)), reverse=True))
+    changes.note(db, list(rated))
+    for key, liked in rated.items():
         db.query("UPDATE online_traces SET liked = ? WHERE key = ?", [liked, key])
         if not liked and db.query(keep, [key]):
             db.query(f"{score} WHERE trace = ? AND kept IS NULL", [key])
@@ -184,8 +181,8 @@ def prune(db: Database, cut: int, limit: int) -> int:
     keys = [key for (key,) in db.query(sql, [cut, limit])]
     changes.note(db, keys)
     for part in _PARTS:
-        among(db, f"DELETE FROM online_{part} WHERE trace IN ({{}})", keys)
-    among(db, "DELETE FROM online_traces WHERE key IN ({})", keys)
+        db.query(*db.among(f"DELETE FROM online_{part} WHERE trace", [], keys))
+    db.query(*db.among("DELETE FROM online_traces WHERE key", [], keys))
     return len(keys)
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
+from operator import itemgetter
 from typing import Any, Literal
 
 from msgspec import Struct, structs
 
 from steelyard.store.db.database import Database, Row, marks
-from steelyard.store.online.inbox import among
 from steelyard.store.online.traces import MEASURES
 from steelyard.store.runs.attachments import streamed
 
@@ -98,8 +98,8 @@ def page(db: Database, window: Window, chosen: Selection, offset: int, limit: in
         with streamed(db, sql, given) as ordered:
             fitting = (key for (key,) in ordered if key in chosen.keys)
             keys = list(islice(fitting, offset, offset + limit))
-    sql = f"SELECT key, id, liked, {MEASURES} FROM online_traces WHERE key IN ({{}})"
-    rows = {row[0]: row for row in among(db, sql, keys)}
+    sql = f"SELECT key, id, liked, {MEASURES} FROM online_traces WHERE key"
+    rows = {row[0]: row for row in db.query(*db.among(sql, [], keys))}
     return [rows[key] for key in keys if key in rows]
 
 
@@ -139,9 +139,9 @@ def verdicts(db: Database, keys: Sequence[int]) -> list[Row]:
     sql = """
         SELECT trace, rule, kept, outcome, score, body
         FROM online_matches LEFT JOIN online_findings USING (trace, rule)
-        WHERE kept IS NOT NULL AND trace IN ({}) ORDER BY rule
+        WHERE kept IS NOT NULL AND trace
     """
-    return among(db, sql, list(keys))
+    return sorted(db.query(*db.among(sql, [], keys)), key=itemgetter(1))
 
 
 def latest(db: Database) -> int | None:
