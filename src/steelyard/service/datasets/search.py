@@ -1,7 +1,7 @@
 """Finding and sorting cases in a version, and saying where each came from."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 
 from msgspec import Struct, structs
 
@@ -12,7 +12,7 @@ from steelyard.service.search import Entry, Query
 from steelyard.store.datasets import datasets
 from steelyard.store.datasets.cases import all_cases, members
 from steelyard.store.datasets.datasets import Dataset, Version
-from steelyard.store.db.database import Database, Location
+from steelyard.store.db.database import Database
 
 COLUMNS = ("id", "input", "expected", "slice")
 
@@ -57,17 +57,9 @@ def positions(
         called = datasets.keys_called(db, keys, id)
         found = [at for at in found if keys[at] in called]
     if slice is not None or critical:
-        fits = _within(db.location, version.hash, slice, critical)
-        found = [at for at in found if fits[at]]
+        fits = datasets.keys_within(db, keys, slice, critical)
+        found = [at for at in found if keys[at] in fits]
     return found
-
-
-@lru_cache(16)
-def _within(location: Location, snapshot: str, slice: str | None, critical: bool) -> bytes:
-    """For each position, whether its case fits. Kept for the next page, or the next search."""
-    with location.connect() as db:
-        keys = members(db, snapshot)
-        return bytes(map(datasets.keys_within(db, keys, slice, critical).__contains__, keys))
 
 
 def _entries(db: Database, keys: Sequence[int]) -> Iterator[Entry]:
