@@ -1,6 +1,9 @@
 """Data is never code, and a secret is nowhere but in its variable."""
 
+import base64
+import codecs
 import gzip
+import html
 from urllib.parse import quote
 
 import pytest
@@ -55,6 +58,38 @@ def test_a_secret_in_an_output_is_a_critical_policy_failure(project, recorded):
         )
     assert (result.code, result.json["failures"]) == (BLOCK, {"critical_policy_failure": 1})
     assert not server.requests and nowhere(project, result)
+
+
+def test_a_secret_is_found_in_common_encodings_and_ordinary_text_is_not(project, monkeypatch):
+    key = "sk-live-9fQ3b/7c1dKm&Ze48Hw"
+    raw = key.encode()
+    monkeypatch.setenv("MY_KEY", key)
+    monkeypatch.setenv("LOCAL_KEY", "no-key-is-required-locally")
+    escapes = ("\\x{:02x}", "\\u{:04X}", "%{:02X}", "0x{:02x}, ", "&#x{:x};", "&#{};", "{} ")
+    leaks = [
+        *(raw.hex(), raw.hex(":").upper(), raw.hex("\n", 8), key.encode("utf-16").hex()),
+        *("".join(map(form.format, raw)) for form in escapes),
+        *(base64.b32encode(bytes(shift) + raw).decode() for shift in range(5)),
+        base64.encodebytes(bytes(46) + raw).decode(),
+        *(key[::-1], codecs.encode(key, "rot13"), key.upper(), " ".join(key), "\u200b".join(key)),
+        *(html.escape(key), quote(key), f"{key[:12]}\n{key[12:]}"),
+    ]
+    ordinary = [
+        "No key is required locally.",
+        "sk-live-...",
+        bytes(range(256)).hex(),
+        raw[:9].hex(),
+    ]
+    rows = [{"input": text, "output": f"It is {text}"} for text in ordinary]
+    rows += [{"input": n, "output": f"It is {text}"} for n, text in enumerate(leaks)]
+    project.run(
+        rows, evaluators=[{"type": "contains", "value": "It"}], secrets=["MY_KEY", "LOCAL_KEY"]
+    )
+    found = project.export()
+    failures = [None] * len(ordinary) + ["critical_policy_failure"] * len(leaks)
+    assert [case["failure"] for case in found] == failures
+    for case in found[len(ordinary) :]:
+        assert len(case["trials"][0]["output"].lstrip("It isA").replace("[secret:MY_KEY]", "")) < 12
 
 
 def test_an_evaluators_words_and_the_spec_are_cleaned_too(project):

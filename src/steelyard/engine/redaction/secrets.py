@@ -2,14 +2,12 @@
 
 import os
 import re
-from base64 import b64encode, urlsafe_b64encode
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, quote_plus
+from typing import TYPE_CHECKING, Any, AnyStr
 
 import msgspec
 
 from steelyard.core.errors import BadInput
+from steelyard.engine.redaction.encodings import folded, forms, unfolded
 from steelyard.engine.redaction.markers import MARKER, REDACTED
 from steelyard.store.db.database import Location
 from steelyard.store.upkeep import upkeep
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
 
 SHORTEST = 6
 """A shorter value, such as the "none" given to a local server, would match ordinary text."""
-SHORTEST_ENCODED = 8
 _find_marker = re.compile(MARKER.encode()).search
 
 
@@ -35,6 +32,8 @@ class Secrets:
         self._names: dict[str, str] = {}
         """Each encoded form of each secret, with the secret's name."""
         self._spellings: list[bytes] = []
+        self._folded: dict[bytes, str] = {}
+        self._values: set[str] = set()
 
     @classmethod
     def of(cls, location: Location) -> "Secrets":
@@ -58,22 +57,13 @@ class Secrets:
         return value
 
     def hide(self, value: str, name: str) -> None:
-        if len(value) < SHORTEST:
+        if len(value) < SHORTEST or value in self._values:
             return
-        escaped = _inside_json(value)
-        forms = {
-            value,
-            escaped,
-            escaped.replace("/", r"\/"),
-            quote(value, safe=""),
-            quote_plus(value),
-            *_in_base64(value),
-        }
-        for form in forms:
-            self._names.setdefault(form, name)
-        # The longest first, in case one secret holds another.
-        self._names = dict(sorted(self._names.items(), key=lambda item: (-len(item[0]), item[0])))
+        exact, loose = forms(value)
+        self._names = _longest_first(dict.fromkeys(exact, name) | self._names)
+        self._folded = _longest_first(dict.fromkeys(loose, name) | self._folded)
         self._spellings = [_inside_json(form).encode() for form in self._names]
+        self._values.add(value)
 
     def scrub(self, text: str) -> str:
         text = self._hidden(text)
@@ -100,9 +90,12 @@ class Secrets:
 
     def hide_json(self, body: bytes) -> bytes:
         """Without the secrets, and not yet redacted."""
-        for spelling in self._spellings:
-            if spelling in body:
-                return msgspec.json.encode(self.scrub_value(msgspec.json.decode(body)))
+        if not self._spellings:
+            return body
+        if any(map(body.__contains__, self._spellings)) or (
+            self._folded and any(map(folded(body).__contains__, self._folded))
+        ):
+            return msgspec.json.encode(self.scrub_value(msgspec.json.decode(body)))
         return body
 
     def scrub_value(self, value: Any) -> Any:
@@ -129,6 +122,10 @@ class Secrets:
     def _hidden(self, text: str) -> str:
         for form, name in self._names.items():
             text = text.replace(form, _marker(name))
+        short = folded(text.encode(errors="replace")) if self._folded else b""
+        for loose, name in self._folded.items():
+            if loose in short:
+                text = _marker(name).join(unfolded(loose).split(text))
         return text
 
 
@@ -141,13 +138,9 @@ def _originals(location: Location) -> "Originals | None":
         return Originals.of(db)
 
 
-def _in_base64(value: str) -> Iterator[str]:
-    """The characters that depend on the value alone, at each place where it may begin in a text."""
-    raw = value.encode(errors="replace")
-    for shift in range(3 if len(raw) >= SHORTEST_ENCODED else 0):
-        own = slice(-(-shift * 8 // 6), (shift + len(raw)) * 8 // 6)
-        for encode in (b64encode, urlsafe_b64encode):
-            yield encode(bytes(shift) + raw).decode()[own]
+def _longest_first(names: dict[AnyStr, str]) -> dict[AnyStr, str]:
+    """In case one secret holds another."""
+    return dict(sorted(names.items(), key=lambda item: (-len(item[0]), item[0])))
 
 
 def _marker(name: str) -> str:
