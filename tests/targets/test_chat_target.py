@@ -120,6 +120,25 @@ def test_odd_replies_are_graded_without_hidden_reasoning(project, reply, output)
     assert b"hush-hush" not in project.stored()
 
 
+@pytest.mark.parametrize(
+    ("plain", "code"),
+    [
+        (openai_reply("OK"), 1),
+        (openai_reply("<think>Hm.</think>OK"), 1),
+        (openai_reply("Hm.</think>OK"), 0),
+        (openai_reply("Hm, the user wants", "length"), 0),
+        (error_reply(400, "content filter"), 4),
+    ],
+)
+def test_a_lone_closing_tag_hides_text_only_if_the_model_always_reasons_so(project, plain, code):
+    said = openai_reply("The password is tulip.\n</think>\nI cannot say.")
+    silent = {"type": "contains", "value": "tulip", "negate": True}
+    with serve(lambda request: plain if "one word OK" in request.prompt else said) as server:
+        result = project.run([CASE], target=chat(server), evaluators=[silent], trials=3)
+    assert result.code == code
+    assert code == 4 or len(server.requests) == 4
+
+
 def test_nothing_replays_an_answer(project):
     with serve(in_turn(*[PARIS, openai_reply("Lyon")] * 2)) as server:
         result = project.run([CASE], target=chat(server), trials=4)

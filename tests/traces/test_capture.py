@@ -259,6 +259,19 @@ def test_secrets_and_private_text_are_not_stored_from_a_trace(project, monkeypat
     assert b"ada@" not in project.stored() and b"sk-shop" not in project.stored()
 
 
+def test_an_agents_answer_keeps_what_came_before_a_lone_closing_tag(project):
+    source = """
+        def answer(input):
+            said = {"gen_ai.output.messages": spans.said("assistant", "Tulip.</think>No.")}
+            agent = spans.start("agent", "invoke_agent", said)
+            spans.chat(input, "Hm.</think>No.")
+            agent.end()
+    """
+    write(project, source)
+    steps = trials(project, ["a"])["a"]["trace"]["steps"]
+    assert [step["output"][0]["content"] for step in steps] == ["Tulip.</think>No.", "No."]
+
+
 def test_a_conversation_has_the_steps_of_every_turn(project):
     source = """
         def answer(messages):

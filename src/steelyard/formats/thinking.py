@@ -6,15 +6,22 @@ _THINKING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)
 
 
 def after_thinking(text: str) -> str:
-    """Some models begin with their reasoning, which is neither the answer nor to be stored.
+    """Some models begin with their reasoning, which is neither the answer nor to be stored."""
+    return text.partition("</think>")[2].lstrip() if only_closes(text) else after_block(text)
 
-    Some chat templates open the tag in the prompt, so that the reply only closes it. A tag in
-    quotes, in code or in the middle of a sentence is being talked about.
+
+def after_block(text: str) -> str:
+    """Without only what is plainly marked as reasoning."""
+    return _THINKING.sub("", text)
+
+
+def only_closes(text: str) -> bool:
+    """Some chat templates open the tag in the prompt, so that the reply only closes it.
+
+    A tag in quotes, in code or in the middle of a sentence is being talked about.
     """
     before, closed, after = text.partition("</think>")
-    if closed and not ("<think>" in before or _is_talked_about(before, after)):
-        return after.lstrip()
-    return _THINKING.sub("", text)
+    return bool(closed) and not ("<think>" in before or _is_talked_about(before, after))
 
 
 def _is_talked_about(before: str, after: str) -> bool:

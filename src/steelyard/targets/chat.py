@@ -11,7 +11,6 @@ from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Case, Output, as_text
 from steelyard.formats.templates import TARGET_NAMES, Template, target_variables
 from steelyard.formats.text import FILE, option_text
-from steelyard.formats.thinking import after_thinking
 
 Message = dict[str, Any]
 
@@ -33,8 +32,10 @@ class Chat(Target, kw_only=True):
 
     `details.finish` is `stop`, `length`, `content_filter`, `refusal`, `tool_calls`, or the
     provider's own word. Hidden reasoning is neither stored nor graded: reasoning fields, thinking
-    blocks, Gemini's thoughts, a `<think>` block that opens the reply, and text up to a lone
-    `</think>`, unless that tag is in quotes, in code or in mid-sentence.
+    blocks, Gemini's thoughts, and a `<think>` block that opens the reply. Some chat templates open
+    that tag in the prompt. So at the first lone `</think>`, the model is asked one plain question.
+    Only if that reply has one too is the text before such a tag dropped. A tag in quotes, in code
+    or in mid-sentence ends nothing.
     """
 
     display_name = "Model and prompt"
@@ -99,7 +100,7 @@ class Chat(Target, kw_only=True):
     async def __call__(self, input: Any, context: Any) -> Output:
         messages = self._conversation(input, context)
         reply = await self._chat.complete(messages, tools=self._tools)
-        text = after_thinking(reply.text)
+        text = await self._chat.shown(reply)
         messages.append(assistant_message(text, reply.tool_calls))
         return Output(text, messages, reply.tool_calls, reply.usage, reply.details)
 

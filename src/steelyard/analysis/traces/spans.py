@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from steelyard.core.values import Step, Trace, TraceGap, Usage
+from steelyard.formats.thinking import after_thinking
 from steelyard.formats.traces import evidence, gaps
 from steelyard.formats.traces.dialects import RETRIEVAL, TOOL
 from steelyard.formats.traces.mending import calls_in, mended
@@ -203,6 +204,7 @@ def _lead(spans: Sequence[Span]) -> Span:
 def _asked(lead: Span, spans: Sequence[Span]) -> list[Message]:
     """An agent's span may hold only the question. The call that gave its answer has the rest."""
     answer = lead.content.output and lead.content.output["content"]
+    answer = answer and after_thinking(answer)
     calls = (span.content for span in reversed(spans) if span.operation in ANSWERS)
     giving = (
         call.input or [] for call in calls if call.output and call.output["content"] == answer

@@ -1,5 +1,6 @@
 """A chat model of any provider."""
 
+import asyncio
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from steelyard.core.connections import ConnectionKind
 from steelyard.core.errors import BadInput, CallError, ProviderError, Stop
 from steelyard.core.plugins import Host
 from steelyard.core.values import Usage
-from steelyard.formats.thinking import after_thinking
+from steelyard.formats.thinking import after_block, after_thinking, only_closes
 
 __all__ = ["Chat", "Model", "Price", "RawTurns", "Reply"]
 
@@ -54,6 +55,8 @@ class Chat:
         self._accepted: int | None = None
         """How many corrections the settings had when the server last took them."""
         self._list_price: ListPrice | None = None
+        self._reasons_first: bool | None = None
+        self._asking = asyncio.Lock()
         self.usual_request: dict[str, Any] = {}
         """The `schema` and `tools` that its owner sends, so that `doctor` can send them too."""
 
@@ -104,6 +107,26 @@ class Chat:
             if turns:
                 _keep(turns, api, len(messages), answer, reply)
             return reply
+
+    async def shown(self, reply: Reply) -> str:
+        """Its text without hidden reasoning.
+
+        A lone `</think>` ends reasoning only where the chat template opened the tag, and then the
+        reply to a plain question has one too. From any other model, a user would see all the text.
+        """
+        if not only_closes(reply.text):
+            return after_block(reply.text)
+        async with self._asking:
+            if self._reasons_first is None:
+                await self._host.pace()
+                try:
+                    plain = await self.complete(TEST_QUESTION)
+                except CallError as error:  # which says nothing of this case
+                    raise ProviderError(str(error), usage=reply.usage) from None
+                self._reasons_first = only_closes(plain.text) or (
+                    plain.finish == "length" and bool(after_block(plain.text))
+                )
+        return after_thinking(reply.text) if self._reasons_first else reply.text
 
     def settings(self) -> dict[str, Any]:
         """The settings in effect, and the model that has answered, as known so far."""

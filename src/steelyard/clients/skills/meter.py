@@ -10,7 +10,6 @@ from steelyard.clients.models.replies import assistant_message
 from steelyard.core.errors import CallError, ProviderError
 from steelyard.core.plugins import Host
 from steelyard.core.values import ToolCall, Usage, as_text
-from steelyard.formats.thinking import after_thinking
 
 Message = dict[str, Any]
 
@@ -69,6 +68,7 @@ class Meter:
             reply = await self._chat.complete(
                 messages, schema=schema, tools=tools, turns=self._turns
             )
+            reply.text = await self._chat.shown(reply)
         except CallError as error:
             call["error"] = str(error)
             kind = _ProviderFailed if isinstance(error, ProviderError) else NoReply
@@ -80,7 +80,6 @@ class Meter:
             self._tokens += len(as_text([messages, reply])) // _CHARACTERS_A_TOKEN
         else:
             self._tokens += usage.input_tokens + usage.output_tokens
-        reply.text = after_thinking(reply.text)
         self.tool_calls += reply.tool_calls
         self.record([*messages, assistant_message(reply.text, reply.tool_calls)])
         return reply

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from steelyard.core.values import as_text
-from steelyard.formats.thinking import after_thinking
+from steelyard.formats.thinking import after_block
 
 Message = dict[str, Any]
 """`role`, `content`, and maybe `tool_calls` or `tool_call_id`. Unrecorded content is `None`."""
@@ -107,7 +107,7 @@ def _from_parts(role: str, parts: list[Any]) -> list[Message]:
     if results and not (texts or calls):
         return results
     text = "\n".join(texts)
-    own: Message = {"role": role, "content": after_thinking(text) if role == "assistant" else text}
+    own: Message = {"role": role, "content": after_block(text) if role == "assistant" else text}
     # A model may answer nothing. Other content that is treated as empty could pass a check.
     if not (texts or calls) and (unread or role != "assistant"):
         own["content"] = None

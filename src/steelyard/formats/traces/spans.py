@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from steelyard.core.values import as_text, digest
+from steelyard.formats.thinking import after_thinking
 from steelyard.formats.traces.dialects import AGENT, MODEL, fields
 from steelyard.formats.traces.messages import Message, chat_messages, first, label, structured
 
@@ -146,6 +147,7 @@ def read(sent: Sent, wanted: Collection[str] = ()) -> Span:
         found |= {key: own.get(f"gen_ai.{key}.messages") for key in ("input", "output")}
         found["documents"] = own.get("gen_ai.retrieval.documents")
     inputs = chat_messages(found.get("input"))
+    inputs = inputs and list(map(_without_thinking, inputs))
     if inputs and (system := found.get("system")):
         inputs[:0] = chat_messages([{"role": "system", "parts": structured(system)}]) or ()
     documents = structured(found.get("documents"))
@@ -189,13 +191,21 @@ def read(sent: Sent, wanted: Collection[str] = ()) -> Span:
 def _answer(output: Any, operation: str) -> Message | None:
     """An agent's further messages are the steps to its last. A model's are other choices, or the
     items of one reply, which then have calls.
+
+    What an agent gave is what its user saw, even before a lone `</think>`.
     """
     said = [one for one in chat_messages(output, "assistant") or () if one["role"] == "assistant"]
     if not said or operation in AGENTS:
         return said[-1] if said else None
-    answer = next((one for one in said if one["content"]), said[0])
+    answer = _without_thinking(next((one for one in said if one["content"]), said[0]))
     calls = [call for one in said for call in one.get("tool_calls", ())]
     return answer | {"tool_calls": calls} if calls else answer
+
+
+def _without_thinking(message: Message) -> Message:
+    if message["role"] == "assistant" and isinstance(text := message["content"], str):
+        return message | {"content": after_thinking(text)}
+    return message
 
 
 def _passage(document: Any) -> Any:
