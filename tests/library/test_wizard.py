@@ -59,10 +59,10 @@ def built(team, name="bot"):
     return screen.press("Add Exact match")
 
 
-def tried(team, screen, **values):
-    """The wizard once its trial has ended."""
+def tried(team, screen, button="Try on three cases", **values):
+    """The wizard once its trial or its estimate has ended."""
     team.site.start_worker()
-    started = screen.press("Try on three cases", **values)
+    started = screen.press(button, **values)
     until(lambda: team.workspace.jobs.get(started.values["trial"]).ended)
     return started.press()
 
@@ -177,7 +177,7 @@ def test_an_edit_keeps_all_that_it_did_not_touch(team, model, keys):
     spec = {key: value for key, value in json.loads(named).items() if value}
     team.workspace.library.save("experiment", "bot", spec)
     screen = wizard(team, edit="bot").press("Next").press("Next").fill(Trials_per_case="2")
-    assert screen.press("Estimate calls").status == 200
+    assert "For 5 cases" in tried(team, screen, "Estimate calls").text
     assert "q2" in tried(team, screen).text
     assert screen.press("Save without running").status == 200
     saved = team.workspace.library.get("experiment", "bot").spec
@@ -192,7 +192,8 @@ def test_a_trial_shows_outputs_and_verdicts_and_is_no_run(team, model):
     keys = {"target": {"type": "chat", "model": chat}, "evaluators": [{"use": "tone"}], "trials": 2}
     screen = stored(team, SPEC | keys)
     model.requests.clear()
-    assert "Total 20 calls" in screen.press("Estimate calls").text
+    assert "Total 20 calls" in (counted := tried(team, screen, "Estimate calls")).text
+    assert "Total 20 calls" not in counted.fill(Label="main").press().text
     shown = tried(team, screen.fill(Label="main"))
     assert (shown.text.count("It is polite."), len(model.requests)) == (6, 6)
     assert all(words in shown.text for words in ("q2", "Output 007", "Be polite."))
@@ -270,9 +271,9 @@ def test_a_version_or_a_group_can_be_bound(team):
     team.workspace.datasets.import_(CASES[:2], "support")
     team.workspace.groups.add("all", "support")
     screen = built(team).press("Which data").fill(Version="1").press("How to judge")
-    assert "For 5 cases" in screen.press("Estimate calls").text
+    assert "For 5 cases" in tried(team, screen, "Estimate calls").text
     screen = screen.press("Which data").fill(Dataset="group:all").press("How to judge")
-    assert "For 2 cases" in screen.press("Estimate calls").text
+    assert "For 2 cases" in tried(team, screen, "Estimate calls").text
 
 
 def test_targets_and_policies_are_stored_used_and_archived(team):

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from steelyard.engine.forecast import Forecast
 from steelyard.server.pages.curation import to_version
 from steelyard.server.pages.golden import to_candidates
 from steelyard.server.rendering import Html, go, link
@@ -41,6 +42,8 @@ def worded(job: Job) -> tuple[str, Any]:
     """The name of a macro in `results/job_result.html`, and its argument."""
     if job.kind == TRIAL and (tried := _as(job.result, Tried)):
         return "trial", tried
+    if job.kind == TRIAL and (forecast := _as(job.result, Forecast)):
+        return "forecast", forecast
     for macro, kind in _WORDED.items():
         if value := _as(job.result, kind):
             return macro, value

@@ -44,6 +44,8 @@ _STARTS: dict[str, Kind] = {
     "template": "template",
     "edit_template": "template",
 }
+_COUNTED = ("name", "label", "baseline")
+"""They choose the baseline, so an estimate depends on them too."""
 
 
 @page("/experiments/new")
@@ -100,7 +102,7 @@ def proceed(request: Web, workspace: Project, data: Fields) -> Html:
         draft.typed["step"] = str(was if faulty == "template" else step)
         results = {"sheet": Sheet(draft.typed, faulty), "fault": fault}
     moved = _step(draft) != was
-    outcome = results.keys() & {"asked", "fault", "tried", "forecast", "exported"}
+    outcome = results.keys() & {"asked", "fault", "tried", "exported"}
     return choices.again(
         _draw(request, workspace, draft, **results),
         show="#outcome:top" if outcome else "window:top" if moved else "none",
@@ -143,17 +145,18 @@ def _column(draft: Draft) -> str | None:
 
 def _look(workspace: Workspace, draft: Draft, do: str) -> dict[str, Any]:
     spec = {"name": draft.typed.get("name", "").strip() or "experiment", **draft.read()}
-    if do == "try":
-        draft.typed |= {"trial": trials.start(workspace, spec).id, "trial.of": _tested(draft)}
-        return {"tried": True}
-    if do == "count":
-        given = choices.run_arguments(draft.typed)
-        return {"forecast": _dry_run(workspace, spec, given)}
-    return {"exported": exported(workspace, spec)}
+    if do == "export":
+        return {"exported": exported(workspace, spec)}
+    given = choices.run_arguments(draft.typed)
+    dry_run = _with_baseline(workspace, spec, given) if do == "count" else None
+    draft.typed |= {"trial": trials.start(workspace, spec, dry_run).id, "trial.is": do}
+    draft.typed["trial.of"] = _tested(draft)
+    return {"tried": True}
 
 
 def _tested(draft: Draft) -> str:
-    return digest(draft.read())
+    counts = draft.typed.get("trial.is") == "count"
+    return digest([draft.read(), counts and [draft.typed.get(key) for key in _COUNTED]])
 
 
 def _trial(workspace: Workspace, draft: Draft) -> dict[str, Any]:
@@ -165,12 +168,14 @@ def _trial(workspace: Workspace, draft: Draft) -> dict[str, Any]:
     return {"job": None}
 
 
-def _dry_run(workspace: Workspace, spec: dict[str, Any], given: dict[str, Any]) -> Any:
-    """With the baseline that the run will have."""
+def _with_baseline(
+    workspace: Workspace, spec: dict[str, Any], given: dict[str, Any]
+) -> dict[str, Any]:
+    """The arguments of a dry run, with the baseline that the run will have."""
     default = not (given["baseline"] or given["label"] or spec.get("variants"))
     if default and (approved := workspace.results.baseline(spec["name"])):
-        given = given | {"baseline": approved.run}
-    return workspace.dry_run(spec, **given)
+        return given | {"baseline": approved.run}
+    return given
 
 
 def _save_template(request: Web, workspace: Workspace, draft: Draft, answer: str) -> dict[str, Any]:
@@ -190,7 +195,8 @@ def _finish(request: Web, workspace: Workspace, draft: Draft, answer: str, *, ru
 
     def check(chosen: dict[str, Any]) -> None:
         if run:
-            _dry_run(workspace, {"name": name, **chosen}, arguments)
+            named = {"name": name, **chosen}
+            workspace.dry_run(named, **_with_baseline(workspace, named, arguments))
         scheduling.check()
 
     item = choices.save(workspace, "experiment", typed, spec, editing, answer, check)
@@ -227,7 +233,7 @@ def _draw(request: Web, workspace: Workspace, draft: Draft, **results: Any) -> H
     template = typed.get("template", "").strip()
     blank = {
         "sheet": Sheet(typed),
-        **dict.fromkeys(("asked", "fault", "tried", "forecast", "exported")),
+        **dict.fromkeys(("asked", "fault", "tried", "exported")),
     }
     return render(
         request,

@@ -1,4 +1,4 @@
-"""A trial of an experiment as a job. Only its submitter sees the outcome."""
+"""A trial of an experiment, or its dry run, as a job. Only its submitter sees the outcome."""
 
 from typing import Any
 
@@ -7,7 +7,13 @@ from steelyard.service.library.choices import check_parts
 from steelyard.service.workspace import Workspace
 
 
-def start(workspace: Workspace, experiment: dict[str, Any]) -> Job:
-    """It is checked first, which also refuses a typed credential: the job would store it."""
+def start(
+    workspace: Workspace, experiment: dict[str, Any], dry_run: dict[str, Any] | None = None
+) -> Job:
+    """With the arguments of a `dry_run`, the calls are only counted.
+
+    It is checked first, which also refuses a typed credential: the job would store it.
+    """
     check_parts(workspace, experiment)
-    return enqueue(workspace.context, TRIAL, {"experiment": experiment}, routine=True)
+    payload = {"experiment": experiment, "dry_run": dry_run}
+    return enqueue(workspace.context, TRIAL, payload, routine=True)
