@@ -1,12 +1,13 @@
 """Images and PDFs, each stored once, and the snapshots and runs that use them."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from os import SEEK_END
 from tempfile import TemporaryFile
 from threading import Lock
 from typing import IO
 
+from steelyard.store.db.batches import by_size
 from steelyard.store.db.database import Database, Row
 
 FILES = "media (reference, body)"
@@ -45,11 +46,14 @@ class Spool:
 
     def save(self, db: Database, references: Iterable[str], snapshot: str) -> None:
         """Record that the snapshot's cases use these, and store those that wait here."""
-        for reference in sorted(references):
-            if data := self.get(reference):
-                put(db, reference, data)
-            db.query("DELETE FROM media_uses WHERE reference = ? AND snapshot = ''", [reference])
-            use(db, [(reference, snapshot, CASES)])
+        if not (every := sorted(references)):  # sorted, so that no two writers deadlock
+            return
+        known = set(db.query(*db.among("SELECT reference FROM media WHERE reference", [], every)))
+        new = (one for one in every if one in self.places and (one,) not in known)
+        for batch in by_size(new, lambda one: self.places[one][1]):
+            db.insert(FILES, [(one, self.get(one)) for one in batch], ONCE)
+        db.query(*db.among("DELETE FROM media_uses WHERE snapshot = '' AND reference", [], every))
+        use(db, [(one, snapshot, CASES) for one in every])
 
     def save_all(self, db: Database, snapshot: str) -> None:
         """For cases that are in no snapshot yet. The files are as private as that one's."""
@@ -57,8 +61,7 @@ class Spool:
 
 
 def put(db: Database, reference: str, data: bytes) -> None:
-    if not db.query("SELECT 1 FROM media WHERE reference = ?", [reference]):
-        db.insert(FILES, [(reference, data)], ONCE)
+    db.insert(FILES, [(reference, data)], ONCE)
 
 
 def use(db: Database, rows: list[Row]) -> None:
@@ -71,16 +74,23 @@ def get(db: Database, reference: str) -> bytes | None:
     return bytes(rows[0][0]) if rows else None
 
 
+def read(db: Database, references: Collection[str]) -> dict[str, bytes]:
+    sql = "SELECT reference, body FROM media WHERE reference"
+    return dict(db.query(*db.among(sql, [], references))) if references else {}
+
+
 def snapshots(db: Database, reference: str) -> list[str]:
     """Those whose cases, or whose runs' outputs, use it."""
     sql = "SELECT DISTINCT snapshot FROM media_uses WHERE reference = ?"
     return [snapshot for (snapshot,) in db.query(sql, [reference])]
 
 
-def of_run(db: Database, snapshot: str, run: int) -> set[str]:
-    """What its cases and outputs use."""
+def of_run(db: Database, snapshot: str, run: int) -> dict[str, int]:
+    """The size of each file that its cases and outputs use."""
     sql = "SELECT reference FROM media_uses WHERE run IN (?, ?) AND snapshot = ?"
-    return {reference for (reference,) in db.query(sql, [CASES, run, snapshot])}
+    used = [reference for (reference,) in db.query(sql, [CASES, run, snapshot])]
+    sql = "SELECT reference, length(body) FROM media WHERE reference"
+    return dict(db.query(*db.among(sql, [], used)))
 
 
 def share(db: Database, run: int, to: int) -> None:
@@ -91,6 +101,7 @@ def share(db: Database, run: int, to: int) -> None:
 
 def prune(db: Database, run: int) -> None:
     """Delete the files that only this run's outputs use."""
-    unused = "NOT EXISTS (SELECT 1 FROM media_uses WHERE reference = ?)"
-    for row in db.query("DELETE FROM media_uses WHERE run = ? RETURNING reference", [run]):
-        db.query(f"DELETE FROM media WHERE reference = ? AND {unused}", row * 2)
+    rows = db.query("DELETE FROM media_uses WHERE run = ? RETURNING reference", [run])
+    unused = "NOT EXISTS (SELECT 1 FROM media_uses WHERE reference = media.reference)"
+    sql = f"DELETE FROM media WHERE {unused} AND reference"
+    db.query(*db.among(sql, [], [reference for (reference,) in rows]))

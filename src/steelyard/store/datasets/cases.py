@@ -18,10 +18,10 @@ from msgspec import Struct
 from steelyard.core.media import references
 from steelyard.core.values import Case, canonical
 from steelyard.store import former_names
+from steelyard.store.db.batches import BATCH_BYTES as BATCH_BYTES
 from steelyard.store.db.database import MOST_ROWS, Database, marks
 from steelyard.store.media import Spool
 
-BATCH_BYTES = 4 << 20
 _BATCH_ROWS = 256
 _CONTENT = attrgetter("input", "context", "expected", "critical")
 

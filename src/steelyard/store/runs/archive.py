@@ -8,7 +8,7 @@ import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Annotated, Literal
 
@@ -20,6 +20,7 @@ from steelyard.core.media import MAX_BYTES, kind_of, reference_to, references
 from steelyard.core.records import Counted, Manifest, Settlement
 from steelyard.store import media
 from steelyard.store.datasets.cases import Snapshot, all_heads, decode_case, encode
+from steelyard.store.db.batches import by_size
 from steelyard.store.db.database import Database
 from steelyard.store.migrations.query_keys import Keys
 from steelyard.store.reviews import settlements
@@ -187,27 +188,45 @@ def save(
         calls = list(evidence.calls(db, info))
         ran, hashes = list(counted or ()) or None, file_hashes.get(db, info)
         header.passage = Passage(info.label, some, ran, calls, files, hashes)
-    every = range(len(run.members))
-    unsent = media.of_run(db, info.snapshot, info.key)
-    confirmed = {arm: set(evidence.positions_in(db, info, arm)) for arm in list(Arm)[1:]}
     with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
         packed.write(encode(header) + b"\n")
-        for main in evidence.read(db, run, Arm.MAIN, every):
-            arms = [(Arm.MAIN, main)]
-            for arm in (arm for arm in confirmed if main.position in confirmed[arm]):
-                arms += [(arm, one) for one in evidence.read(db, run, arm, [main.position])]
-            line = Line(
-                Raw(main.case),
-                [(arm, n, Raw(body)) for arm, stored in arms for n, body in stored.outputs],
-                [(arm, n, Raw(body)) for arm, stored in arms for n, body in stored.judgments],
-            )
-            if unsent:
-                own = unsent & {*references(bytes(main.case)), *line.output_references()}
-                line.media = [data for one in sorted(own) if (data := media.get(db, one))]
-                unsent -= own
-            packed.write(encode(line) + b"\n")
-        for one in regraded:
+        lines = _lines(db, run)
+        if sizes := media.of_run(db, info.snapshot, info.key):
+            lines = _with_media(db, lines, sizes)
+        for one in chain(lines, regraded):
             packed.write(encode(one) + b"\n")
+
+
+def _lines(db: Database, run: runs.StoredRun) -> Iterator[Line]:
+    confirmed = {arm: set(evidence.positions_in(db, run.info, arm)) for arm in list(Arm)[1:]}
+    others = {arm: evidence.read(db, run, arm, sorted(own)) for arm, own in confirmed.items()}
+    for main in evidence.read(db, run, Arm.MAIN, range(len(run.members))):
+        arms = [(Arm.MAIN, main)]
+        arms += [(arm, next(others[arm])) for arm in others if main.position in confirmed[arm]]
+        yield Line(
+            Raw(main.case),
+            [(arm, n, Raw(body)) for arm, stored in arms for n, body in stored.outputs],
+            [(arm, n, Raw(body)) for arm, stored in arms for n, body in stored.judgments],
+        )
+
+
+def _with_media(db: Database, lines: Iterable[Line], sizes: dict[str, int]) -> Iterator[Line]:
+    """Each file goes with the first line that uses it."""
+    unsent = set(sizes)
+
+    def first_used(line: Line) -> list[str]:
+        own = unsent & {*references(bytes(line.case)), *line.output_references()}
+        unsent.difference_update(own)
+        return sorted(own)
+
+    paired = ((line, first_used(line)) for line in lines)
+    for batch in by_size(
+        paired, lambda pair: len(encode(pair[0])) + sum(sizes[f] for f in pair[1])
+    ):
+        files = media.read(db, [one for _, own in batch for one in own])
+        for line, own in batch:
+            line.media = [files[one] for one in own if one in files]
+            yield line
 
 
 def restore(db: Database, path: Path, check_report: Callable[[Raw], object]) -> runs.RunInfo:
