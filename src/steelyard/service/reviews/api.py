@@ -75,7 +75,7 @@ class Reviews(UseCases):
             items = islice(
                 islice(queue.items(_lanes(random), info, not settled), offset, None), limit
             )
-            found = [views.entry(queue.db, item) for item in items]
+            found = views.entries(queue.db, list(items))
             for id in {one.run for one in found}:
                 cases = sorted({one.case for one in found if one.run == id})
                 queue.visibility(id).unblinded().show(
@@ -213,7 +213,7 @@ class Reviews(UseCases):
             earlier = settlements.latest(queue.db, item.subject)
             item = separate_item(item, earlier.item if earlier else None)
             reviews.add(queue.db, info, [item])
-            return views.entry(queue.db, item)
+            return views.entries(queue.db, [item])[0]
 
     def sample(
         self, run: Reference | Run, size: int = SAMPLE, *, evaluator: str | None = None
@@ -233,7 +233,7 @@ class Reviews(UseCases):
             with queue.db.transaction():
                 calibrations.add_draw(queue.db, info, [(one.position, n) for one, n in chosen])
                 reviews.add(queue.db, info, items)
-            return [views.entry(queue.db, item) for item in items]
+            return views.entries(queue.db, items)
 
     def decide(self, run: Reference | Run) -> Run:
         """Decide with the verdicts so far, without waiting for the other items."""

@@ -1,6 +1,7 @@
 """An item as one reviewer may see it."""
 
 import time
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -8,7 +9,7 @@ from msgspec import Struct, structs
 from steelyard.analysis.judges.subjects import Subject
 from steelyard.core.errors import BadInput
 from steelyard.core.hints import Hint, hint
-from steelyard.core.records import Outcome, timestamp
+from steelyard.core.records import Outcome, Settlement, timestamp
 from steelyard.core.values import Form, ToolCall, as_text
 from steelyard.core.views import CaseView
 from steelyard.service.reviews import verdicts
@@ -106,7 +107,8 @@ def obstacle(db: Database, item: Item, reviewer: str) -> BadInput | None:
     records = reviews.records(db, item)
     if any(person(one.reviewer) == person(reviewer) for one in records):
         return _refusal(item, f"has {reviewer}'s verdict already, and needs another person's")
-    others = reviews.reservations(db, item, time.time()).keys() - {person(reviewer)}
+    held = reviews.reservations(db, [item.id], time.time()).get(item.id, {})
+    others = held.keys() - {person(reviewer)}
     if len(records) + len(others) >= verdicts.turns(item, records):
         return _refusal(item, f"is reserved by {', '.join(sorted(others))}. Take another one")
     return None
@@ -131,12 +133,22 @@ def _refusal(item: Item, why: str, hint: Hint | None = None) -> BadInput:
     return BadInput(f"The item {item.id} {why}.", hint=hint)
 
 
-def entry(db: Database, item: Item) -> Entry:
-    records, settled = reviews.records(db, item), None
-    if not reviews.is_open(db, item):
-        settled = settlements.of_item(db, item.id)
-        settled = settled or settlements.latest(db, item.subject, item.reviewers)
-    held = {} if settled else reviews.reservations(db, item, time.time())
+def entries(db: Database, items: Sequence[Item]) -> list[Entry]:
+    ids = [item.id for item in items]
+    records, waiting = reviews.records_of(db, ids), reviews.open_among(db, ids)
+    own, held = settlements.of_items(db, ids), reviews.reservations(db, ids, time.time())
+
+    def settled(item: Item) -> Settlement | None:
+        if item.id in waiting:
+            return None
+        return own.get(item.id) or settlements.latest(db, item.subject, item.reviewers)
+
+    return [_entry(i, records.get(i.id, []), settled(i), held.get(i.id, {})) for i in items]
+
+
+def _entry(
+    item: Item, records: list[Record], settled: Settlement | None, held: dict[str, float]
+) -> Entry:
     conflict = verdicts.in_conflict(item, records)
     return Entry(
         id=item.id,
@@ -149,7 +161,7 @@ def entry(db: Database, item: Item) -> Entry:
         status="settled" if settled else "conflict" if conflict else "open",
         reviews=len(records),
         needed=verdicts.turns(item, records),
-        reserved={name: timestamp(until) for name, until in held.items()},
+        reserved={name: timestamp(until) for name, until in held.items() if not settled},
         outcome=settled.outcome if settled else None,
     )
 
@@ -174,7 +186,7 @@ def previewed(entries: list[Entry], run: Run) -> list[Entry]:
 
 def sheet(db: Database, item: Item, run: Run, viewer: str, *, withheld: bool) -> Sheet:
     """`withheld` says that the viewer has a blind item on this case, which may be another."""
-    manifest, case, head = run.manifest, run.case(item.case), entry(db, item)
+    manifest, case, head = run.manifest, run.case(item.case), entries(db, [item])[0]
     trial, graded = (
         trials_of(case, item.side)[item.trial - 1],
         Subject(manifest.evaluators, item.evaluator),

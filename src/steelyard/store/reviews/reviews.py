@@ -129,7 +129,12 @@ def about(db: Database, subject: str) -> list[Item]:
 
 
 def is_open(db: Database, item: Item) -> bool:
-    return bool(db.query(f"SELECT 1 FROM review_items WHERE id = ? AND {_OPEN}", [item.id]))
+    return bool(open_among(db, [item.id]))
+
+
+def open_among(db: Database, ids: Sequence[str]) -> set[str]:
+    sql = f"SELECT id FROM review_items WHERE {_OPEN} AND id"
+    return {id for (id,) in db.query(*db.among(sql, [], ids))}
 
 
 def any_open(db: Database, run: RunInfo, lanes: Sequence[Lane]) -> bool:
@@ -184,8 +189,17 @@ def set_reopened(db: Database, item: Item, reopened: bool) -> None:
 
 
 def records(db: Database, item: Item) -> list[Record]:
-    """Each reviewer's latest, in the order of their turns."""
-    return list({one.reviewer: one for one in all_records(db, item)}.values())
+    return records_of(db, [item.id]).get(item.id, [])
+
+
+def records_of(db: Database, ids: Sequence[str]) -> dict[str, list[Record]]:
+    """For each item that has any: each reviewer's latest, in the order of their turns."""
+    found: dict[str, dict[str, Record]] = {}
+    sql = "SELECT item, turn, body FROM review_records WHERE item"
+    for id, _, body in sorted(db.query(*db.among(sql, [], ids))):
+        record = _decode_record(body)
+        found.setdefault(id, {})[record.reviewer] = record
+    return {id: list(own.values()) for id, own in found.items()}
 
 
 def all_records(db: Database, item: Item) -> list[Record]:
@@ -199,10 +213,13 @@ def add_record(db: Database, item: Item, record: Record) -> None:
     db.insert("review_records (item, turn, body)", [(item.id, turn, encode(record))])
 
 
-def reservations(db: Database, item: Item, now: float) -> dict[str, float]:
-    """Who has reserved the item, and until when."""
-    sql = "SELECT reviewer, expires FROM review_reservations WHERE item = ? AND expires > ?"
-    return dict(db.query(sql, [item.id, now]))
+def reservations(db: Database, ids: Sequence[str], now: float) -> dict[str, dict[str, float]]:
+    """For each item that is reserved: by whom, and until when."""
+    found: dict[str, dict[str, float]] = {}
+    sql = "SELECT item, reviewer, expires FROM review_reservations WHERE expires > ? AND item"
+    for id, reviewer, expires in db.query(*db.among(sql, [now], ids)):
+        found.setdefault(id, {})[reviewer] = expires
+    return found
 
 
 def held_by(db: Database, reviewer: str, now: float) -> list[str]:

@@ -66,8 +66,13 @@ def find(
 
 
 def of_item(db: Database, item: str) -> Settlement | None:
-    rows = db.query("SELECT body FROM settlements WHERE item = ? ORDER BY key DESC", [item])
-    return _decode(rows[0][0]) if rows else None
+    return of_items(db, [item]).get(item)
+
+
+def of_items(db: Database, items: Sequence[str]) -> dict[str, Settlement]:
+    """The latest of each that has one."""
+    rows = db.query(*db.among("SELECT key, item, body FROM settlements WHERE item", [], items))
+    return {item: _decode(body) for _, item, body in sorted(rows)}
 
 
 def latest(db: Database, subject: str, reviewers: int = 1, upto: int = 2**62) -> Settlement | None:
