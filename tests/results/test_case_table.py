@@ -60,6 +60,15 @@ def test_search_and_sort_agree_with_reading_every_case(project, either_database,
         results.cases(run, sort="scor")
 
 
+def test_a_search_of_many_cases_needs_all_its_words_in_one_case(tmp_path):
+    datasets = Workspace(tmp_path).datasets
+    words = ("red\nsea", "red", "sea")
+    datasets.import_([{"id": f"c{n}", "input": words[n % 3]} for n in range(300)], "many")
+    found = datasets.browse("many", search="sea red", limit=200)
+    assert ids(found) == [f"c{n}" for n in range(0, 300, 3)]
+    assert ids(datasets.browse("many", search="c299")) == ["c299"]
+
+
 def test_search_reveals_no_holdout_and_no_blind_item(tmp_path):
     admin = Workspace(tmp_path, actor=Actor("ada", "admin"))
     admin.datasets.import_(sorry(6, lambda n: n < 4), "held", use="release")

@@ -17,6 +17,8 @@ MOST_BYTES = 256 << 20
 """Of all the indexes in a process. The texts of a larger table are read again for each search."""
 SORTED_CHARACTERS = 100
 _ROW_BYTES, _VALUE_BYTES = 48, 40
+_GROUP = 128
+"""Rows whose texts are joined, so that one search passes over all of them if it finds nothing."""
 
 Value = float | str | None
 
@@ -61,21 +63,22 @@ class Index:
         import numpy as np
 
         self._size, self.weight = size, size * _ROW_BYTES
-        self._texts: list[bytes] | None = [b""] * size
+        kept: list[bytes] | None = [b""] * size
         self._latest: tuple[tuple[bytes, ...], list[int]] = ((), [])
         columns: dict[str, list[Any]] = {}
         for number, texts, values in entries:
-            if self._texts is not None:
-                self._texts[number] = text = _folded(_words(texts))
+            if kept is not None:
+                kept[number] = text = _folded(_words(texts))
                 self.weight += len(text)
                 if self.weight > MOST_BYTES:
-                    self._texts, self.weight = None, 0
+                    kept, self.weight = None, 0
             for name, value in values.items():
                 if value is not None:
                     if name not in columns:
                         columns[name] = [None] * size
                     short = value[:SORTED_CHARACTERS].casefold() if type(value) is str else value
                     columns[name][number] = short
+        self._groups = None if kept is None else _grouped(kept)
         self._columns = {name: np.array(_ranks(own), float) for name, own in columns.items()}
         self.weight += size * _VALUE_BYTES + sum(own.nbytes for own in self._columns.values())
 
@@ -93,13 +96,17 @@ class Index:
     def holding(self, words: tuple[bytes, ...], read: Reader) -> list[int]:
         if (latest := self._latest)[0] == words:  # another page of the same search
             return latest[1]
-        if (texts := self._texts) is None:
+        if self._groups is None:
             again = ((one.number, _folded(_words(one.texts))) for one in read())
             found = sorted(at for at, text in again if all(word in text for word in words))
         else:
-            found = [at for at, text in enumerate(texts) if text.find(words[0]) >= 0]
-            for word in words[1:]:
-                found = [at for at in found if texts[at].find(word) >= 0]
+            found = []
+            for number, group in enumerate(self._groups):
+                if all(group.find(word) >= 0 for word in words):
+                    rows = [*enumerate(group.split(b"\n"), number * _GROUP)]
+                    for word in words:
+                        rows = [row for row in rows if row[1].find(word) >= 0]
+                    found += [at for at, _ in rows]
         self._latest = (words, found)
         return found
 
@@ -127,6 +134,15 @@ def index(key: Hashable, size: int, read: Reader, version: Hashable = None) -> I
                 while weight > MOST_BYTES and len(_kept) > 1:
                     weight -= _kept.popitem(last=False)[1][1].weight
     return found
+
+
+def _grouped(texts: list[bytes]) -> list[bytes]:
+    """It empties `texts` as it goes, so that none is in memory twice. No text has a line break."""
+    groups = []
+    for start in reversed(range(0, len(texts), _GROUP)):
+        groups.append(b"\n".join(texts[start:]))
+        del texts[start:]
+    return groups[::-1]
 
 
 def _ranks(values: list[Any]) -> list[Any]:

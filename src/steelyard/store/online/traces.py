@@ -93,7 +93,7 @@ def heed_feedback(db: Database, keys: Sequence[int]) -> None:
     keep = "UPDATE online_texts SET expires = NULL WHERE trace = ? RETURNING trace"
     score = "UPDATE online_matches SET kept = 'feedback', outcome = 'waiting'"
     # Of each trace's ratings, the worst comes last and is kept.
-    rated = dict(sorted(db.query(*db.among(sql, [], keys)), reverse=True))
+    rated = dict[int, int](sorted(db.query(*db.among(sql, [], keys)), reverse=True))
     changes.note(db, list(rated))
     for key, liked in rated.items():
         db.query("UPDATE online_traces SET liked = ? WHERE key = ?", [liked, key])
