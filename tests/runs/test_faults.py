@@ -222,11 +222,11 @@ def test_jitter_is_laid_at_the_right_door(project):
         "def f(input): return ['yes', 'no'][count(input) % 2]",
     )
 
-    def trust(app, check):
+    def trust(app, check, *others, **options):
         report = project.run(
             cases("++++"),
             target=python(project, "app", app),
-            evaluators=[python(project, "check", check, repeats=3)],
+            evaluators=[python(project, "check", check, **{"repeats": 3} | options), *others],
             trials=4,
             concurrency=1,
         ).json
@@ -234,3 +234,7 @@ def test_jitter_is_laid_at_the_right_door(project):
 
     assert trust(fixed, fickle) == (0, 10)
     assert trust(varying, steady) == (10, 0)
+    # A plain check beside it cannot vary, and so says nothing of how steady the judging is.
+    assert trust(fixed, fickle, "equals") == (0, 10)
+    assert trust(fixed, fickle, "equals", weight=0, required=False) == (0, 10)
+    assert trust(fixed, steady, "equals", repeats=1, required=False) == (None, 10)

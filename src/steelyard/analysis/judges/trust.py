@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from math import fsum, sqrt
 
+from msgspec import structs
+
 from steelyard.analysis.repeats import Grade
 from steelyard.analysis.report import Shares, Trust
 from steelyard.analysis.stats.variance import components, steadiness
@@ -53,6 +55,16 @@ def overall(rules: Sequence[Rule], values: Iterable[float | None]) -> float | No
     if any(value is None and rule.required for rule, value in pairs):
         return None
     return _weighted((rule.weight, value) for rule, value in pairs)
+
+
+def overall_confidence(rules: Sequence[Rule], values: Iterable[float | None]) -> float | None:
+    """A deterministic check's 10 would hide a judge's noise, so it counts only if all are such."""
+    pairs = list(zip(rules, values, strict=True))
+    varying = [(rule, value) for rule, value in pairs if not rule.steady or value not in (None, 10)]
+    counted = varying or pairs
+    if not any(rule.weight for rule, value in counted if value is not None):
+        counted = [(structs.replace(rule, weight=1), value) for rule, value in counted]
+    return overall([rule for rule, _ in counted], (value for _, value in counted))
 
 
 def total(
