@@ -71,6 +71,7 @@ def test_each_case_is_in_one_bucket_and_the_unscored_are_kept_apart(project, eit
     assert found["buckets"] == {name: len(ids) for name, ids in found["cases"].items()}
     assert [one["cases"] for one in found["clusters"]] == [["2", "3", "6"], ["1", "7"]]
     assert analyze(project) == found
+    assert re.search(r"Below perfect +3 .*\n *Poor or critical +2 ", project.cli("analyze").out)
     assert project.cli("show", "--json").json == before
 
 

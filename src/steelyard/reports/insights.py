@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from steelyard.analysis.clusters import buckets
 from steelyard.analysis.stats.intervals import Estimate
 from steelyard.analysis.wording import counted, listed, percent
 from steelyard.reports.blocks import EXCEPTION, TONES, Block, Room, Section, Text, facts, table
@@ -24,7 +25,7 @@ def analysis(found: "Analysis", room: Room) -> Page:
     lead: list[Block] = [
         table(
             {
-                "Bucket": [Text(name) for name in found.buckets],
+                "Bucket": [Text(buckets.title(name)) for name in found.buckets],
                 "Cases": [Text(f"{count:,}") for count in found.buckets.values()],
                 "Share": [Text(percent(count / total)) for count in found.buckets.values()],
             }
@@ -58,7 +59,7 @@ def _cluster(one: "Cluster") -> Section:
 
 def _group(one: "Group", room: Room) -> Section:
     said = {
-        "Buckets": ", ".join(f"{count:,} {name}" for name, count in one.buckets.items() if count),
+        "Buckets": ", ".join(f"{n:,} {buckets.title(name)}" for name, n in one.buckets.items() if n),
         "Clusters": listed([f"{name} ({count:,})" for name, count in one.clusters.items()], 3),
     }
     tags = [Text(counted(one.size, "case"))]

@@ -15,6 +15,7 @@ from litestar.di import NamedDependency
 from litestar.params import MultipartBody, URLEncodedBody
 from litestar.response import Redirect
 
+from steelyard.analysis.clusters import buckets
 from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput
 from steelyard.core.hints import reworded
@@ -138,6 +139,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     filters: dict[str, Callable[..., Any]] = {
+        "bucket": buckets.title,
         "counted": counted,
         "cut": phrases.cut,
         "digest": _digest,

@@ -11,6 +11,7 @@ from steelyard.core.views import CaseView
 
 PERFECT, NORMAL_LOW, CRITICAL_LOW = SCORED = ("Perfect", "Normal Low", "Critical Low")
 ERROR, PENDING = UNSCORED = ("Error", "Pending")
+_TITLES = {NORMAL_LOW: "Below perfect", CRITICAL_LOW: "Poor or critical"}
 CRITICAL_BELOW = 6
 EPSILON = 1e-9
 
@@ -39,6 +40,11 @@ class Bucket(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
             and (self.slice is None or self.slice in values(case.slice))
             and all(as_text(v) in values(case.metadata.get(k)) for k, v in self.metadata.items())
         )
+
+
+def title(name: str) -> str:
+    """What a person reads. JSON and filters keep the name."""
+    return _TITLES.get(name, name)
 
 
 def values(cell: Any) -> list[str]:

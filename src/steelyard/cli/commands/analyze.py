@@ -31,9 +31,10 @@ def command(
     Exits 0 whatever it finds, and 4 if an explanation that was asked for is missing.
 
     A case goes to the first bucket that fits: Error or Pending (some evaluator, even an optional
-    one, erred or has no verdict), your own, Critical Low (a score under 6, or a critical case that
-    failed), Normal Low (under 10, or failed) and Perfect. Up to 50 buckets of your own may test
-    min, below, outcome, critical, flaky, slice, failure and metadata.
+    one, erred or has no verdict), your own, Poor or critical (a score under 6, or a critical case
+    that failed), Below perfect (under 10, or failed) and Perfect. JSON calls those two Critical Low
+    and Normal Low. Up to 50 buckets of your own may test min, below, outcome, critical, flaky,
+    slice, failure and metadata.
 
     Each output that failed, or passed with less than 10, is in one of at most 30 clusters. It is
     put down to the evaluator of its primary finding, or to its lowest score. Exceptions are grouped
