@@ -1,6 +1,7 @@
 """Issues that people create from failed cases and clusters, and what later runs make of them."""
 
 import pytest
+from curation_pages import Visitor
 from results_world import rows, spec
 from serving import assert_accessible, visiting
 
@@ -41,6 +42,24 @@ def test_later_runs_fix_and_reopen_it_and_nothing_else_does(project, either_data
     assert workspace.issues.promote([issue.id], "regressions").added == 2
 
 
+def test_a_cluster_knows_the_issues_of_other_runs_and_takes_only_the_rest(site):
+    shop = site.project()
+    workspace, reviewer = shop.workspace, Visitor(shop, "reviewer")
+    first = workspace.evaluate(spec(rows(6, lambda n: n < 3))).id
+    issue = workspace.issues.create(first, cluster=1, title="Old")
+    fewer = workspace.evaluate(spec(rows(6, lambda n: n < 2))).id
+    assert workspace.issues.create(fewer, cluster=1).id == issue.id
+    more = workspace.evaluate(spec(rows(6, lambda n: n < 5))).id
+    said = reviewer.get(f"/runs/{more}/clusters")
+    assert "Create issue for 2 other cases" in said and "It has 3 of these 5 cases." in said
+    rest = workspace.issues.create(more, cluster=1)
+    assert (rest.cases, workspace.issues.create(more, cluster=1).id) == (["c3", "c4"], rest.id)
+    assert "Create issue" not in reviewer.get(f"/runs/{more}/clusters")
+    other = workspace.evaluate(spec([row | {"input": "other"} for row in rows(6, lambda n: n < 5)]))
+    (cluster,) = workspace.results.clusters(other.id)
+    assert (cluster.issues, cluster.untracked) == ([], 5)
+
+
 def test_it_shows_no_holdout_and_no_blind_case(tmp_path):
     admin = Workspace(tmp_path, actor=Actor("ada", "admin"))
     rita = Workspace(tmp_path, actor=Actor("rita", "reviewer"))
@@ -61,13 +80,23 @@ def test_a_cluster_becomes_one_issue_in_a_browser(site, chromium):
     shop = site.project()
     run = shop.workspace.evaluate(spec(rows(130, lambda n: n < 120))).id
     with visiting(chromium, site, shop.token("reviewer")) as page:
-        for title, said in [("Wrong refund period", "tracks 120"), ("Another", "already have")]:
-            page.goto(f"{shop.url}/runs/{run}/clusters")
-            page.get_by_text("Create issue").click()
-            page.get_by_label("Title").fill(title)
-            page.get_by_role("button", name="Create", exact=True).click()
-            page.get_by_text("120 still failing").wait_for()
-            assert said in page.inner_text("#notice")
+        stale = page.context.new_page()
+        for tab in (page, stale):
+            tab.goto(f"{shop.url}/runs/{run}/clusters")
+        tries = [(page, "Wrong refund period", "tracks 120"), (stale, "Another", "already have")]
+        for tab, title, said in tries:
+            tab.get_by_text("Create issue").click()
+            tab.get_by_label("Title").fill(title)
+            tab.get_by_role("button", name="Create", exact=True).click()
+            tab.get_by_text("120 still failing").wait_for()
+            assert said in tab.inner_text("#notice")
+        stale.close()
+        for step in (page.go_back, page.reload):
+            step()
+            page.get_by_text("Issue: Wrong refund period").wait_for()
+            assert page.get_by_text("Create issue").count() == 0
+        page.get_by_role("link", name="Wrong refund period").click()
+        page.get_by_text("120 still failing").wait_for()
         assert rows(1, bool)[0]["input"] in page.inner_text(".issue-cases li")
         assert_accessible(page)
         page.get_by_role("button", name="Reset").click()

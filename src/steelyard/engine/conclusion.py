@@ -110,7 +110,9 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     overall = figures.overall
     if experiment.group_by:
         overall = _by_group(db, run, found.results, experiment.group_by, overall)
-    confidence = trust.overall_confidence(evaluators, (one.confidence for one in figures.evaluators.values()))
+    confidence = trust.overall_confidence(
+        evaluators, (one.confidence for one in figures.evaluators.values())
+    )
     consistency = trust.overall(
         evaluators, (one.consistency for one in figures.evaluators.values())
     )

@@ -59,7 +59,9 @@ def _cluster(one: "Cluster") -> Section:
 
 def _group(one: "Group", room: Room) -> Section:
     said = {
-        "Buckets": ", ".join(f"{n:,} {buckets.title(name)}" for name, n in one.buckets.items() if n),
+        "Buckets": ", ".join(
+            f"{n:,} {buckets.title(name)}" for name, n in one.buckets.items() if n
+        ),
         "Clusters": listed([f"{name} ({count:,})" for name, count in one.clusters.items()], 3),
     }
     tags = [Text(counted(one.size, "case"))]

@@ -1,6 +1,6 @@
 """Issues that people create from failed cases. Later runs say which cases still fail."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
@@ -29,13 +29,15 @@ def update(db: Database, run: StoredRun, results: Sequence[CaseResult], whole: b
     by_id = {one.id: one for one in results}
     for was in list(issues.find(db, experiment=info.experiment, miner=MANUAL)):
         issue = was.issue
-        if was.age > info.key or not was.snapshot or _holdouts_differ(db, was.snapshot, run):
-            continue
-        failing, seen = set(issue.failing), False
-        for result in _same_cases(
-            db, was.snapshot, run, [by_id[id] for id in issue.cases if id in by_id]
+        if (
+            was.age > info.key
+            or not was.snapshot
+            or holdouts_differ(db, was.snapshot, info.snapshot)
         ):
-            seen = True
+            continue
+        own = {run.members[by_id[id].position]: by_id[id] for id in issue.cases if id in by_id}
+        failing, seen = set(issue.failing), same_cases(db, was.snapshot, list(own))
+        for result in (own[key] for key in seen):
             if result.graded.outcome == "fail" or failed_evaluators(run, result) & {
                 *issue.evaluators
             }:
@@ -63,25 +65,26 @@ def _passes(run: StoredRun, result: CaseResult, evaluators: Collection[str]) -> 
     return all(trial.grades[at].outcome == "pass" for trial in result.graded.trials for at in own)
 
 
-def _holdouts_differ(db: Database, snapshot: str, run: StoredRun) -> bool:
+def holdouts_differ(db: Database, of_issue: str, of_run: str) -> bool:
     """An issue is shown to the readers of its own cases, so another holdout may not move it."""
     ours, theirs = (
-        {one.name for one in holdouts.release_sets(db, at)} for at in (snapshot, run.info.snapshot)
+        {one.name for one in holdouts.release_sets(db, at)} for at in (of_issue, of_run)
     )
     return bool(theirs) and ours != theirs
 
 
-def _same_cases(
-    db: Database, snapshot: str, run: StoredRun, results: Sequence[CaseResult]
-) -> Iterator[CaseResult]:
-    """In another dataset, the same id may be that of another question."""
+def same_cases(db: Database, snapshot: str, keys: Sequence[int]) -> set[int]:
+    """Those of the cases that the snapshot has. Its case of that id may be another question."""
     before = members(db, snapshot)
-    known = set(before)
-    yield from (one for one in results if run.members[one.position] in known)
-    if edited := {one.id: one for one in results if run.members[one.position] not in known}:
+    same = set(keys).intersection(before)
+    if edited := [key for key in keys if key not in same]:
+        now = {
+            case.id: (key, digest(case.input))
+            for key, case in zip(edited, all_cases(db, edited), strict=True)
+        }
         heads = zip(before, all_heads(db, before), strict=True)
-        old = all_cases(db, [key for key, head in heads if head.id in edited])
-        inputs = {case.id: digest(case.input) for case in old}
-        for case in all_cases(db, [run.members[one.position] for one in edited.values()]):
-            if inputs.get(case.id) == digest(case.input):
-                yield edited[case.id]
+        for case in all_cases(db, [key for key, head in heads if head.id in now]):
+            key, asked = now[case.id]
+            if asked == digest(case.input):
+                same.add(key)
+    return same

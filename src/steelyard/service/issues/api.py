@@ -133,7 +133,8 @@ class Issues(UseCases):
         """One accepted issue for those of these cases, or of a cluster's, that failed in the run.
 
         A later full run of the experiment marks it fixed once they all pass, and any run in which
-        one fails reopens it. If the same cases have an issue already, that one is returned.
+        one fails reopens it. If the same cases have an issue already, that one is returned. A
+        cluster's issue leaves out the cases that have one.
         """
         from steelyard.service.issues.creation import create
         from steelyard.service.results.decision import OpenRun

@@ -3,19 +3,24 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from steelyard.analysis.results import CaseResult
 from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.values import Evidence, Severity, digest, excerpt
 from steelyard.engine.issues.case_issues import failed_evaluators
+from steelyard.engine.views import Viewer
 from steelyard.reports.phrases import cut
 from steelyard.service.access.actors import Actor
+from steelyard.service.issues.cluster_issues import Tracking
 from steelyard.service.results import clusters
 from steelyard.service.results.decision import OpenRun
 from steelyard.store.datasets.cases import batched
+from steelyard.store.db.database import MOST_ROWS
 from steelyard.store.issues import issues
 from steelyard.store.issues.issues import MANUAL, Entry, Event, TrackedIssue
 from steelyard.store.results import case_index
 from steelyard.store.runs import runs
+from steelyard.store.runs.runs import StoredRun
 
 LONGEST_TITLE, QUOTED = 300, 5
 
@@ -28,15 +33,39 @@ def create(
     title: str,
     severity: Severity | None,
 ) -> str:
-    """Returns the issue's id. The same cases give the same issue."""
-    db, info = opened.db, opened.info
+    """Returns the issue's id. The same cases give the same issue.
+
+    A cluster's issue leaves out the cases that have one. If all do, the latest is returned.
+    """
     if len(title := title.strip()) > LONGEST_TITLE:
         raise BadInput(f"A title takes up to {LONGEST_TITLE} characters, not {len(title):,}.")
     positions, name = _chosen(opened, cases, cluster)
-    viewer, run = opened.decided.without_baseline(positions), runs.load(db, info)
-    failed = [
-        one for one in viewer.results if one.graded.outcome == "fail" or failed_evaluators(run, one)
-    ]
+    with opened.db.lock(issues.LOCK, wait=True):
+        tracked = [] if cluster is None else Tracking(opened, actor).of(set(positions))
+        taken = {position for _, own in tracked for position in own}
+        viewer = opened.decided.without_baseline(positions)
+        run = runs.load(opened.db, opened.info)
+        failed = [
+            one
+            for one in viewer.results
+            if one.position not in taken
+            and (one.graded.outcome == "fail" or failed_evaluators(run, one))
+        ]
+        if tracked and not failed:
+            return issues.latest(opened.db, [entry.issue.id for entry, _ in tracked[:MOST_ROWS]])
+        return _add(opened, actor, viewer, run, failed, title or cut(name, LONGEST_TITLE), severity)
+
+
+def _add(
+    opened: OpenRun,
+    actor: Actor,
+    viewer: Viewer,
+    run: StoredRun,
+    failed: Sequence[CaseResult],
+    title: str,
+    severity: Severity | None,
+) -> str:
+    db, info = opened.db, opened.info
     if not (open_to_me := [one for one in failed if one.id not in opened.blind]):
         raise BadInput("None of these cases failed. An issue tracks failed cases until they pass.")
     views = list(viewer.views(open_to_me[:QUOTED]))
@@ -47,7 +76,7 @@ def create(
     named = f"Case {ids[0]} fails" if len(ids) == 1 else f"{counted(len(ids), 'case')} fail"
     issue = TrackedIssue(
         id=digest((info.experiment, MANUAL, subject), 12),
-        title=title or cut(name or named, LONGEST_TITLE),
+        title=title or cut(named, LONGEST_TITLE),
         severity=severity or ("critical" if any(one.critical for one in failed) else "major"),
         dimension=classes.most_common(1)[0][0],
         evidence=[Evidence(cut(view.reason, 1000), view.id) for view in views if view.reason],
@@ -62,7 +91,7 @@ def create(
         evaluators=sorted({name for one in failed for name in failed_evaluators(run, one)}),
     )
     now = runs.now()
-    with db.lock(issues.LOCK, wait=True), db.transaction():
+    with db.transaction():
         if not issues.by_id(db, [issue.id]):
             issues.put(db, [Entry(issue, False, info.key, info.snapshot)])
             issues.add_events(db, [(issue.id, Event("found", now, actor.name, run=info.id))])

@@ -13,6 +13,7 @@ from steelyard.core.values import excerpt
 from steelyard.core.views import CaseView, Change
 from steelyard.engine.flips import in_order_of_outputs
 from steelyard.service.context import UseCases
+from steelyard.service.issues.cluster_issues import Tracking
 from steelyard.service.results import clusters, filters, overview
 from steelyard.service.results import search as case_search
 from steelyard.service.results.case_index import Dropped, Listing
@@ -188,6 +189,7 @@ class Results(UseCases):
             every, blind = clusters.clusters(opened.listing), set(opened.blind)
             if blind:  # a cluster's name and explanation come from its cases' verdicts
                 every = [one for one in every if {e.case for e in one.brief.examples} - blind]
+            tracking = Tracking(opened, self._actor)
             for one in every[offset:][:limit]:
                 examples = [own for own in one.brief.examples if own.case not in blind]
                 said = insights.find(
@@ -195,7 +197,7 @@ class Results(UseCases):
                 )
                 found.append(
                     structs.replace(
-                        one.brief, examples=examples, explanation=None if blind else said
+                        tracking.brief(one), examples=examples, explanation=None if blind else said
                     )
                 )
             if found:

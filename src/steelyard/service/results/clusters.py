@@ -12,7 +12,18 @@ from steelyard.core.errors import BadInput
 from steelyard.core.values import Case, digest
 from steelyard.service.results.case_index import Listing
 from steelyard.store.datasets.cases import decode_case, encode, read_bodies
+from steelyard.store.issues.issues import Status
 from steelyard.store.results import case_index
+
+
+class ClusterIssue(Struct, frozen=True):
+    """An issue that a person created, and that has cases of a cluster."""
+
+    id: str
+    title: str
+    status: Status
+    cases: int
+    """How many of the cluster's cases it has."""
 
 
 class ClusterBrief(Struct, frozen=True, kw_only=True):
@@ -31,6 +42,12 @@ class ClusterBrief(Struct, frozen=True, kw_only=True):
     examples: list[Example]
     explanation: Explanation | None = None
     """If an analyst has been asked."""
+    issues: list[ClusterIssue] = []
+    untracked: int = 0
+    """Its failed cases that none of `issues` has."""
+
+
+_BRIEF = frozenset(ClusterBrief.__struct_fields__)
 
 
 class Stored(Struct, frozen=True):
@@ -82,7 +99,7 @@ def _make(listing: Listing) -> bytes:
     for number, (one, subject) in enumerate(zip(found.clusters, subjects, strict=True), 1):
         own = sorted(placed[id] for id in one.cases)
         fields: dict[str, Any] = {**structs.asdict(one), "number": number}
-        brief = ClusterBrief(**{name: fields[name] for name in ClusterBrief.__struct_fields__})
+        brief = ClusterBrief(**{key: fields[key] for key in fields.keys() & _BRIEF})
         sizes = Counter(kind for _, kind in own)
         stored.append(Stored(brief, subject, len(places), list(sizes.items())))
         places += [place for place, _ in own]

@@ -124,6 +124,12 @@ def by_id(db: Database, ids: Sequence[str]) -> dict[str, Entry]:
     return {entry.issue.id: entry for batch in batches for entry in find(db, ids=batch)}
 
 
+def latest(db: Database, ids: Sequence[str]) -> str:
+    """The one that was created last."""
+    sql = f"SELECT id FROM issues WHERE id IN ({marks(ids)}) ORDER BY key DESC LIMIT 1"
+    return str(db.query(sql, ids)[0][0])
+
+
 def refreshed(db: Database, issues: Iterable[TrackedIssue]) -> list[TrackedIssue]:
     """Each as it was seen, with its status as of now. Worst first."""
     issues = sorted(issues, key=lambda issue: SEVERITIES.index(issue.severity))
