@@ -47,6 +47,12 @@ def test_a_workbook_is_mapped_in_a_browser(chromium, site, shop):
         page.get_by_role("button", name="Import").click()
         page.get_by_text("Stored help-desk@1: 2 added.").wait_for()
         assert_accessible(page)
+        page.go_back()
+        page.get_by_text("That upload was already imported").wait_for()
+        page.reload()
+        page.get_by_role("button", name="Preview").wait_for()
+        page.go_forward()
+        page.get_by_text("Refund me").wait_for()
     stored = [
         (one.input, one.expected, one.metadata)
         for one in shop.workspace.datasets.cases("help-desk")

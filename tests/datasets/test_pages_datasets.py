@@ -93,12 +93,12 @@ def test_an_upload_makes_the_next_version(shop, how, ids):
 def test_an_upload_is_its_owners_alone_and_does_not_last(shop, monkeypatch):
     editor, admin = Visitor(shop, "editor"), Visitor(shop, "admin")
     address = editor.upload("t.csv", b"input\nsecret\n")
-    admin.get(address, 404)
+    admin.get(address, 303)
     admin.post(address, 404, name="mine")
     admin.post(f"{address}/discard")
     assert "secret" in editor.get(address)
     os.utime(kept(shop)[0].parent, (0, 0))
-    editor.get(address, 404)
+    editor.get(address, 303)
     assert shop.workspace.datasets.uploads.sweep() == 1
     for _ in range(uploads.MOST_EACH + 1):
         editor.upload("t.csv", b"input\nq\n")

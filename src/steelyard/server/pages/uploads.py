@@ -53,6 +53,11 @@ def keep(
 
 @page("/datasets/-/upload/{id:str}")
 def inspect(request: Web, workspace: Project, id: FromPath[str], into: FromQuery[str] = "") -> Html:
+    if not workspace.datasets.uploads.has(id):  # as on going back after the import
+        if "HX-Request" in request.headers and "HX-Boosted" not in request.headers:
+            return Html(b"", headers={"HX-Refresh": "true"})
+        said = f"That upload was already imported or discarded, or is over {HOURS} hours old."
+        return go(link(workspace.location.project, "datasets", "-", "upload", into=into), said)
     about = workspace.datasets.get(into) if into else None
     layout, fields = _choices(request.query_params)
     usual = "recommend" if about and about.settings.scenario else "add"
