@@ -39,15 +39,23 @@ def test_each_change_and_refusal_is_one_sentence_that_names_its_token(site, shop
         admin.post(f"/api/runs/{made.id}/exceptions", json={"owner": "x", "reason": "private"})
     Visitor(shop, "admin").post("/settings/members/remove", user=user)
     by_admin, by_viewer = token_of(site, "admin"), token_of(site, "viewer")
+    named = f"“bot” ({made.id})"
     assert said(site, shop) == [
         f"admin gave the role viewer to {user}{by_admin}",
         f"viewer was not allowed to remove the member {user}{by_viewer}",
         f"viewer was not allowed to open /api/channels{by_viewer}",
-        f"admin released the run {made.id} by exception{by_admin}",
-        f"admin tried to release the run {made.id} by exception, which was refused{by_admin}",
+        f"admin released the run {named} by exception{by_admin}",
+        f"admin tried to release the run {named} by exception, which was refused{by_admin}",
         f"admin removed {user} from the project {shop.name}{by_admin}",
     ]
     assert "private" not in admin.get("/api/audit").text
+    for reader, log in [
+        (admin, f"{shop.url}/settings/audit"),
+        (shop.client("administrator"), "/admin/audit"),
+    ]:
+        assert f'href="/p/{shop.name}/runs/{made.id}">bot · ' in reader.get(log).text
+    admin.post("/api/runs/latest/approvals", json={"reason": "Fine."})
+    assert "the run latest" in said(site, shop)[-1]  # by now, that may be another
 
 
 def test_a_form_is_logged_by_its_button_and_not_while_it_is_edited(site, shop):

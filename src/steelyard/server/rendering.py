@@ -55,9 +55,9 @@ def render(request: Web, template: str, /, **values: Any) -> Html:
     zone = times.zone_of(request.cookies.get(times.COOKIE, ""))
 
     @cache
-    def run_of(id: str) -> Listed | None:
+    def run_of(id: str, within: str | None = project) -> Listed | None:
         with suppress(BadInput):  # it is gone, or part of a closed holdout
-            return cast(Listed, team().workspace(project).results.listed(id))
+            return cast(Listed, team().workspace(within).results.listed(id))
         return None
 
     shared = {
@@ -70,6 +70,7 @@ def render(request: Web, template: str, /, **values: Any) -> Html:
         "may": cache(lambda role: bool(project) and team().workspace(project).actor.has(role)),
         "offered_connections": cache(lambda: usable(team().context(project))),
         "link": partial(link, project),
+        "link_in": link,
         "here": partial(here, request),
         "path": request.url.path,
         "query": request.query_params,

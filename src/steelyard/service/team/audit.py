@@ -1,12 +1,18 @@
 """Who did what, and when. An entry holds names and ids: never a secret, or a case's text."""
 
+from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 
 from msgspec import structs
 
+from steelyard.core.errors import BadInput
+from steelyard.reports.phrases import cut
 from steelyard.service.paging import window
+from steelyard.service.results.api import Results
+from steelyard.service.runs.run import Listed
 from steelyard.service.team.context import TeamContext
-from steelyard.service.team.sentences import DEAD_TOKENS, sentence
+from steelyard.service.team.sentences import DEAD_TOKENS, run_reference, sentence
 from steelyard.store.db.database import Database
 from steelyard.store.runs.runs import now
 from steelyard.store.team import audit, credentials
@@ -65,7 +71,24 @@ class Audit:
             self._team.context(project).actor.require("admin", "read the audit log")
         with self._team.connect() as db:
             found = audit.find(db, user, project, requests, *window(offset, limit))
-        return [structs.replace(one, sentence=sentence(one)) for one in found]
+        run_of = cache(self._run)
+        return [_worded(one, run_of(one.project, run_reference(one))) for one in found]
+
+    def _run(self, project: str | None, reference: str) -> Listed | None:
+        """Only by its id, since a label or `latest` may have meant another run at the time."""
+        if project and reference:
+            with suppress(BadInput):  # it is gone, or part of a closed holdout
+                found = Results(self._team.context(project)).listed(reference)
+                return found if found.run.startswith(reference) else None
+        return None
+
+
+def _worded(entry: AuditEntry, run: Listed | None) -> AuditEntry:
+    if not run:
+        return structs.replace(entry, sentence=sentence(entry))
+    version = run.version or ""
+    name = cut(run.experiment, 60) + cut(version if version[:1] in "@" else f" {version}", 30)
+    return structs.replace(entry, sentence=sentence(entry, _line(name)), run=run.run)
 
 
 def _line(text: str) -> str:

@@ -268,7 +268,12 @@ def is_draft(request: str, status: int) -> bool:
     return status == 200 and request in _DRAFTS
 
 
-def sentence(entry: AuditEntry) -> str:
+def run_reference(entry: AuditEntry) -> str:
+    """As the request's address gave it. Empty if it is about no run."""
+    return entry.subject.partition(" ")[0] if "{run}" in entry.action else ""
+
+
+def sentence(entry: AuditEntry, run_name: str = "") -> str:
     token = f"“{entry.token_name}” ({entry.token})"
     for state, action in DEAD_TOKENS.items():
         if entry.action == action:
@@ -276,7 +281,7 @@ def sentence(entry: AuditEntry) -> str:
     if entry.action == "failed to sign in":
         return f"Someone failed to sign in as {entry.actor or 'an unknown user'}."
     if entry.status is not None:
-        said = _request(entry, entry.status)
+        said = _request(entry, entry.status, run_name)
     elif entry.action in _ACTS:
         said = _ACTS[entry.action].format(subject=entry.subject, project=entry.project)
     else:
@@ -285,13 +290,15 @@ def sentence(entry: AuditEntry) -> str:
     return f"{entry.actor or 'An outside service'} {said}{using}."
 
 
-def _request(entry: AuditEntry, status: int) -> str:
+def _request(entry: AuditEntry, status: int, run_name: str) -> str:
     method, _, route = entry.action.partition(" ")
     holes = [hole for hole in re.findall(r"{\w+}", route) if hole != "{project}"]
     names = entry.subject.split(" ", max(0, len(holes) - 1)) + [""] * len(holes)
     if is_draft(entry.action, status):
         act = "edit a form"
     elif is_worded(entry.action):
+        if run_name:
+            names[0] = f"“{run_name}” ({names[0]})"
         act = _WORDED[_key(entry.action)].format(*names)
     else:
         values = dict(zip(holes, names, strict=False)) | {"{project}": entry.project or "-"}

@@ -25,10 +25,12 @@ class AuditEntry(Struct, frozen=True):
     token_name: str | None = None
     sentence: str = ""
     """The entry as a sentence. It is not stored."""
+    run: str | None = None
+    """The id of the run that it is about, if the reader may open it. It is not stored."""
 
 
 def add(db: Database, entry: AuditEntry) -> None:
-    db.insert(f"audit ({_COLUMNS})", [astuple(entry)[:-1]])
+    db.insert(f"audit ({_COLUMNS})", [astuple(entry)[:-2]])
 
 
 def is_repeat(db: Database, entry: AuditEntry, since: str) -> bool:
