@@ -1,7 +1,13 @@
 """The pages of production, in a real browser."""
 
+import re
+
+from curation_pages import Visitor
 from instrumented_app import Application, Watched
 from serving import assert_accessible, visiting
+
+from steelyard import BadInput
+from steelyard.spec import schema
 
 HOSTILE = '<img src=x onerror=alert(1) hx-get="/x">[a](javascript:alert(1)) ' + "w" * 300
 
@@ -17,8 +23,10 @@ def test_from_an_empty_page_to_a_candidate_with_hostile_text(site, chromium):
         assert f"{site.url}/api/otlp/{watched.project.name}" in page.inner_text("main")
         page.click("text=Add a rule >> nth=-1")
         page.fill("[name=name]", "support")
-        page.get_by_role("button", name="Add Exact match").click()
-        page.wait_for_selector("text=1. Exact match")
+        assert page.get_by_role("button", name="Add Exact match").count() == 0
+        page.get_by_role("button", name="Add Tool calls").click()
+        page.wait_for_selector("text=A trace has no expected answer, so fill in “Forbidden” or")
+        assert page.get_by_role("textbox", name="Max steps").is_visible()
         page.click("text=Save rule")
         page.wait_for_selector("#outcome >> text=no expected answer")
         page.get_by_role("button", name="Remove evaluator 1").click()
@@ -63,3 +71,30 @@ def test_a_viewer_is_offered_nothing_to_change(site):
     assert "Add a rule" not in client.get(url).text
     for path, status in ("?last=x", 400), ("?rule=x", 404), ("/traces/x", 400):
         assert client.get(url + path).status_code == status
+
+
+def test_the_form_offers_no_evaluator_that_a_rule_refuses_unwarned(site):
+    shop = site.project()
+    saved = {
+        "exact": {"type": "equals"},
+        "templated": {"type": "regex", "pattern": "{{ expected }}"},
+        "fixed": {"type": "equals", "value": "OK"},
+    }
+    for name, spec in saved.items():
+        shop.workspace.library.save("evaluator", name, spec)
+    (visitor := Visitor(shop, "administrator")).get("/online/rule")
+    assert re.findall(r'value="add:use:(\w+)"', visitor.html) == ["fixed"]
+    model = {"name": "m", "base_url": site.url}
+    usual = {"model": model, "rubric": "Be right.", "metric": "mrr", "path": "$.a"}
+    warned = set()
+    for type in re.findall(r'value="add:type:(\w+)"', visitor.html):
+        options = schema.plugins("evaluator")[type].__struct_fields__
+        spec = {"type": type} | {key: one for key, one in usual.items() if key in options}
+        try:
+            shop.workspace.online.save_rule("any", {"evaluators": [spec]}, replace=True)
+        except BadInput as error:
+            if "no expected answer" in str(error):
+                said = visitor.post("/online/rule", 200, do=f"add:type:{type}")
+                assert "A trace has no expected answer, so fill in" in said, type
+                warned.add(type)
+    assert {"contains", "context_precision"} <= warned

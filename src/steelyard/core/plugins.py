@@ -222,6 +222,10 @@ class Evaluator(Plugin, kw_only=True):
     """Its title in the gallery of evaluators. By default, its type's name."""
     category: ClassVar[str] = "Other"
     """The gallery's heading that it is listed under: an existing one, or its own."""
+    needs_expected: ClassVar[bool] = False
+    """By default it reads the case's expected answer, which a production trace lacks."""
+    without_expected: ClassVar[tuple[str, ...]] = ()
+    """Options that take that answer's place. With none, the form of a production rule omits it."""
     default_failure: ClassVar[str] = "other"
     steady: ClassVar[bool] = True
     """Deterministic: the same output always gets the same verdict, so one repeat is enough."""

@@ -172,6 +172,7 @@ class Choice(PartCheck, kw_only=True):
     revision = 2
     display_name = "Multiple choice"
     category = "Expected answer"
+    needs_expected = True
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

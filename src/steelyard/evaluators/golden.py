@@ -33,6 +33,7 @@ class Golden(JsonCheck, kw_only=True):
 
     display_name = "Golden output"
     category = "Expected answer"
+    needs_expected = True
     revision = 2
     needs_admin = False
 

@@ -53,6 +53,7 @@ class Verbatim(PartCheck, kw_only=True):
 
     display_name = "Character-exact match"
     category = "Expected answer"
+    needs_expected = True
     needs_admin = False
 
     def prepare(self, host: Host) -> None:
@@ -108,6 +109,7 @@ class JsRegex(Regex, kw_only=True):
 
     display_name = "JavaScript regular expression"
     category = "Imported from promptfoo"
+    needs_expected = True
     revision = None
     needs_admin = False
 
@@ -136,6 +138,7 @@ class Levenshtein(PartCheck, kw_only=True):
 
     display_name = "Edit distance"
     category = "Expected answer"
+    needs_expected = True
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

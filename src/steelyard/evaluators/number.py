@@ -77,6 +77,8 @@ class Number(PartCheck, kw_only=True):
 
     display_name = "Number"
     category = "Expected answer"
+    needs_expected = True
+    without_expected = ("min", "max", "value")
     revision = 5
     needs_admin = False
 

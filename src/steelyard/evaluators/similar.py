@@ -27,6 +27,7 @@ class Similar(Evaluator, kw_only=True):
 
     display_name = "Semantic similarity"
     category = "Expected answer"
+    needs_expected = True
     paid = True
     default_failure = "invalid_output"
     needs_admin = False

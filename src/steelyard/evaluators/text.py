@@ -79,6 +79,7 @@ class Equals(PartCheck, kw_only=True):
 
     display_name = "Exact match"
     category = "Expected answer"
+    needs_expected = True
     revision = 2
     needs_admin = False
 
@@ -123,6 +124,8 @@ class Contains(PartCheck, kw_only=True):
 
     display_name = "Contains text"
     category = "Text and JSON"
+    needs_expected = True
+    without_expected = ("value", "any", "all")
     default_failure = "missing_required_fact"
     revision = 2
     needs_admin = False

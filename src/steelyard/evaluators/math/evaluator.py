@@ -63,6 +63,7 @@ class Math(PartCheck, kw_only=True):
     revision = 2
     display_name = "Math answer"
     category = "Expected answer"
+    needs_expected = True
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

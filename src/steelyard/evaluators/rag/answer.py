@@ -95,6 +95,7 @@ class AnswerCorrectness(Metric, kw_only=True):
 
     display_name = "Answer correctness"
     category = "RAG"
+    needs_expected = True
     asks = (questions.CORRECTNESS,)
     needs_admin = False
 

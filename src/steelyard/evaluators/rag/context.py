@@ -134,6 +134,7 @@ class ContextRecall(PassageMetric, kw_only=True):
 
     display_name = "Context recall"
     category = "RAG"
+    needs_expected = True
     asks = (questions.RECALL,)
     default_failure = "missing_required_fact"
     needs_admin = False
@@ -172,6 +173,8 @@ class ContextPrecision(PassageMetric, kw_only=True):
 
     display_name = "Context precision"
     category = "RAG"
+    needs_expected = True
+    without_expected = ("value",)
     asks = (questions.PRECISION,)
     needs_admin = False
 

@@ -71,6 +71,7 @@ class Retrieval(ShareCheck, kw_only=True):
 
     display_name = "Retrieval ranking (nDCG, MRR, recall)"
     category = "RAG"
+    needs_expected = True
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

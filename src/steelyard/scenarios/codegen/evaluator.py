@@ -113,6 +113,7 @@ class CodeTests(Sandboxed, kw_only=True):
 
     display_name = "Unit tests"
     category = "Generated code"
+    needs_expected = True
     default_failure = "invalid_output"
     names = ("input", "context", "expected", "metadata", "receipt")
 

@@ -39,6 +39,7 @@ class GoldenCode(Check, kw_only=True):
 
     display_name = "Similarity to golden code"
     category = "Generated code"
+    needs_expected = True
 
     def prepare(self, host: Host) -> None:
         super().prepare(host)

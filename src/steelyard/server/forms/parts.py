@@ -58,6 +58,15 @@ class Part:
         """What the form calls an option. One that is deeper inside keeps its path."""
         return next((one.label for one in self.fields if one.key == option), option)
 
+    def ask_in_place_of_expected(self) -> None:
+        """For a production rule: unfold the options that stand in for an expected answer."""
+        if keys := getattr(self._struct(), "without_expected", ()):
+            by_key = {one.key: one for one in self.fields}
+            asked = {key: structs.replace(by_key[key], common=True) for key in keys}
+            self.fields = list((by_key | asked).values())
+            labels = " or ".join(f"“{one.label}”" for one in asked.values())
+            self.about += f" A trace has no expected answer, so fill in {labels}."
+
     def read(self) -> dict[str, Any] | None:
         options = values.read(self.fields, self._typed) | unlisted(self._typed, self.prefix)
         if self.stored:

@@ -87,6 +87,8 @@ def _to_rules(workspace: Workspace, notice: str) -> Html:
 
 def _draw(request: Web, workspace: Workspace, draft: Draft, error: BadInput | None = None) -> Html:
     _, faulty, fault = draft.locate(error) if error else (0, "", "")
+    for part in draft.evaluators:
+        part.ask_in_place_of_expected()
     datasets = [one.name for one in workspace.datasets.all() if one.settings.use != "release"]
     return render(
         request,
@@ -99,7 +101,7 @@ def _draw(request: Web, workspace: Workspace, draft: Draft, error: BadInput | No
         redaction=production.REDACTION,
         kinds=ABOUT_KINDS,
         datasets=[("", [(name, name, True) for name in datasets])],
-        gallery=gallery.evaluators(workspace),
+        gallery=gallery.evaluators(workspace, traces=True),
         sheet=Sheet(draft.typed, faulty),
         fault=fault,
         asked=error if isinstance(error, Asked) else None,

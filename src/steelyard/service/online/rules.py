@@ -50,9 +50,7 @@ def checked(db: Database, actor: Actor, name: str, given: Given, folder: Path) -
             offline(db, spec.dataset)
     prepared = _built(db.location, actor, _spec(db.location, actor, spec, origin))
     refuse_credentials(prepared.host.secrets, keys)
-    reads = {column for rule in prepared.rules for column in rule.reads} - {COLUMN}
-    documents = [{"id": "1", "content": "A document."}]
-    typical = Case("trace", "A question?", documents, metadata=dict.fromkeys(reads, "1"))
+    typical = _typical(prepared)
     for part in prepared.parts:
         try:
             part.plugin.check(typical)
@@ -64,7 +62,28 @@ def checked(db: Database, actor: Actor, name: str, given: Given, folder: Path) -
     with db.location.team.connect() as team:
         account = actor != Actor.local() and accounts.get(team, actor.name) is not None
     rule = OnlineRule(name=name, spec=spec, by=actor.name, created=runs.now())
-    return StoredRule(rule, Submitter(actor, account), str(origin.folder), sorted(reads))
+    return StoredRule(rule, Submitter(actor, account), str(origin.folder), sorted(typical.metadata))
+
+
+def _typical(prepared: PreparedExperiment) -> Case:
+    reads = {column for rule in prepared.rules for column in rule.reads} - {COLUMN}
+    documents = [{"id": "1", "content": "A document."}]
+    return Case("trace", "A question?", documents, metadata=dict.fromkeys(reads, "1"))
+
+
+def refuses_traces(location: Location, actor: Actor, stored: str) -> bool:
+    """Whether that stored evaluator is known to, without running anyone's code."""
+    actor, rule = structs.replace(actor, confined=True), RuleSpec(evaluators=[{"use": stored}])
+    try:
+        prepared = _built(location, actor, _spec(location, actor, rule, Origin(Path.cwd())))
+    except BadInput:
+        return False
+    try:
+        for part in prepared.parts:
+            part.plugin.check(_typical(prepared))
+    except BadInput:
+        return True
+    return False
 
 
 def require_replaceable(

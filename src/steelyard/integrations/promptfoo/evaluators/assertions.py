@@ -87,6 +87,7 @@ class Assertions(Evaluator, kw_only=True):
 
     display_name = "Per-case assertions"
     category = "Imported from promptfoo"
+    needs_expected = True
 
     def prepare(self, host: Host) -> None:
         self._host, self._most_calls = host, 1
