@@ -94,6 +94,7 @@ def test_each_case_has_the_line_where_it_starts(project, name, lines):
 
 
 DEEP = "[" * 101 + "]" * 101
+MANY = '{"input": "a: b"}\n' * 5000
 REFUSED = [
     ("a.csv", "input,expected\na,b\nc,d\ne,f,g\n", "a.csv:4: ragged row: 3 cells"),
     ("a.csv", "input,expected,critical\na,b\n", "a.csv:2: ragged row: 2 cells"),
@@ -137,6 +138,10 @@ REFUSED = [
     ("a.jsonl", '{"input": "a", "critical": 1}\n{"input": "b", "critcal": 1}', "a.jsonl:2"),
     ("a.jsonl", b'{"input": "a"}\n{"input": "caf\xe9"}', "a.jsonl:2: not utf-8 text"),
     ("a.jsonl", f'{{"input": {DEEP}}}', "limit of 100 levels"),
+    ("a.jsonl", f'{{"input": {DEEP[1:-1]}}}', "a.jsonl:1: a value is nested deeper"),
+    ("a.jsonl", f'{MANY}\n{MANY}{{"input": "a:", "input": 1}}', 'a.jsonl:10002: the key "input"'),
+    ("a.jsonl", f'{MANY}{{"input": [{{}}\n{{}}]}}\n{{}},{{}}', "a.jsonl:5001: not valid JSON"),
+    ("a.jsonl", f'{MANY}{{"input": "a", "id": true}}\n', "a.jsonl:5001: the id true"),
     ("a.jsonl", "[" * 100_000, "limit of 100 levels"),
     ("a.json", "[" * 100_000, "limit of 100 levels"),
     ("a.json", '[{"input": "a"},\n{"input": "b"}', "a.json:2: not valid JSON: the file ends"),

@@ -13,7 +13,7 @@ from steelyard.core.errors import BadInput, closest
 from steelyard.formats import yaml
 from steelyard.sources.columns import listed
 from steelyard.sources.datafile import MAX_ROW, MAX_WHOLE, MB, ROW_TOO_LONG, DataFile
-from steelyard.sources.values import TOO_DEEP, Row, explain, not_a_row, parse
+from steelyard.sources.values import TOO_DEEP, Row, explain, not_a_row, parse, parse_lines
 
 MAX_YAML = 32 * MB
 
@@ -31,23 +31,33 @@ def _unicode(data: IO[bytes]) -> str:
 
 def read_lines(file: DataFile) -> Iterator[tuple[int, Row]]:
     with file.text(_unicode, newline=None) as stream:
-        first = True
-        for line, text in enumerate(iter(partial(stream.readline, MAX_ROW + 1), ""), 1):
-            if len(text) > MAX_ROW:
-                raise file.refuse(ROW_TOO_LONG, line)
-            if text.isspace():
+        done, first = 0, True
+        while block := stream.read(_CHUNK):
+            block += stream.readline(MAX_ROW + 1)
+            if len(block) <= MAX_ROW and (rows := parse_lines(block)):
+                yield from enumerate(rows, done + 1)
+                done, first = done + len(rows), False
                 continue
-            try:
-                # Files that were joined end to end have a byte-order mark at each seam.
-                row = parse(text.removeprefix("\ufeff"))
-                if type(row) is not dict:
-                    raise BadInput(not_a_row(row))
-            except BadInput as error:
-                whole = first and (text.strip() == "{" or text.lstrip().startswith("["))
-                cure = " If the file is one JSON document, set format: json." if whole else ""
-                raise file.refuse(f"{error}{cure}", line) from None
-            first = False
-            yield line, row
+            for text in io.StringIO(block):
+                done += 1
+                if len(text) > MAX_ROW:
+                    raise file.refuse(ROW_TOO_LONG, done)
+                if not text.isspace():
+                    yield done, _row(file, text, done, first)
+                    first = False
+
+
+def _row(file: DataFile, text: str, line: int, first: bool) -> Row:
+    try:
+        # Files that were joined end to end have a byte-order mark at each seam.
+        row = parse(text.removeprefix("\ufeff"))
+        if type(row) is not dict:
+            raise BadInput(not_a_row(row))
+    except BadInput as error:
+        whole = first and (text.strip() == "{" or text.lstrip().startswith("["))
+        cure = " If the file is one JSON document, set format: json." if whole else ""
+        raise file.refuse(f"{error}{cure}", line) from None
+    return row
 
 
 def read_json(file: DataFile) -> Iterator[tuple[int, Row]]:

@@ -1,5 +1,7 @@
 """Strict JSON values, from text or from Python: what a row may hold."""
 
+import gc
+import io
 import json
 import math
 import re
@@ -18,7 +20,8 @@ Row = dict[str, Any]
 TOO_DEEP = f"a value is nested deeper than the limit of {MAX_DEPTH} levels."
 FENCE = "Remove the ``` lines of the Markdown fence."
 
-_COLON = re.compile(r"\\u003[aA]").search
+_BACKSLASH = ord("\\")
+_COLON = re.compile(rb"\\u003[aA]").search
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 
@@ -31,18 +34,36 @@ def parse(text: str) -> Any:
         raise BadInput(explain(text, str(error))) from None
     except RecursionError:
         raise BadInput(TOO_DEEP) from None
-    # Colons and brackets are counted by deleting them, which is several times quicker than `count`.
-    size = len(data)
-    colons = size - len(data.replace(b":", b""))
-    if size > 2 * MAX_DEPTH and colons + size - len(data.replace(b"[", b"")) >= MAX_DEPTH:
-        _check_depth(value)
-    # Each key has a colon, so if none went missing on the way, no key did.
-    if type(value) is dict and colons == len(value):
-        return value
-    again = _encode(value)
-    if colons != len(again) - len(again.replace(b":", b"")) or ("\\u003" in text and _COLON(text)):
+    colons = _count(data, b":")
+    if len(data) > 2 * MAX_DEPTH and colons + _count(data, b"[") >= MAX_DEPTH:
+        _check_depth([value])
+    if not (type(value) is dict and colons == len(value)) and _may_repeat(data, colons, value):
         json.loads(text, object_pairs_hook=_check_keys)
     return value
+
+
+def parse_lines(text: str) -> list[Row] | None:
+    """A row from each line, checked together. None if any line needs a closer look by `parse`."""
+    data = text.encode()
+    try:
+        rows = list(map(_decode, io.BytesIO(data)))
+        _check_depth(rows)
+    except (msgspec.DecodeError, RecursionError, BadInput):
+        return None
+    if set(map(type, rows)) != {dict}:
+        return None
+    colons = _count(data, b":")
+    return None if colons != sum(map(len, rows)) and _may_repeat(data, colons, rows) else rows
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    """Deleting it is several times quicker than `count`."""
+    return len(data) - len(data.replace(byte, b""))
+
+
+def _may_repeat(data: bytes, colons: int, value: Any) -> bool:
+    """Each key has a colon, so if none went missing on the way, no key did."""
+    return colons != _count(_encode(value), b":") or (_BACKSLASH in data and bool(_COLON(data)))
 
 
 def explain(text: str, problem: str) -> str:
@@ -70,14 +91,12 @@ def _check_keys(pairs: list[tuple[str, Any]]) -> None:
             raise BadInput(f"the key {excerpt(key)} appears twice in one object. Keep one.")
 
 
-def _check_depth(value: Any) -> None:
-    level: list[Any] = [[value]]
-    for _ in range(MAX_DEPTH + 1):
-        parts = (part.values() if type(part) is dict else part for part in level)
-        level = [item for items in parts for item in items if type(item) in (dict, list)]
-        if not level:
+def _check_depth(values: list[Any]) -> None:
+    for _ in range(MAX_DEPTH):
+        if not (values := gc.get_referents(*values)):  # the items of the lists and dicts
             return
-    raise BadInput(TOO_DEEP)
+    if not {dict, list}.isdisjoint(map(type, values)):
+        raise BadInput(TOO_DEEP)
 
 
 def plain(value: Any, path: str = "", depth: int = 0) -> Any:
@@ -85,6 +104,8 @@ def plain(value: Any, path: str = "", depth: int = 0) -> Any:
     if value is None or type(value) in (bool, int):
         return value
     if isinstance(value, str):
+        if type(value) is str and value.isascii():
+            return value
         try:
             return value.encode().decode()
         except UnicodeEncodeError:
@@ -95,14 +116,15 @@ def plain(value: Any, path: str = "", depth: int = 0) -> Any:
         return float(value)
     if depth >= MAX_DEPTH:
         raise BadInput(TOO_DEEP)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [plain(item, f"{path}[{n}]", depth + 1) for n, item in enumerate(value)]
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         copy = {}
         for key, item in value.items():
             if not isinstance(key, str):
                 raise BadInput(f"{path or 'the row'} has the key {key!r}. Keys must be text.")
-            key = plain(key, f"a key of {path or 'the row'}")
+            if not (type(key) is str and key.isascii()):
+                key = plain(key, f"a key of {path or 'the row'}")
             copy[key] = plain(item, f"{path}.{key}" if path else key, depth + 1)
         return copy
     raise BadInput(
