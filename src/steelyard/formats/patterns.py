@@ -57,7 +57,8 @@ class Pattern:
         """The first match."""
         if self._cheap:
             try:
-                found = _cheap(*self._key).search(text, timeout=QUICK, concurrent=False)
+                # Not concurrent, not partial, and the timeout: keywords take as long as a search.
+                found = _cheap(*self._key).search(text, None, None, False, False, QUICK)
                 return found.span() if found else None
             except TimeoutError:
                 pass
