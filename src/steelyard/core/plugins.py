@@ -94,6 +94,10 @@ class Plugin(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=Tru
     def check(self, case: Case) -> None:
         """Reject a case that this plugin cannot handle. The engine adds the case's location."""
 
+    def checks_cases(self) -> bool:
+        """Whether `check` has anything to do, now that it is prepared."""
+        return type(self).check is not Plugin.check
+
     def ready(self) -> Sequence[str]:
         """Called once every case has been checked. Returns notes for the report."""
         return ()

@@ -10,7 +10,7 @@ from msgspec import Struct
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.hints import Hint, hint
 from steelyard.core.lines import Lines
-from steelyard.core.plugins import Evaluator, Plugin, Recording, Source
+from steelyard.core.plugins import Evaluator, Recording, Source
 from steelyard.core.values import Case, derived_id, excerpt
 from steelyard.engine.host import RunHost
 from steelyard.engine.media import case_may_hold
@@ -37,9 +37,7 @@ class Inspection:
 
     def __init__(self, origin: Origin, parts: Sequence[Part[Any]], group_by: str | None) -> None:
         self._origin, self._parts, self._group_by = origin, parts, group_by
-        self._checks = [
-            (p.plugin.check, p) for p in parts if type(p.plugin).check is not Plugin.check
-        ]
+        self._checks = [(p.plugin.check, p) for p in parts if p.plugin.checks_cases()]
         self._checks += [
             (partial(_check_recorded, one.plugin, part.plugin), part)
             for one in parts
@@ -127,7 +125,7 @@ def read(
                 continue
             seen[case.id] = base + line
             body, stored = case_body(case), case
-            if case_may_hold(body):
+            if may_hold := case_may_hold(body):
                 stored = case = host.media.out_of_case(case, source, line)
                 body = case_body(case)
             if (clean := scrub(body)) is not body:
@@ -138,7 +136,7 @@ def read(
             except BadInput as error:
                 message = f"{error.message} The case is at {source.place(line)}."
                 raise BadInput(message, hint=error.hint) from None
-            add(stored, body)
+            add(stored, body, may_hold)
         if repeats:
             raise _repeated(source, repeats, *clash).edited(secrets.scrub)
         if snapshot.size == before:

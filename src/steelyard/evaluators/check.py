@@ -66,6 +66,10 @@ class Option(Generic[T]):
         elif not self._constant:
             self(case)
 
+    @property
+    def is_constant(self) -> bool:
+        return self._constant is not None
+
     def columns(self) -> set[str]:
         return self._template.columns() if self._template else set()
 
@@ -103,6 +107,9 @@ class Check(Evaluator, kw_only=True):
     def check(self, case: Case) -> None:
         for option in self._options:
             option.check(case)
+
+    def checks_cases(self) -> bool:
+        return type(self).check is not Check.check or not all(o.is_constant for o in self._options)
 
     def reads(self) -> set[str]:
         return {column for option in self._options for column in option.columns()}

@@ -23,6 +23,9 @@ from steelyard.store.db.database import MOST_ROWS, Database, marks
 from steelyard.store.media import Spool
 
 _BATCH_ROWS = 256
+_COLUMNS = ("hash", "id", "content", "critical", "slices", "body")
+_NEW_HASH = sha256().copy
+"""Quicker than `sha256`, for which OpenSSL looks up the algorithm each time."""
 _CONTENT = attrgetter("input", "context", "expected", "critical")
 
 encode = msgspec.json.Encoder().encode
@@ -61,7 +64,8 @@ class Snapshot:
         """The images and PDFs that came with its cases."""
         self.on_batch: Callable[[int], None] | None = None
         """Is given the length of each batch that is added to `file`, for `bodies_in`."""
-        self._media: set[str] = set()
+        self.media: set[str] = set()
+        """The references in its cases."""
         self.file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
         self._lengths: list[int] = []
         self._cases: list[Case] = []
@@ -80,13 +84,9 @@ class Snapshot:
         self._spool()
         return self._hash.hexdigest()[:32]
 
-    @property
-    def media(self) -> set[str]:
-        """The references in its cases."""
-        self._spool()
-        return self._media
-
-    def add(self, case: Case, body: bytes) -> None:
+    def add(self, case: Case, body: bytes, may_hold_media: bool = True) -> None:
+        if may_hold_media:
+            self.media.update(references(body))
         self._cases.append(case)
         self._bodies.append(body)
         self.size += 1
@@ -110,9 +110,11 @@ class Snapshot:
         """The key of each case, which is stored unless it was before. Call it in a transaction."""
         keys, top = array("q"), _top_key(db)
         for batch in self._batches():
-            rows = list(zip(*msgspec.structs.astuple(batch), strict=True))
-            into = "cases (hash, id, content, critical, slices, body)"
-            db.insert(into, rows, "ON CONFLICT DO NOTHING")
+            columns = dict(zip(_COLUMNS, msgspec.structs.astuple(batch), strict=True))
+            if not any(batch.slices):
+                del columns["slices"]  # SQLite's driver is slow to bind None
+            rows = list(zip(*columns.values(), strict=True))
+            db.insert(f"cases ({', '.join(columns)})", rows, "ON CONFLICT DO NOTHING")
             before, top = top, _top_key(db)
             # SQLite has one writer and leaves no gaps, so this means that every row was new.
             if top - before == len(rows) and not db.location.url:
@@ -137,7 +139,6 @@ class Snapshot:
             self._bodies,
         )
         self._hash.update(b"".join(hashes))
-        self._media.update(references(b"".join(self._bodies)))
         self.file.seek(0, SEEK_END)
         self._lengths.append(self.file.write(msgspec.msgpack.encode(columns)))
         self._cases, self._bodies, self._bytes = [], [], 0
@@ -156,9 +157,13 @@ def bodies_in(batch: bytes) -> list[bytearray]:
 
 
 def _digests(texts: Iterable[bytes], layout: str) -> tuple[Any, ...]:
-    """The part of each SHA-256 that `layout` keeps, without a Python loop."""
-    whole = b"".join(map(type(sha256()).digest, map(sha256, texts)))
-    return struct.unpack("<" + layout * (len(whole) // 32), whole)
+    """The part of each SHA-256 that `layout` keeps."""
+    digests = []
+    for text in texts:
+        hash = _NEW_HASH()
+        hash.update(text)
+        digests.append(hash.digest())
+    return struct.unpack("<" + layout * len(digests), b"".join(digests))
 
 
 def _top_key(db: Database) -> int:
