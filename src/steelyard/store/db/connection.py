@@ -22,6 +22,8 @@ Row = tuple[Any, ...]
 DEFAULT, TEAM = "default", "(team)"
 MOST_ROWS = 2048
 """In one statement. Both databases take 32,000 parameters or more."""
+FEW_ROWS = 32
+"""So many always go in one statement, since live calls wait for such commits."""
 
 
 def scripts_of(project: str) -> tuple[str, ...]:
@@ -153,7 +155,8 @@ class Connection(Generic[P]):
         done = 0
         while done < len(rows):
             # Few distinct sizes, so that the statements stay compiled.
-            size = min(MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
+            left = len(rows) - done
+            size = left if left <= FEW_ROWS else min(MOST_ROWS, 1 << left.bit_length() - 1)
             values = ",".join([f"({marks(rows[0])})"] * size)
             parameters = list(chain.from_iterable(rows[done : done + size]))
             returned += self.query(f"{self._insert} {into} VALUES {values} {then}", parameters)
@@ -275,6 +278,7 @@ class Sqlite(Connection[P]):
                 timeout=600,
                 isolation_level=None,
                 check_same_thread=False,
+                cached_statements=256,
             )
             if file.stat().st_mode & 0o077:  # SQLite gives its log the same mode
                 folder.make_private(location.root)
