@@ -10,15 +10,13 @@ CURE = "Raise OLLAMA_CONTEXT_LENGTH on its server, or num_ctx in the model's Mod
 
 _SMALLEST_CONTEXT = 250
 _SIGNS, _HAN = r"!-/:-@\[-`{-~", "\u3400-\u9fff"
-_TOKEN = re.compile(
-    rf"[{_HAN}]{{1,2}}|[{UNSPACED}]{{1,5}}|[{_SIGNS}]?[^\s\d{_SIGNS}{UNSPACED}]+|\d{{1,3}}|[{_SIGNS}]+"
-)
+_TOKEN = rf"[{_HAN}]{{1,2}}|[{UNSPACED}]{{1,5}}|[{_SIGNS}]?[^\s\d{_SIGNS}{UNSPACED}]+|\d{{1,3}}|[{_SIGNS}]+"
 """Tokenizers split text at least this finely, give or take a tenth."""
 
 
 def is_surely_cut(messages: list[Message], read: int) -> bool:
     """`read` is the number of input tokens that the server reports."""
-    least = sum(len(_TOKEN.findall(_text(message.get("content")))) for message in messages)
+    least = sum(len(re.findall(_TOKEN, _text(message.get("content")))) for message in messages)
     return _SMALLEST_CONTEXT <= read < 0.9 * least
 
 

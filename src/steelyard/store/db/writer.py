@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self
 
 from steelyard.store import media
@@ -87,15 +88,23 @@ class Writer:
             return
         waiting, self._waiting = self._waiting, []
 
-        def finished(writing: asyncio.Future[None]) -> None:
+        loop, batch = asyncio.get_running_loop(), self._take()
+        self._writing = writing = loop.create_future()
+
+        def finished() -> None:
             self._writing = None
-            _wake(waiting, writing.exception())
+            writing.set_result(None)
+            _wake(waiting, self._failure)
             if self._waiting or (self._rows and self._timer is None):
                 self._start()
 
-        loop = asyncio.get_running_loop()
-        self._writing = loop.run_in_executor(self._thread, self._write, self._take())
-        self._writing.add_done_callback(finished)
+        def write() -> None:
+            """Not `run_in_executor`, which keeps the calls waiting for another turn of the loop."""
+            with suppress(Exception):  # it is kept as `_failure`
+                self._write(batch)
+            loop.call_soon_threadsafe(finished)
+
+        self._thread.submit(write)
 
     def _write(self, batch: Batch, *, last: bool = False) -> None:
         # After one lost batch nothing more is written: a judgment must never outlive its output.
