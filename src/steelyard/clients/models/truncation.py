@@ -10,7 +10,8 @@ CURE = "Raise OLLAMA_CONTEXT_LENGTH on its server, or num_ctx in the model's Mod
 
 _SMALLEST_CONTEXT = 250
 _SIGNS, _HAN = r"!-/:-@\[-`{-~", "\u3400-\u9fff"
-_TOKEN = rf"[{_HAN}]{{1,2}}|[{UNSPACED}]{{1,5}}|[{_SIGNS}]?[^\s\d{_SIGNS}{UNSPACED}]+|\d{{1,3}}|[{_SIGNS}]+"
+_WORD = rf"[{_SIGNS}]?[^\s\d{_SIGNS}{UNSPACED}]+"
+_TOKEN = rf"[{_HAN}]{{1,2}}|[{UNSPACED}]{{1,5}}|{_WORD}|\d{{1,3}}|[{_SIGNS}]+"
 """Tokenizers split text at least this finely, give or take a tenth."""
 
 
