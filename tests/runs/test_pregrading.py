@@ -23,7 +23,7 @@ EVALUATORS = [
 
 @pytest.fixture
 def pregraded(monkeypatch):
-    """The positions that the second process has done. It starts after the first batch."""
+    """The positions that the second process has done. It starts with the first batch."""
     monkeypatch.setattr(pregrader, "FIRST", 1)
     monkeypatch.setattr(pregrader, "FEWEST", 1)
     monkeypatch.setattr(pregrader, "_cores", lambda: 2)
@@ -31,7 +31,7 @@ def pregraded(monkeypatch):
     positions, keep_rows = [], Runner.keep_rows
 
     def noting(self, run, tables):
-        positions.extend(position for position, _ in tables[OUTPUTS])
+        positions.extend(tables[OUTPUTS][0])
         return keep_rows(self, run, tables)
 
     monkeypatch.setattr(Runner, "keep_rows", noting)
@@ -68,7 +68,7 @@ def test_the_results_are_those_of_one_core(project, pregraded, monkeypatch, chan
     cases = dataset()
     cases[3 * BATCH + 9] |= change
     on_two = evaluate(cases)
-    assert pregraded == [n for n in range(BATCH, reached) if cases[n]["output"] is not None]
+    assert pregraded == [n for n in range(reached) if cases[n]["output"] is not None]
     pregraded.clear()
     monkeypatch.setattr(pregrader, "_cores", lambda: 1)
     on_one = evaluate(cases)

@@ -8,6 +8,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
+from itertools import chain
 
 from msgspec import structs
 
@@ -28,6 +29,7 @@ from steelyard.engine.baselines.verify import Rejudging
 from steelyard.engine.conclusion import Findings, conclude
 from steelyard.engine.early_stop import Draw
 from steelyard.engine.host import Handover
+from steelyard.engine.pregrading.pregrader import Pregraded
 from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.progress import Progress, Silent
 from steelyard.engine.replays import Replays
@@ -38,7 +40,7 @@ from steelyard.store.db.database import Database
 from steelyard.store.db.writer import Writer
 from steelyard.store.reviews import settlements
 from steelyard.store.runs import evidence
-from steelyard.store.runs.evidence import Arm
+from steelyard.store.runs.evidence import Arm, Marked
 from steelyard.store.runs.runs import StoredRun
 
 LEAST_WAVE = 16
@@ -173,11 +175,12 @@ class Execution:
         rejudging = (
             Rejudging(self._db, run_plan, runner, self._progress) if run_plan.baseline else None
         )
+        marked = None
         if run_plan.stops_early:
             await self._stop_early(runner, rejudging)
         else:
-            await self._run_first_trials(runner)
-        baseline = self._look()
+            marked = await self._run_first_trials(runner)
+        baseline = self._look(marked)
         if baseline and rejudging:
             await self._bring_up_to_date(baseline, rejudging)
         if not self._is_complete():
@@ -208,17 +211,18 @@ class Execution:
         except Stop as stop:
             self._found.notes.append(f"No new control outputs were kept for later runs. {stop}")
 
-    async def _run_first_trials(self, runner: Runner) -> None:
-        run_plan = self._run_plan
-        if run_plan.own and not run_plan.filled:
-            self._progress.begin(CASES, len(run_plan.run.positions))
-            counts = first_counts(self._db, run_plan, labelled=True)
-            positions, done = run_plan.run.positions, range(0)
-            if pregrader := run_plan.pregrader:
-                done = await pregrader.store(runner, run_plan.run.info.key, self._progress.advance)
-            if done.start:
-                await runner.fill(run_plan.work(positions[: done.start], counts))
-            await runner.fill(run_plan.work(positions[done.stop :], counts))
+    async def _run_first_trials(self, runner: Runner) -> Iterator[Marked] | None:
+        """Returns the run's marks, of which those that were pregraded need no reading."""
+        run_plan, run = self._run_plan, self._run_plan.run
+        if not run_plan.own or run_plan.filled:
+            return None
+        self._progress.begin(CASES, len(run.positions))
+        counts = first_counts(self._db, run_plan, labelled=True)
+        done = Pregraded()
+        if pregrader := run_plan.pregrader:
+            done = await pregrader.store(runner, run.info.key, self._progress.advance)
+        await runner.fill(run_plan.work(rest := run.positions[done.size :], counts))
+        return chain(done.take(), evidence.read_marks(self._db, run, Arm.MAIN, rest))
 
     async def _bring_up_to_date(self, baseline: Baseline, rejudging: Rejudging) -> None:
         run_plan = self._run_plan
@@ -348,10 +352,10 @@ class Execution:
         cases = {one.position: one.critical for one in results}
         return first_trials(results, plan.first_step(cases, labelled=False, gated=True))
 
-    def _look(self) -> Baseline | None:
+    def _look(self, marked: Iterator[Marked] | None = None) -> Baseline | None:
         """Read the results and the baseline, as they now stand."""
         run_plan, found = self._run_plan, self._found
-        found.results = sides.results(self._db, run_plan.run, found.positions)
+        found.results = sides.results(self._db, run_plan.run, found.positions, marked=marked)
         if run_plan.baseline:
             found.baseline = Baseline(self._db, run_plan.run, found.results, run_plan.baseline)
         return found.baseline

@@ -6,6 +6,7 @@ A first run, a resumption, a retry, a re-grade and a re-run are all `Runner.fill
 import asyncio
 from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from msgspec import Struct, structs
@@ -143,13 +144,12 @@ class Runner:
         await self._writer.commit()
 
     async def keep_rows(
-        self, run: int, tables: Mapping[str, Iterable[tuple[int, bytearray]]]
+        self, run: int, tables: Mapping[str, tuple[Sequence[int], Sequence[bytearray]]]
     ) -> None:
-        """Store what a `Keeper` made elsewhere: by table, a position and its first trial's body."""
-        add, arm = self._writer.add, int(Arm.MAIN)
-        for into, rows in tables.items():
-            for position, body in rows:
-                add(into, (run, arm, position, 0, body), len(body))
+        """Store what a `Keeper` made elsewhere: by table, positions and first trials' bodies."""
+        for into, (positions, bodies) in tables.items():
+            if rows := list(zip(repeat(run), repeat(int(Arm.MAIN)), positions, repeat(0), bodies)):
+                self._writer.extend(into, rows, sum(map(len, bodies)))
         if self._writer.full:
             await self._writer.drain()
 

@@ -1,7 +1,7 @@
 """A run's results and its baseline's, loaded from the store and paired."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
 from typing import Any
 
@@ -19,7 +19,7 @@ from steelyard.store.datasets.cases import all_cases, all_heads
 from steelyard.store.db.database import Database
 from steelyard.store.reviews import settlements
 from steelyard.store.runs import evidence
-from steelyard.store.runs.evidence import Arm
+from steelyard.store.runs.evidence import Arm, Marked
 from steelyard.store.runs.runs import StoredRun
 
 JUDGED_BEFORE = "(baseline)"
@@ -35,10 +35,12 @@ def results(
     rules: Sequence[Rule] | None = None,
     arm: Arm = Arm.MAIN,
     keys: set[str] | None = None,
+    marked: Iterable[Marked] | None = None,
 ) -> list[CaseResult]:
     """The cases at `positions`, graded by `rules` (default: the run's own) and human reviews.
 
-    `keys` collects the keys of all judgments found there, from any evaluator.
+    `keys` collects the keys of all judgments found there, from any evaluator. `marked` is what
+    the store holds for these cases, if the caller has it at hand.
     """
     trials = run.manifest.trials if arm == Arm.MAIN else 1
     grading = Grading(rules or run.manifest.evaluators, trials)
@@ -47,7 +49,7 @@ def results(
         CaseResult(
             at, head.id, head.content, head.critical, head.slices, graded(head.critical, marks)
         )
-        for at, head, marks in evidence.read_marks(db, run, arm, positions)
+        for at, head, marks in marked or evidence.read_marks(db, run, arm, positions)
     ]
     if keys is not None:
         keys |= grading.keys

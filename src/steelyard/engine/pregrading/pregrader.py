@@ -8,12 +8,14 @@ import asyncio
 import os
 import pickle
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import repeat
 from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryFile
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -22,7 +24,8 @@ from steelyard.engine.host import RunHost
 from steelyard.engine.pregrading import LENGTH
 from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.runner import Runner
-from steelyard.store.datasets.cases import Snapshot
+from steelyard.store.datasets.cases import Heads, Snapshot
+from steelyard.store.runs.evidence import JUDGMENTS, Marked, marks_by_case
 
 FIRST = 2048
 """Cases that are read before the process starts, so that a small run starts none."""
@@ -34,7 +37,27 @@ _MAIN = (
 )
 _NOT_PICKLED = (pickle.PicklingError, AttributeError, TypeError)
 # SQLite's driver binds a bytearray several times faster than bytes.
-_decode = msgspec.msgpack.Decoder(tuple[int, dict[str, list[tuple[int, bytearray]]]]).decode
+_Tables = dict[str, tuple[list[int], list[bytearray]]]
+_decode = msgspec.msgpack.Decoder(tuple[Heads, _Tables]).decode
+
+
+class Pregraded:
+    """The marks of a run's first `size` cases, which the decision then need not read back."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._batches: deque[Iterator[Marked]] = deque()
+
+    def add(self, heads: Heads, positions: Iterable[int], judgments: Iterable[Any]) -> None:
+        found = marks_by_case(zip(positions, repeat(None), repeat(0), judgments))
+        batch = range(self.size, self.size + len(heads.ids))
+        self._batches.append(zip(batch, heads, [found.get(at, ()) for at in batch], strict=True))
+        self.size = batch.stop
+
+    def take(self) -> Iterator[Marked]:
+        """Once only, so that each batch is freed as its results are made."""
+        while self._batches:
+            yield from self._batches.popleft()
 
 
 class Pregrader:
@@ -42,8 +65,8 @@ class Pregrader:
         self._prepared: PreparedExperiment | None = None
         self._child: Popen[bytes] | None = None
         self._resources = ExitStack()
-        self._first = self._offset = self._sent = 0
-        """The cases before the first that it gets, their bytes, and the cases that it has got."""
+        self._batches = self._cases = 0
+        """Those that it has been sent."""
 
     def __enter__(self) -> Self:
         return self
@@ -70,38 +93,37 @@ class Pregrader:
         ):
             self._prepared, snapshot.on_batch = prepared, partial(self._add, snapshot)
 
-    def _add(self, snapshot: Snapshot, length: int) -> None:
-        if not self._prepared:
-            return
-        if self._first < FIRST:
-            self._first, self._offset = snapshot.size, self._offset + length
+    def _add(self, snapshot: Snapshot) -> None:
+        if not self._prepared or snapshot.size <= FIRST or snapshot.media:
             return
         try:
             child = self._child or self._start(self._prepared, snapshot)
             assert child.stdin
             snapshot.file.flush()
-            os.write(child.stdin.fileno(), LENGTH.pack(length))
-            self._sent = snapshot.size - self._first
+            for length in snapshot.lengths[self._batches :]:
+                os.write(child.stdin.fileno(), LENGTH.pack(length))
+            self._batches, self._cases = len(snapshot.lengths), snapshot.size
         except (OSError, *_NOT_PICKLED):  # it has ended or is far behind, or the disk is full
             self._prepared = None
 
-    async def store(self, runner: Runner, run: int, advance: Callable[[], None]) -> range:
-        """Give a new run on all the cases what was graded. Returns the positions that are done."""
-        done = self._first
+    async def store(self, runner: Runner, run: int, advance: Callable[[], None]) -> Pregraded:
+        """Give a new run on all the cases what was graded."""
+        done = Pregraded()
         try:
-            if not (child := self._child) or self._sent < FEWEST:
-                return range(0)
+            if not (child := self._child) or self._cases < FEWEST:
+                return done
             assert child.stdin and child.stdout
             child.stdin.close()
             offset = 0
             while lengths := await asyncio.to_thread(child.stdout.read, 64 * LENGTH.size):
                 for (length,) in LENGTH.iter_unpack(lengths):
-                    cases, tables = _decode(os.pread(self._rows.fileno(), length, offset))
+                    heads, tables = _decode(os.pread(self._rows.fileno(), length, offset))
                     await runner.keep_rows(run, tables)
-                    offset, done = offset + length, done + cases
-                    for _ in range(cases):
+                    done.add(heads, *tables[JUDGMENTS])
+                    offset += length
+                    for _ in heads.ids:
                         advance()
-            return range(self._first, done)
+            return done
         finally:
             self.close()
 
@@ -114,15 +136,7 @@ class Pregrader:
         graders = [
             (g.evaluator, g.evaluator.fingerprint(), g.rule, g.classes) for g in prepared.graders
         ]
-        setup = (
-            host.folder,
-            host.timeout,
-            host.secrets,
-            prepared.target.plugin,
-            graders,
-            self._first,
-            self._offset,
-        )
+        setup = (host.folder, host.timeout, host.secrets, prepared.target.plugin, graders)
         pickle.dump(setup, setup_file)
         setup_file.seek(0)
         files = [setup_file.fileno(), snapshot.file.fileno(), self._rows.fileno()]

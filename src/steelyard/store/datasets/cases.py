@@ -41,15 +41,28 @@ class Head(Struct, frozen=True, gc=False):
     slices: tuple[str, ...]
 
 
-class _Batch(Struct, array_like=True):
+class Heads(Struct, array_like=True):
+    """Several, by column and as they are stored."""
+
+    ids: Sequence[str]
+    contents: Sequence[int]
+    critical: Sequence[int]
+    slices: Sequence[str | None]
+
+    def __iter__(self) -> Iterator[Head]:
+        critical, slices = map(bool, self.critical), map(_names, self.slices)
+        return map(Head, self.ids, self.contents, critical, slices)
+
+
+class CaseBatch(Struct, array_like=True):
     """Cases by column. SQLite's driver binds a bytearray several times faster than bytes."""
 
     hashes: list[bytearray]
-    ids: list[str]
-    contents: list[int]
-    critical: list[int]
-    slices: list[str | None]
+    heads: Heads
     bodies: list[bytearray]
+
+
+decode_batch = msgspec.msgpack.Decoder(CaseBatch).decode
 
 
 class Snapshot:
@@ -62,12 +75,12 @@ class Snapshot:
         self.size = 0
         self.spool = Spool()
         """The images and PDFs that came with its cases."""
-        self.on_batch: Callable[[int], None] | None = None
-        """Is given the length of each batch that is added to `file`, for `bodies_in`."""
+        self.on_batch: Callable[[], None] | None = None
         self.media: set[str] = set()
         """The references in its cases."""
         self.file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
-        self._lengths: list[int] = []
+        self.lengths: list[int] = []
+        """Of the batches in `file`, for `decode_batch`."""
         self._cases: list[Case] = []
         self._bodies: list[bytes] = []
         self._bytes = 0
@@ -96,7 +109,7 @@ class Snapshot:
 
     def heads(self) -> Iterator[Head]:
         for batch in self._batches():
-            yield from map(_head, batch.ids, batch.contents, batch.critical, batch.slices)
+            yield from batch.heads
 
     def save(self, db: Database, keys: Sequence[int] | None = None) -> None:
         """`keys` are those that `save_cases` gave, if it has been called."""
@@ -110,8 +123,9 @@ class Snapshot:
         """The key of each case, which is stored unless it was before. Call it in a transaction."""
         keys, top = array("q"), _top_key(db)
         for batch in self._batches():
-            columns = dict(zip(_COLUMNS, msgspec.structs.astuple(batch), strict=True))
-            if not any(batch.slices):
+            values = (batch.hashes, *msgspec.structs.astuple(batch.heads), batch.bodies)
+            columns = dict(zip(_COLUMNS, values, strict=True))
+            if not any(batch.heads.slices):
                 del columns["slices"]  # SQLite's driver is slow to bind None
             rows = list(zip(*columns.values(), strict=True))
             db.insert(f"cases ({', '.join(columns)})", rows, "ON CONFLICT DO NOTHING")
@@ -130,30 +144,24 @@ class Snapshot:
         if not (cases := self._cases):
             return
         hashes = _digests(self._bodies, "16s16x")
-        columns = (
-            hashes,
+        heads = Heads(
             [case.id for case in cases],
             _digests(map(canonical, map(_CONTENT, cases)), "q24x"),
             [+case.critical for case in cases],
             [_slices(tuple(s) if isinstance(s := case.slice, list) else s) for case in cases],
-            self._bodies,
         )
         self._hash.update(b"".join(hashes))
         self.file.seek(0, SEEK_END)
-        self._lengths.append(self.file.write(msgspec.msgpack.encode(columns)))
+        self.lengths.append(self.file.write(msgspec.msgpack.encode((hashes, heads, self._bodies))))
         self._cases, self._bodies, self._bytes = [], [], 0
         if self.on_batch:
-            self.on_batch(self._lengths[-1])
+            self.on_batch()
 
-    def _batches(self) -> Iterator[_Batch]:
+    def _batches(self) -> Iterator[CaseBatch]:
         self._spool()
         self.file.seek(0)
-        for length in self._lengths:
-            yield msgspec.msgpack.decode(self.file.read(length), type=_Batch)
-
-
-def bodies_in(batch: bytes) -> list[bytearray]:
-    return msgspec.msgpack.decode(batch, type=_Batch).bodies
+        for length in self.lengths:
+            yield decode_batch(self.file.read(length))
 
 
 def _digests(texts: Iterable[bytes], layout: str) -> tuple[Any, ...]:
@@ -217,7 +225,8 @@ def draw_on(db: Database, snapshot: str, datasets: Iterable[int]) -> None:
 def read_heads(db: Database, keys: Sequence[int]) -> list[Head]:
     sql = "SELECT key, id, content, critical, slices FROM cases WHERE key"
     found = {row[0]: row for row in db.query(*db.among(sql, [], keys))}
-    return [_head(*found[key][1:]) for key in keys]
+    _, *columns = zip(*[found[key] for key in keys], strict=True) if keys else [()] * 5
+    return list(Heads(*columns))
 
 
 def all_heads(db: Database, keys: Sequence[int]) -> Iterator[Head]:
@@ -262,10 +271,6 @@ class Batches:
             self._size = min(512, self._size * 2)
 
 
-def _head(id: str, content: int, critical: int, slices: str | None) -> Head:
-    return Head(id, content, bool(critical), _names(slices) if slices else ())
-
-
 @lru_cache(maxsize=4096)
-def _names(slices: str) -> tuple[str, ...]:
-    return msgspec.json.decode(slices, type=tuple[str, ...])
+def _names(slices: str | None) -> tuple[str, ...]:
+    return msgspec.json.decode(slices, type=tuple[str, ...]) if slices else ()

@@ -55,6 +55,11 @@ class Writer:
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(PATIENCE, self._start)
 
+    def extend(self, into: str, rows: list[Row], size: int) -> None:
+        """As `add`, for at least one row."""
+        self._rows[into] += rows[:-1]
+        self.add(into, rows[-1], size + 200 * (len(rows) - 1))
+
     async def commit(self) -> None:
         """Return once every row added so far is on disk."""
         loop = asyncio.get_running_loop()

@@ -57,7 +57,7 @@ class Packer:
 
     def add(self, db: Database, rows: Iterable[Row]) -> None:
         loose = self._loose
-        for run, arm, position, _, body in [row for row in rows if PROMPT in row[4]]:
+        for run, arm, position, _, body in [row for row in rows if row[4].find(PROMPT) >= 0]:
             stretch = (run, arm, position - position % CASES)
             loose[stretch] = loose.pop(stretch, 0) + len(body)
         self._pack(db, MOST_LOOSE)

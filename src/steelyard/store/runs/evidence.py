@@ -4,7 +4,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, repeat
 
 import msgspec
 from msgspec import Struct
@@ -46,6 +47,10 @@ _ZLIB = b"x"
 decode_output = msgspec.json.Decoder(Output).decode
 decode_judgments = msgspec.json.Decoder(list[Judgment]).decode
 
+Marks = tuple[tuple[int, tuple[Mark, ...]], ...]
+"""A case's marks: a group for each stored row, with its trial's number."""
+Marked = tuple[int, Head, Marks]
+"""All that a decision needs of the case at a position."""
 Bodies = Sequence[tuple[int, bytes]]
 """Stored rows, each with its trial's number, in the order in which they were written."""
 
@@ -123,19 +128,30 @@ def marks_by_trial(judgments: Bodies) -> dict[int, tuple[Mark, ...]]:
 
 def read_marks(
     db: Database, run: StoredRun, arm: Arm, positions: Sequence[int]
-) -> Iterator[tuple[int, Head, tuple[tuple[int, tuple[Mark, ...]], ...]]]:
+) -> Iterator[Marked]:
     """Each case's head and marks. Rows are decoded as they arrive, so no long text piles up."""
     for batch in batched(positions):
         heads = read_heads(db, [run.members[position] for position in batch])
         select = _select(db, _JUDGMENTS, run, arm, batch)
-        found = _marks_by_case(db.stream(*select))
+        found = marks_by_case(db.stream(*select))
         if blocks.holding(db, run.info.key, int(arm), batch):  # few rows are left to read again
             loose = ((*row, encode(decode_marks(body))) for *row, body in db.stream(*select))
             packed = blocks.read(db, run.info.key, int(arm), batch, "marks")
-            found = _marks_by_case(_in_order(loose, packed))
+            found = marks_by_case(_in_order(loose, packed))
         require_evidence(db, run.info)
-        for position, head in zip(batch, heads, strict=True):
-            yield position, head, found.get(position, ())
+        yield from zip(batch, heads, map(found.get, batch, repeat(())), strict=True)
+
+
+def marks_by_case(judgments: Iterable[tuple[int, object, int, bytes]]) -> dict[int, Marks]:
+    """Of rows with a position, a key, a trial and a body, in the order of their writing."""
+    found: dict[int, Marks] = {}
+    marks: Marks = ()
+    before, number = b"", 0
+    for position, _, trial, body in judgments:
+        if body != before or trial != number:  # consecutive passes often have the same body
+            before, number, marks = body, trial, _shared(((trial, decode_marks(body)),))
+        found[position] = found[position] + marks if position in found else marks
+    return found
 
 
 def stream_outputs(db: Database, run: StoredRun, positions: Sequence[int]) -> Iterator[Row]:
@@ -256,14 +272,10 @@ def _select(
     return f"{sql} ORDER BY 1, 2", given
 
 
-def _marks_by_case(judgments: Iterable[Row]) -> dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]]:
-    found: dict[int, tuple[tuple[int, tuple[Mark, ...]], ...]] = {}
-    before, read = b"", decode_marks(b"[]")
-    for position, _, trial, body in judgments:
-        if body != before:  # consecutive passes often have the same body
-            before, read = body, decode_marks(body)
-        found[position] = (*found.get(position, ()), (trial, read))
-    return found
+@lru_cache(maxsize=4096)
+def _shared(marks: Marks) -> Marks:
+    """The first that was equal. Failures differ in their reasons, and seldom in their marks."""
+    return marks
 
 
 def _in_order(loose: Iterable[Row], packed: Iterable[Row]) -> list[Row]:
