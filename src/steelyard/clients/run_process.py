@@ -1,29 +1,26 @@
-"""The main module of a run's process. `multiprocessing` imports it again in each process that it
-spawns, which is how those come to report their spans.
-"""
+"""The main module of a run's process."""
 
 import os
 import sys
 
-from steelyard.clients.tracing import relay
+from steelyard.clients.tracing import environment, relay
+from steelyard.clients.tracing.startup.sitecustomize import OnFirstImport
 
-_ADDRESS = "STEELYARD_SPAN_RELAY"
 
+def _follow_children() -> None:
+    """A process may be started as the user's module is imported, before any call is traced."""
+    if relay.address() == own:
+        os.environ.update(environment.relaying_to(own))
+    elif "opentelemetry" in sys.modules:
+        from steelyard.clients.tracing.providers import report_to
 
-def _report_spans(address: str) -> None:
-    from steelyard.clients.tracing.providers import report_to
-
-    report_to(address)
+        report_to(own)
 
 
 if __name__ == "__main__":
     from steelyard.clients.python.child import main
 
-    os.environ[_ADDRESS] = own = relay.address()
-    # A pool may be forked as the user's module is imported, before any call is traced.
-    os.register_at_fork(
-        after_in_child=lambda: _report_spans(own) if relay.API in sys.modules else None
-    )
+    os.environ[environment.ADDRESS] = own = relay.address()
+    sys.meta_path.insert(0, OnFirstImport(_follow_children))
+    os.register_at_fork(after_in_child=_follow_children)
     main()
-elif __name__ == "__mp_main__" and os.access(parent := os.environ.get(_ADDRESS, ""), os.F_OK):
-    _report_spans(parent)

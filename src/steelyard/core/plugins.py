@@ -160,6 +160,10 @@ class Target(Application):
         """Answer once. `Stop` ends the run; any other exception fails the case."""
         raise NotImplementedError
 
+    async def late_tools(self) -> Sequence[str]:
+        """After its last call: the tools that it called too late for any output to show them."""
+        return ()
+
     def calls(self, input: Any) -> tuple[int, int]:
         """For the dry run: the least and the most requests for one answer, excluding retries."""
         return 1, 1

@@ -79,6 +79,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     given += position.checks(evaluators, found.results, viewer)
     if (traced := traces.tally(db, run)).calls_assumed:
         given += traced.checks(viewer.views(found.results))
+    given += traces.late_tools(spending, evaluators)
     given += withheld.checks(db, run, found.results, own=True)
     own_policy = policy if own else Inherited.of(db, run).policy
     against = attribution = None

@@ -35,6 +35,7 @@ from steelyard.engine.progress import Progress, Silent
 from steelyard.engine.replays import Replays
 from steelyard.engine.run_plan import RunPlan
 from steelyard.engine.runner import Runner
+from steelyard.engine.traces import noting_late_tools
 from steelyard.engine.trials import Sampler, critical_cases, first_counts, is_complete
 from steelyard.store.db.database import Database
 from steelyard.store.db.writer import Writer
@@ -145,7 +146,7 @@ class Execution:
                 prepared.host.requests, prepared.host.cost = evidence.spent(
                     self._db, run_plan.run.info
                 )
-                yield Runner(
+                runner = Runner(
                     self._db,
                     writer,
                     prepared.host,
@@ -155,6 +156,8 @@ class Execution:
                     advance=self._progress.advance,
                     called=served_models.Learned(prepared, run_plan.run.info, writer).note,
                 )
+                async with noting_late_tools(runner, prepared):
+                    yield runner
         finally:
             await prepared.host.aclose()
 

@@ -119,6 +119,9 @@ class Http(Request, Target, kw_only=True):
         output, _ = await self.ask(target_variables(input, context))
         return with_evidence(output)
 
+    async def late_tools(self) -> Sequence[str]:
+        return await self._spans.late_tools() if self._spans else ()
+
     async def ask(
         self, variables: Variables, *, stateful: bool = False
     ) -> tuple[Output, list[Any]]:

@@ -1,7 +1,7 @@
 """A Python function as the target."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
 from typing import Any, ClassVar
@@ -15,7 +15,7 @@ from steelyard.clients.models.faults import is_outage
 from steelyard.clients.python.calls import LocalFunction
 from steelyard.clients.python.functions import Function
 from steelyard.clients.traces import as_chat
-from steelyard.clients.tracing.local import traced
+from steelyard.clients.tracing.local import late_tools, traced
 from steelyard.core.errors import BadInput, CallError, ProviderError
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Output, Usage
@@ -93,6 +93,9 @@ class Python(Target, kw_only=True):
             arguments = deepcopy(arguments)
         input, keywords = inlined([input, keywords], self._host.read_media)
         return self._function.run(traced, _answer, input, keywords, arguments)
+
+    async def late_tools(self) -> Sequence[str]:
+        return [name for some in await self._function.run_in_each(late_tools) for name in some]
 
     def same_process(self) -> AbstractAsyncContextManager[object]:
         """For calls that share state, such as the turns of a conversation."""

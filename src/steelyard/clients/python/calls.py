@@ -52,7 +52,7 @@ class LocalFunction:
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
         """Coroutines run on `loop`, or else on the caller's. Messages name files from `folder`."""
-        self._function, self._folder, self._timeout, self._loop = function, folder, timeout, loop
+        self._function, self._folder, self._timeout, self.loop = function, folder, timeout, loop
         self._convoy, self._quick = Convoy(), False
         self._deadlines = Deadlines(partial(settle, result=None))
         inner = function
@@ -135,7 +135,7 @@ class LocalFunction:
                 fault = error
             deliver(future, _Result(value, fault, perf_counter() - start))
 
-        running = asyncio.run_coroutine_threadsafe(attempt(), self._loop or here)
+        running = asyncio.run_coroutine_threadsafe(attempt(), self.loop or here)
         result = None
         self._deadlines.add(future, limit)
         try:

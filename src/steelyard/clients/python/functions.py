@@ -55,6 +55,12 @@ class Function:
             return work(self._local, *arguments)
         return self._interpreter.call(self._host, self.name, (self._index, work, arguments))
 
+    async def run_in_each(self, work: Callable[..., Awaitable[T]]) -> list[T]:
+        """Await `work(function)` in each process that has been taking calls."""
+        if not self._interpreter:
+            return [await work(self._local)]
+        return await self._interpreter.call_each((self._index, work, ()))
+
     def same_process(self) -> AbstractAsyncContextManager[object]:
         """Calls inside the block go to one process, even if another call times out there."""
         return self._interpreter.holding(self._host) if self._interpreter else nullcontext()

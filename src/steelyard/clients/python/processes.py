@@ -221,6 +221,12 @@ class Interpreter:
             if self._release(worker, process):
                 await process.close()
 
+    async def call_each(self, call: Call) -> list[Any]:
+        """The answers of the processes that still give one."""
+        ready = filter(None, (worker.ready() for worker in self._workers if self._will_close))
+        answers = await asyncio.gather(*(process.send(call, GRACE) for process in ready))
+        return [one for one in answers if one not in (_EXITED, _SILENT)]
+
     async def _take(self, host: Host) -> tuple[Worker, Process]:
         """The process to call. Give both to `_release` afterwards."""
         held = _held.get()

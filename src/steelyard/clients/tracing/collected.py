@@ -1,6 +1,7 @@
 """The spans of one call, within the limits of a trace."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from steelyard.clients.tracing.prices import list_price
 from steelyard.core.values import Trace, TraceGap
 from steelyard.formats.traces import gaps
+from steelyard.formats.traces.dialects import TOOL
 from steelyard.formats.traces.mending import mended
 from steelyard.formats.traces.spans import LOG, MOST_BYTES, MOST_SPANS, Sent, Span, read
 from steelyard.formats.traces.steps import KINDS, trace_of
@@ -43,6 +45,14 @@ class Collected:
 
     def is_about_ai(self) -> bool:
         return any(span.operation in KINDS for span in self.spans.values())
+
+    def only_requested(self, trace: Trace | None) -> Counter[str]:
+        """The calls of tools that the trace shows, and that have no span."""
+        names = [step.name for step in trace.steps if step.kind == "tool"] if trace else []
+        own = [span.content for span in self.spans.values() if span.operation == TOOL]
+        if len(names) <= len(own):
+            return Counter()
+        return Counter(names) - Counter(one.tool or one.name for one in own)
 
     def trace(self, lacking: Sequence[TraceGap] = ()) -> Trace | None:
         """None where there is nothing to tell."""

@@ -15,6 +15,15 @@ from steelyard.formats.traces import gaps
 from steelyard.formats.traces.evidence import with_trace
 
 
+async def late_tools(function: LocalFunction) -> list[str]:
+    """After its last call: the tools that were called when their call had already returned."""
+    if API not in sys.modules:
+        return []
+    from steelyard.clients.tracing import providers
+
+    return await providers.late_tools(function)
+
+
 async def traced(
     function: LocalFunction, call: Callable[..., Awaitable[Output]], *arguments: Any
 ) -> Output:
@@ -25,13 +34,15 @@ async def traced(
         return with_trace(output, Trace([], False, gaps.set_up_late(1))) if late else output
     from steelyard.clients.tracing.providers import catch_up, recording
 
-    with recording(function) as recorded:
-        try:
-            output = await call(function, *arguments)
-        except CallError as error:
-            catch_up(function)
-            error.trace = recorded.trace()
-            raise
-        catch_up(function)
-        await recorded.settled()
-        return with_trace(output, recorded.trace())
+    # A trace is read only once it can take no more spans, since reading takes time.
+    try:
+        with recording(function) as recorded:
+            try:
+                output = await call(function, *arguments)
+            finally:
+                catch_up(function)
+            await recorded.settled()
+    except CallError as error:
+        error.trace = recorded.trace()
+        raise
+    return with_trace(output, recorded.trace())

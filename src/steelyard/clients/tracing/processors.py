@@ -2,12 +2,15 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
+from threading import RLock
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from opentelemetry import context
 from opentelemetry.sdk.logs import LogRecordProcessor, ReadWriteLogRecord
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -17,6 +20,7 @@ from steelyard.clients.python.calls import IN_A_CALL
 from steelyard.clients.python.threads import deliver
 from steelyard.clients.tracing import relay
 from steelyard.clients.tracing.collected import Collected
+from steelyard.clients.tracing.late import LateTools
 from steelyard.core.values import Trace
 from steelyard.formats.traces import gaps, spans
 from steelyard.formats.traces.messages import DEEPEST
@@ -35,19 +39,21 @@ class _Relayed(msgspec.Struct):
     """The id of the call in whose context it was made, if the process was forked from that."""
     sent: Sent
     ended: bool
+    exported: bool = False
+    """It came by OTLP, which may lose a batch."""
 
 
 class Recording:
     """Spans are read only after the call, so that reading is no part of its latency."""
 
-    def __init__(self) -> None:
-        self.collected = Collected()
+    def __init__(self, late: LateTools) -> None:
+        self.collected, self.late = Collected(), late
         self.open: dict[int, ReadableSpan] = {}
         self.ended: list[ReadableSpan] = []
         self.logs: list[Sent] = []
         self.relayed: dict[str, _Relayed] = {}
         self.began, self.outside, self.set_up_late = time.time_ns(), 0, False
-        self.elsewhere = 0
+        self.elsewhere = self.refused = 0
         self._settled: asyncio.Future[None] | None = None
 
     def end(self, span: ReadableSpan) -> None:
@@ -58,6 +64,10 @@ class Recording:
         self.open.pop(_id(span), None)
         if self._settled and not self.open:
             deliver(self._settled, None)
+
+    def has_trace(self, id: str) -> bool:
+        own = [*self.ended, *self.open.copy().values()]
+        return id == self.collected.id or any(f"{s.context.trace_id:032x}" == id for s in own)
 
     def hear(self, one: _Relayed) -> None:
         if one.sent.id in self.relayed or len(self.relayed) < 10 * MOST_SPANS:
@@ -81,17 +91,32 @@ class Recording:
         heard = any(span.operation in ANSWERS for span in self.collected.spans.values())
         late = gaps.set_up_late(int(self.set_up_late and not heard))
         strays = [*gaps.outside(self.outside), *gaps.other_process(self.elsewhere)]
-        return self.collected.trace([*gaps.unfinished(still_open), *strays, *late])
+        nested = (one.sent for one in relayed if one.exported and one.sent.nested)
+        orphans = sum(bool(one.parent) and one.parent not in self.collected.spans for one in nested)
+        lost = [*gaps.refused(self.refused), *gaps.no_parent(orphans)]
+        trace = self.collected.trace([*gaps.unfinished(still_open), *strays, *late, *lost])
+        if announced := self.collected.only_requested(trace):
+            self.late.announced.update(announced)
+        return trace
 
 
 class Spans(SpanProcessor):
     """A span that is heard of twice, through two providers, counts once."""
 
     def __init__(self) -> None:
+        self.lock = RLock()
+        """So that a span reaches a call before its release, or else counts as late."""
         self.active: set[Recording] = set()
         self.owners: dict[int, Recording] = {}
         """By the id of each span of a call in flight."""
-        self._strays: set[int] = set()
+        self._strays: dict[int, tuple[ReadableSpan, Recording | None]] = {}
+        """The open spans of no call in flight, each with the earlier call that it may be of."""
+        self.late: list[LateTools] = []
+        """One for each function that is being evaluated."""
+        self._heard: deque[int] = deque(maxlen=50_000)
+        """The latest spans that came directly. An exporter may send us each a second time."""
+        self.inherited = ""
+        """In a process that a function started: the span that its `TRACEPARENT` names."""
         self.parent: str | None = None
         """In a process that a function started: the address of the one that traces its calls."""
         self.before_relaying: Callable[[], None] | None = None
@@ -104,6 +129,15 @@ class Spans(SpanProcessor):
         return next((one for one in named if isinstance(one, Recording)), None)
 
     def on_start(self, span: ReadableSpan, parent_context: context.Context | None = None) -> None:
+        with self.lock:
+            self._start(span, parent_context)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        with self.lock:
+            self._end(span)
+
+    def _start(self, span: ReadableSpan, parent_context: context.Context | None) -> None:
+        self._heard.append(_id(span))
         owner = self.owner(span.parent.span_id if span.parent else None, parent_context)
         if owner and owner in self.active:
             self.owners[_id(span)], owner.open[_id(span)] = owner, span
@@ -113,32 +147,62 @@ class Spans(SpanProcessor):
                 first()
             self._relaying[_id(span)] = owner.collected.id if owner else None
             self.relay(_id(span), _sent(span), ended=False)  # the process may be killed
-        elif self.active and (owner or not IN_A_CALL.get()):  # an evaluator's spans are its own
-            self._strays.add(_id(span))
+        elif self.late and (owner or not IN_A_CALL.get()):  # an evaluator's spans are its own
+            self._strays[_id(span)] = span, owner
 
-    def on_end(self, span: ReadableSpan) -> None:
+    def _end(self, span: ReadableSpan) -> None:
         if (id := _id(span)) in self._relaying:
             self.relay(id, _sent(span), ended=True)
             self._relaying.pop(id, None)
         elif (owner := self.owners.get(id)) and id in owner.open:
             owner.end(span)
-        elif id in self._strays:
-            self._strays.discard(id)
+        elif stray := self._strays.pop(id, None):
+            read = spans.read(_sent(span))
             # It may be a step of any call that was in flight, so none of their traces is whole.
-            if spans.read(sent := _sent(span)).operation in KINDS:
-                for recording in self.active.copy():
-                    recording.outside += recording.began <= sent.start
+            possible = [one for one in self.active.copy() if one.began <= read.start]
+            for recording in possible:
+                recording.outside += read.operation in KINDS
+            if not possible:
+                self._came_late(read, stray[1])
+
+    def _came_late(self, span: spans.Span, owner: Recording | None) -> None:
+        for late in [owner.late] if owner else self.late.copy():
+            late.add(span)
+
+    def give_up(self) -> None:
+        """On the spans of no call that are still open."""
+        for span, owner in self._strays.copy().values():
+            self._came_late(spans.read(_sent(span)), owner)
 
     def relay(self, span: int, sent: Sent, *, ended: bool) -> None:
         if self.parent and span in self._relaying:
+            sent = replace(sent, parent=sent.parent or self.inherited)
             relay.send(
                 self.parent, msgspec.json.encode(_Relayed(self._relaying[span], sent, ended))
             )
 
     def take(self, message: bytes) -> None:
+        one = msgspec.json.decode(message, type=_Relayed)
+        if not one.sent.is_log:
+            self._heard.append(int(one.sent.id, 16))
+        with self.lock:
+            self._take(one)
+
+    def take_exported(self, arrived: list[Sent] | None) -> None:
+        """`None` stands for a request that was refused."""
+        if arrived is None:
+            for recording in self.active.copy():
+                recording.refused += 1
+            return
+        heard = set(self._heard.copy())
+        for sent in sorted(arrived, key=lambda sent: sent.start):
+            if int((sent.parent if sent.is_log else sent.id) or "0", 16) not in heard:
+                with self.lock:
+                    self._take(_Relayed(None, sent, ended=True, exported=True))
+
+    def _take(self, one: _Relayed) -> None:
         """Without a call's context, a span is of the one call that was in flight all along."""
-        one, active = msgspec.json.decode(message, type=_Relayed), self.active.copy()
-        sent = one.sent
+        sent, active = one.sent, self.active.copy()
         known = [
             *(r for r in active if sent.id in r.relayed or sent.parent in r.relayed),
             *(r for r in active if r is self.owners.get(int(sent.parent or "0", 16))),
@@ -146,16 +210,22 @@ class Spans(SpanProcessor):
         ]
         if known:
             known[0].hear(one)
-        elif spans.read(sent).operation in KINDS:
-            possible = [recording for recording in active if recording.began <= sent.start]
+            return
+        possible = [recording for recording in active if recording.began <= sent.start]
+        if one.exported:  # its parent ends later, and so comes later
+            possible = [r for r in possible if r.has_trace(sent.trace)] or possible
+        read = spans.read(sent)
+        if not possible:
+            self._came_late(read, None)
+        elif len(possible) == 1 and (one.exported or read.operation in KINDS):
+            possible[0].hear(one)
+        elif read.operation in KINDS:
             for recording in possible:
-                if len(possible) == 1:
-                    recording.hear(one)
-                else:
-                    recording.elsewhere += one.ended
+                recording.elsewhere += one.ended
 
     def release(self, recording: Recording) -> None:
-        self.active.discard(recording)
+        with self.lock:
+            self.active.discard(recording)
         for id in [id for id, owner in self.owners.copy().items() if owner is recording]:
             del self.owners[id]
 

@@ -1,20 +1,26 @@
 """Adds our processors to the application's providers, beside its own, or sets providers up."""
 
+import asyncio
+import atexit
 import gc
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from threading import Lock
+from threading import Lock, RLock
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet, finalize
 
 from opentelemetry import context, logs, trace
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
 
-from steelyard.clients.tracing import relay
+from steelyard.clients.python.calls import LocalFunction
+from steelyard.clients.tracing import environment, relay
+from steelyard.clients.tracing.late import Background, LateTools
 from steelyard.clients.tracing.processors import KEY, Logs, Recording, Spans
+from steelyard.clients.tracing.receiver import Receiver
 from steelyard.formats.traces.spans import MOST_ATTRIBUTES
 
 
@@ -25,21 +31,46 @@ class _Listener:
         """A provider keeps only some traces."""
         self._logs, self._joined, self._lock = Logs(self.spans), WeakSet[Any](), Lock()
         self._own: TracerProvider | None = None
-
         self._listening = False
+        self._receiver: Receiver | None = None
+        self._variables: environment.Temporary | None = None
+        self._watching = RLock()
 
-    def listen(self) -> None:
-        """For the spans of the processes that this one starts."""
-        if self._listening:
-            return
-        self._listening, address = True, relay.address()
-        with suppress(OSError):  # with no temporary folder, multiprocessing has little to work with
-            relay.listen(self.spans.take)
-            os.register_at_fork(after_in_child=lambda: self.become_child(address))
+    def watch(self, late: LateTools) -> None:
+        """From now on, the processes that this one starts send it their spans."""
+        with self._watching:
+            self.spans.late.append(late)
+            if not self._variables:
+                self._variables = environment.Temporary(self._listen())
+
+    def unwatch(self, late: LateTools) -> None:
+        with self._watching:
+            if late in self.spans.late:
+                self.spans.late.remove(late)
+            if self._variables and not self.spans.late:
+                self._variables.restore()
+                self._variables = None
+
+    def _listen(self) -> dict[str, str]:
+        address = relay.address()
+        if not self._listening:
+            self._listening = True
+            with suppress(OSError):  # with no temporary folder, multiprocessing has little to use
+                relay.listen(self.spans.take)
+                os.register_at_fork(after_in_child=lambda: self.become_child(address))
+        variables = environment.relaying_to(address)
+        if environment.has_own_endpoint(os.environ):
+            return variables
+        if not self._receiver:
+            self._receiver = Receiver(("127.0.0.1", 0))
+            self._receiver.calls[environment.CHILDREN] = self.spans.take_exported
+        return variables | environment.exporting_to(self._receiver.port, environment.CHILDREN)
 
     def become_child(self, parent: str) -> None:
-        self._lock, self._listening = Lock(), False
-        self.spans.parent = parent
+        self._lock, self._watching, self._listening = Lock(), RLock(), False
+        self._receiver = self._variables = None
+        self.spans.late.clear()
+        self.spans.parent, self.spans.lock = parent, RLock()
         self.spans.active.clear()
 
     def start(self) -> None:
@@ -52,6 +83,21 @@ class _Listener:
             logs.set_logger_provider(own := LoggerProvider(shutdown_on_exit=False))
             own.add_log_record_processor(self._logs)
             self._joined.add(own)
+
+    def start_in_child(self) -> None:
+        """Before the program's own modules, which may then set up providers too."""
+        self.start()
+        self.spans.before_relaying = self.catch_up
+        self.spans.inherited = "".join(os.environ.get("TRACEPARENT", "").split("-")[2:3])
+        if self._own:  # it may be given the program's exporters
+            atexit.register(self._own.force_flush)
+        # The API's one warning is that a provider found the global place taken: by ours.
+        (logger := logging.getLogger(trace.__name__)).setLevel(logging.WARNING)
+        logger.addFilter(self._was_refused)
+
+    def _was_refused(self, _: logging.LogRecord) -> bool:
+        self.catch_up()
+        return False
 
     def catch_up(self) -> None:
         """With the providers that the application made during its first call."""
@@ -89,17 +135,38 @@ class _Listener:
         return new
 
 
-_listener, _started, _caught_up = _Listener(), WeakSet[object](), WeakSet[object]()
+class _Watch:
+    """What the calls of one function leave behind."""
+
+    def __init__(self, function: LocalFunction) -> None:
+        _listener.start()
+        _listener.watch(late := LateTools())
+        self.late, self.end = late, finalize(function, _listener.unwatch, late)
+        self.background = Background(function.loop or asyncio.get_running_loop())
+
+
+_listener, _caught_up = _Listener(), WeakSet[object]()
+_watches = WeakKeyDictionary[LocalFunction, _Watch]()
+
+
+async def late_tools(function: LocalFunction) -> list[str]:
+    """Call it after the function's last call."""
+    if not (watch := _watches.pop(function, None)):
+        return []
+    try:
+        await watch.background.ended()
+        _listener.spans.give_up()
+        return watch.late.names()
+    finally:
+        watch.end()
 
 
 @contextmanager
-def recording(function: object) -> Iterator[Recording]:
+def recording(function: LocalFunction) -> Iterator[Recording]:
     """The spans that are started in this context, or under one of those."""
-    if function not in _started:
-        _started.add(function)
-        _listener.start()
-    _listener.listen()
-    recorded = Recording()
+    if not (watch := _watches.get(function)):
+        watch = _watches[function] = _Watch(function)
+    recorded = Recording(watch.late)
     inside = context.set_value(KEY, recorded)
     # Only then, since the application's own backend shows a trace whose parent never comes badly.
     if _listener.samples:
@@ -118,9 +185,8 @@ def recording(function: object) -> Iterator[Recording]:
 def report_to(parent: str) -> None:
     """In a process that a function started. Its modules may set up providers only after this."""
     _listener.become_child(parent)
-    if not _started:
-        _listener.start()
-        _listener.spans.before_relaying = _listener.catch_up
+    if not _watches:
+        _listener.start_in_child()
 
 
 def catch_up(function: object) -> None:

@@ -5,9 +5,9 @@ It has a thread of its own, so that the runs of one process can share a port.
 
 import asyncio
 import socket
-from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,8 @@ class Receiver:
         """Who takes the spans of each trace. `None` stands for a request that was refused."""
         self.heard = False
         """Any span has come, of whichever trace."""
-        self.ended: deque[str] = deque(maxlen=1000)
+        self.ended: dict[str, Callable[[list[Sent]], None]] = {}
+        """Who takes the spans of each of the latest traces that have been read."""
         self.late = 0
         """Spans that came after their trace had been read."""
         family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
@@ -49,13 +50,21 @@ class Receiver:
             runner.run(self._serve())
 
     async def _serve(self) -> None:
-        server = await self._loop.create_server(self._connection, sock=self._socket, backlog=1024)
+        server = await self._loop.create_server(
+            partial(_Opening, self), sock=self._socket, backlog=1024
+        )
         await self._over
         server.close()
         if self._web:
             await self._web.shutdown(0.1)
 
-    def _connection(self) -> Any:
+    def refuse(self, named: str = "") -> None:
+        """Spans were lost: of the trace that is `named`, or else of any."""
+        for id, take in self.calls.copy().items():
+            if named in ("", id):
+                take(None)
+
+    def handler(self) -> Any:
         """A target that sends nothing never pays for loading the server."""
         from aiohttp import web
 
@@ -73,16 +82,17 @@ class Receiver:
         named, kind = named.strip("/"), request.content_type.lower()
         answer = otlp.JSON if kind == otlp.JSON else otlp.PROTOBUF
         if request.method != "POST" or signal not in ("traces", "logs", "metrics"):
+            if request.method == "POST" and kind in (otlp.JSON, otlp.PROTOBUF):
+                self.refuse(named)
             return web.Response(status=404, text="Send OTLP to /v1/traces or /v1/logs.")
         try:
             body = await request.clone(client_max_size=otlp.MOST_BYTES).read()
             read = otlp.read_logs if signal == "logs" else otlp.read
             encoding = request.headers.get("Content-Encoding", "")
             self._hand_over([] if signal == "metrics" else read(body, kind, encoding), named)
-        except (BadInput, web.HTTPRequestEntityTooLarge) as error:
-            for id, take in self.calls.copy().items():
-                if named in ("", id):
-                    take(None)
+        except (BadInput, web.HTTPRequestEntityTooLarge, ConnectionError) as error:
+            if signal != "metrics":
+                self.refuse(named)
             return web.Response(
                 body=otlp.refused(answer, str(error)), status=400, content_type=answer
             )
@@ -96,8 +106,28 @@ class Receiver:
         for id, spans in traces.items():
             if take := self.calls.get(id):
                 take(spans)
-            elif id in self.ended:
+            elif take_late := self.ended.get(id):
                 self.late += len(spans)
+                take_late(spans)
+
+
+class _Opening(asyncio.Protocol):
+    """The first bytes of a connection show an exporter that speaks gRPC, whose spans are lost."""
+
+    def __init__(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        if data.startswith(b"PRI * HTTP/2"):
+            self._receiver.refuse()
+            self._transport.close()
+            return
+        self._transport.set_protocol(handler := self._receiver.handler())
+        handler.connection_made(self._transport)
+        handler.data_received(data)
 
 
 _open: dict[Address, Receiver] = {}

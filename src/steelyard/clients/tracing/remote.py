@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections.abc import Awaitable, Callable, Container, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Self
@@ -10,6 +11,8 @@ from typing import Annotated, Any, Self
 from msgspec import Meta, Struct
 
 from steelyard.clients.tracing.collected import Collected
+from steelyard.clients.tracing.environment import ADDRESS, OTLP, exporting_to, has_own_endpoint
+from steelyard.clients.tracing.late import LateTools
 from steelyard.clients.tracing.receiver import Address, Receiver, receiving
 from steelyard.core.errors import BadInput, CallError, about
 from steelyard.core.plugins import Host
@@ -17,11 +20,10 @@ from steelyard.core.values import Output, Trace, excerpt
 from steelyard.formats.traces import gaps
 from steelyard.formats.traces.evidence import with_trace
 from steelyard.formats.traces.messages import first, label
-from steelyard.formats.traces.spans import MOST_ATTRIBUTES, Sent
-from steelyard.formats.traces.steps import KINDS
+from steelyard.formats.traces.spans import MOST_ATTRIBUTES, MOST_SPANS, Sent, read
+from steelyard.formats.traces.steps import KINDS, unseen_calls
 
-_OTLP = "OTEL_EXPORTER_OTLP"
-_ENDPOINTS = (f"{_OTLP}_ENDPOINT", f"{_OTLP}_TRACES_ENDPOINT")
+_MOST_ENDED = 10_000
 _REQUESTS = ("http.request.method", "http.method", "rpc.system", "rpc.system.name")
 
 
@@ -39,13 +41,17 @@ class Traces(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 class _Call:
     """Only the caller's loop touches it."""
 
-    def __init__(self, receiver: Receiver) -> None:
+    def __init__(self, receiver: Receiver, late: LateTools) -> None:
+        self._late, self._closed = late, False
         self.collected, self.refused, self.news = Collected(), 0, asyncio.Event()
         self._receiver, self._requests = receiver, dict[str, str]()
         loop = asyncio.get_running_loop()
         receiver.calls[self.collected.id] = partial(_hand_over, loop, self._take)
 
     def _take(self, arrived: list[Sent] | None) -> None:
+        if self._closed:  # they were on their way here
+            _came_late(self._late, self.collected.spans, arrived or [])
+            return
         self.refused += arrived is None
         for sent in arrived or ():
             self.collected.add(sent)
@@ -66,7 +72,10 @@ class _Call:
         return enclosed and collected.is_about_ai() and not collected.orphans()
 
     def close(self) -> None:
-        self._receiver.ended.append(self.collected.id)
+        self._closed, ended = True, self._receiver.ended
+        ended[self.collected.id] = partial(_came_late, self._late, tuple(self.collected.spans))
+        if len(ended) > _MOST_ENDED:
+            ended.pop(next(iter(ended)), None)
         del self._receiver.calls[self.collected.id]
 
     def trace(self, expected: bool) -> Trace | None:
@@ -74,7 +83,15 @@ class _Call:
         lacking = gaps.refused(self.refused) + gaps.no_parent(collected.orphans())
         if expected and not (collected.spans or lacking):
             lacking = gaps.other_trace(1) if self._receiver.heard else gaps.never_came(1)
-        return collected.trace(lacking)
+        trace = collected.trace(lacking or gaps.left_out(unseen_calls(collected.spans.values())))
+        self._late.announced.update(collected.only_requested(trace))
+        return trace
+
+
+def _came_late(late: LateTools, known: Container[str], arrived: list[Sent]) -> None:
+    for sent in arrived:
+        if sent.id not in known:  # or an exporter tried again
+            late.add(read(sent))
 
 
 def _peer(attributes: Mapping[str, Any]) -> str:
@@ -111,6 +128,7 @@ async def _receiver(host: Host, address: Address) -> Receiver:
 class ServiceTraces:
     def __init__(self, options: Traces, host: Host) -> None:
         self._options, self._host, self._gave_up = options, host, False
+        self._late, self._delay, self._last_read = LateTools(), 0.0, 0.0
         self._exports: dict[str, bool] = {}
         """For each service that the target calls, whether it has been seen to export spans."""
         found = re.fullmatch(r"\[?([\w.:-]+?)\]?:([0-9]{1,5})", options.listen)
@@ -122,12 +140,19 @@ class ServiceTraces:
 
     async def around(self, send: Callable[[str], Awaitable[Output]]) -> Output:
         """`send` gets the `traceparent` for its request."""
-        call = _Call(receiver := await _receiver(self._host, self._address))
+        call = _Call(receiver := await _receiver(self._host, self._address), self._late)
         work = send(call.collected.traceparent)
         return await _traced(call, work, partial(self._read, call, receiver))
 
+    async def late_tools(self) -> list[str]:
+        """After the last call, it waits a second more than a whole trace has taken to come."""
+        if self._delay:
+            wait = min(self._options.wait, self._delay + 1)
+            await asyncio.sleep(self._last_read + wait - time.monotonic())
+        return self._late.names()
+
     async def _read(self, call: _Call, receiver: Receiver) -> Trace | None:
-        wait, quiet = self._options.wait, self._options.quiet
+        wait, quiet, began = self._options.wait, self._options.quiet, time.monotonic()
         # A service that exports nothing would otherwise cost every trial the whole wait.
         with suppress(TimeoutError):
             async with asyncio.timeout(quiet if self._gave_up and not receiver.heard else wait):
@@ -139,7 +164,9 @@ class ServiceTraces:
                     self._exports |= dict.fromkeys(call.peers(heard=True), True)
                     whole &= not any(self._exports.get(p, True) for p in call.peers(heard=False))
                     await asyncio.wait_for(call.news.wait(), quiet if whole else None)
-        self._gave_up = True
+        self._gave_up, self._last_read = True, time.monotonic()
+        if whole:
+            self._delay = max(self._delay, self._last_read - began)
         self._exports = dict.fromkeys(call.peers(heard=False), False) | self._exports
         return call.trace(expected=True)
 
@@ -148,27 +175,34 @@ class ProgramTraces:
     def __init__(self, host: Host, environment: Mapping[str, str], asked: bool) -> None:
         self._host, self._asked = host, asked
         # Among those are the keys of another backend.
-        self._kept = {name: v for name, v in environment.items() if not name.startswith(_OTLP)}
+        self._kept = {n: v for n, v in environment.items() if not n.startswith((OTLP, ADDRESS))}
+        # One batch as it exits, so that a program that fails to flush sends no trace, and not the
+        # first part of one. One that hangs sends what it has before it is killed.
+        self._batching = {
+            "OTEL_BSP_SCHEDULE_DELAY": str(max(1, int(host.timeout * 900))),
+            "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": str(MOST_SPANS + 1),
+            "OTEL_BSP_MAX_QUEUE_SIZE": str(10 * MOST_SPANS),
+        }
 
     @classmethod
     def of(cls, asked: bool | None, host: Host, environment: Mapping[str, str]) -> Self | None:
         """Unless it is asked for, an exporter of the program's own is left alone."""
-        wanted = not any(map(environment.get, _ENDPOINTS)) if asked is None else asked
+        wanted = not has_own_endpoint(environment) if asked is None else asked
         return cls(host, environment, bool(asked)) if wanted else None
 
     async def around(self, start: Callable[[dict[str, str]], Awaitable[Output]]) -> Output:
         """`start` gets the program's environment. Once that has exited, no more spans can come."""
-        call = _Call(receiver := await _receiver(self._host, ("127.0.0.1", 0)))
+        call = _Call(receiver := await _receiver(self._host, ("127.0.0.1", 0)), LateTools())
         added = {
             "TRACEPARENT": call.collected.traceparent,
-            f"{_OTLP}_ENDPOINT": f"http://127.0.0.1:{receiver.port}/{call.collected.id}",
-            f"{_OTLP}_PROTOCOL": "http/protobuf",
+            **exporting_to(receiver.port, call.collected.id),
+            **self._batching,
             "OTEL_TRACES_SAMPLER": "always_on",
             "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": str(MOST_ATTRIBUTES),
         }
 
-        async def read() -> Trace | None:
+        async def trace() -> Trace | None:
             await asyncio.sleep(0)  # for the spans that have just been handed over
             return call.trace(self._asked)
 
-        return await _traced(call, start(self._kept | added), read)
+        return await _traced(call, start(self._kept | added), trace)

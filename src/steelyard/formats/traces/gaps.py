@@ -35,6 +35,12 @@ no_parent = _gap(
     "Spans arrived whose parent never did.",
     "Have every service export all its spans, and flush them before it exits.",
 )
+left_out = _gap(
+    "missing",
+    "A conversation shows calls of tools of which no span arrived, nor of the model's request.",
+    "Look in the application's log for spans that its exporter dropped, and raise"
+    " OTEL_BSP_MAX_QUEUE_SIZE. If your own code writes such calls, give each an execute_tool span.",
+)
 unfinished = _gap(
     "missing",
     "Spans were still open when the call ended.",
@@ -81,6 +87,6 @@ other_trace = _gap(
 )
 refused = _gap(
     "dropped",
-    "Exports of spans were refused, as too large or unreadable.",
+    "Exports of spans were refused, as too large, unreadable, broken off or in gRPC.",
     "Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf and OTEL_BSP_MAX_EXPORT_BATCH_SIZE=64.",
 )

@@ -1,7 +1,7 @@
 """From a trace's mended spans to its steps, and to what it lacks."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from steelyard.core.values import Step, StepKind, Trace, TraceGap, Usage, as_text
 from steelyard.formats.traces import gaps
 from steelyard.formats.traces.dialects import EMBEDDINGS, RETRIEVAL, TOOL
-from steelyard.formats.traces.mending import calls_in
+from steelyard.formats.traces.mending import calls_in, mended
 from steelyard.formats.traces.messages import Message, structured
 from steelyard.formats.traces.spans import AGENTS, ANSWERS, Content, Span
 
@@ -52,6 +52,18 @@ def trace_with_spans(
     tools = sum(span.operation == TOOL for span in spans)
     hidden = bool(unread) and tools < max(1, len(unread) - 1)
     return Trace(steps, not (lacking or hidden), found), every
+
+
+def unseen_calls(arrived: Iterable[Span]) -> int:
+    """Calls of tools that only a later request's history shows. Their batch may have held more."""
+    spans = mended(arrived)
+    models = [span for span in spans if span.operation in ANSWERS and not span.failed]
+    if not all(map(_has_answer, models)):  # one that cannot be read may have asked for them
+        return 0
+    tools = {span.content.tool or span.content.name for span in spans if span.operation == TOOL}
+    tools |= {call["function"]["name"] for span in models for call in calls_in(span.content.output)}
+    told = (call for span in models for call in _calls_since_user(span.content.input or []))
+    return len({call["function"]["name"] for call in told} - tools)
 
 
 def total_usage(trace: Trace) -> Usage:
@@ -175,11 +187,15 @@ def _requests(spans: Sequence[Span]) -> Iterator[tuple[Span, Message, Message | 
     yield from reversed(found)
     for span in models[-1:] or [span for span in spans if span.operation in AGENTS][:1]:
         told = [*(span.content.input or ()), *filter(None, [span.content.output])]
-        spoke = max((n for n, one in enumerate(told) if one["role"] == "user"), default=0)
         results = _results(told)
-        for call in (call for message in told[spoke:] for call in calls_in(message)):
+        for call in _calls_since_user(told):
             if (call["id"] or call["function"]["name"]) not in seen:
                 yield span, call, results.get(call["id"]), span.start
+
+
+def _calls_since_user(told: Sequence[Message]) -> list[Message]:
+    spoke = max((n for n, one in enumerate(told) if one["role"] == "user"), default=0)
+    return [call for message in told[spoke:] for call in calls_in(message)]
 
 
 def _results(messages: Sequence[Message]) -> dict[Any, Message]:

@@ -155,6 +155,9 @@ class Agent(Http, kw_only=True):
                     raise
                 return simulation.recorded(output, talk.replies)
 
+    async def late_tools(self) -> Sequence[str]:
+        return await (self._local.late_tools() if self._local else super().late_tools())
+
     async def _converse(
         self,
         talk: Conversation,

@@ -38,6 +38,8 @@ CACHED, CACHED_SERVICE, REUSED = "cached", "cached_service", "reused"
 from the cache, and a grade of an unchanged output. Only the cache makes it a smoke run."""
 CACHED_CRASH = "cached_crash"
 """A trial that crashed in an earlier run with the cache, and has not crashed in this one."""
+LATE_TOOL = "late_tool "
+"""Begins the side of a tool that the target called after it had answered. Its name follows."""
 
 _OUTPUTS = "SELECT position, trial, body FROM outputs"
 _JUDGMENTS = "SELECT position, key, trial, body FROM judgments"
@@ -222,6 +224,9 @@ def copy(
     cached = "SELECT CAST(? AS BIGINT), side, 0 FROM calls WHERE run = ? AND side = ?"
     for side in (CACHED, CACHED_SERVICE, CACHED_CRASH):
         db.query(f"INSERT INTO calls (run, side, requests) {cached}", [to.key, source.key, side])
+    late = "SELECT CAST(? AS BIGINT), side, 0 FROM calls WHERE run = ? AND side LIKE ?"
+    values = [to.key, source.key, f"{LATE_TOOL}%"]
+    db.query(f"INSERT INTO calls (run, side, requests) {late}", values)
 
 
 def output_bodies(db: Database, run: RunInfo) -> Iterator[bytes]:

@@ -1,0 +1,76 @@
+"""Tools that were called after the trace of their call had been read."""
+
+import asyncio
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+
+from steelyard.formats.traces.dialects import TOOL
+from steelyard.formats.traces.mending import calls_in
+from steelyard.formats.traces.spans import ANSWERS, Span
+
+PATIENCE = 2.0
+"""The most seconds that the end of a run waits for work that its calls left behind."""
+_OURS = f"{Path(__file__).parents[2]}/"
+
+
+class LateTools:
+    def __init__(self) -> None:
+        self.announced: Counter[str] = Counter()
+        """Calls that a trace showed as a model's request, and whose own spans were yet to come."""
+        self._spans: dict[str, str] = {}
+        self._requested: set[str] = set()
+
+    def add(self, span: Span) -> None:
+        if span.operation == TOOL:
+            self._spans[span.id] = span.content.tool or span.content.name
+        elif span.operation in ANSWERS:
+            self._requested.update(one["function"]["name"] for one in calls_in(span.content.output))
+
+    def names(self) -> list[str]:
+        return sorted({*(Counter(self._spans.copy().values()) - self.announced), *self._requested})
+
+
+class Background:
+    """The threads, tasks and child processes that have begun since this was made."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._before = self._now()
+
+    async def ended(self) -> None:
+        for _ in range(int(PATIENCE / 0.02)):
+            if not self._now() - self._before:
+                return
+            await asyncio.sleep(0.02)
+
+    def _now(self) -> set[object]:
+        frames = sys._current_frames()
+        idle = {id for id, frame in frames.items() if _waits_for_work(frame)}
+        threads = (one for one in threading.enumerate() if not one.name.startswith("steelyard"))
+        tasks = (
+            (one, getattr(one.get_coro(), "cr_code", None)) for one in asyncio.all_tasks(self._loop)
+        )
+        return {
+            *(one for one in threads if one.ident not in idle),
+            *(one for one, code in tasks if code and not code.co_filename.startswith(_OURS)),
+            *_children(),
+        }
+
+
+def _waits_for_work(frame: FrameType) -> bool:
+    """A pool's thread that has no job is in the pool's own loop."""
+    return frame.f_globals.get("__name__") == "concurrent.futures.thread"
+
+
+def _children() -> Iterator[str]:
+    """Those that are running, where the system lists them as Linux does."""
+    for listed in Path("/proc/self/task").glob("*/children"):
+        with suppress(OSError):
+            for id in listed.read_text().split():
+                if Path(f"/proc/{id}/cmdline").read_bytes():
+                    yield id
