@@ -85,6 +85,18 @@ def test_every_prompt_and_reply_returns_wherever_the_run_goes(
     assert stored(other, run.id) == made and sizes(other)[1]
 
 
+def test_postgresql_gives_the_room_of_moved_rows_to_new_ones(
+    project, postgres_workspace, judge, monkeypatch
+):
+    monkeypatch.setattr(blocks, "MOST_LOOSE", 100_000)
+    monkeypatch.setattr("steelyard.store.db.postgres.VACUUM_SHARE", 1)
+    workspace = Workspace(project.folder, url=postgres_workspace)
+    workspace.evaluate(experiment(judge, 400))
+    with workspace.location.connect() as db:
+        ((size,),) = db.query("SELECT pg_relation_size('judgments')")
+    assert size < 700_000
+
+
 def test_a_resumed_run_asks_again_only_about_its_errors(project, either_database, judge):
     answer, workspace = judge.handler, Workspace()
     judge.handler = lambda asked: openai_reply("?") if words(3) in asked.prompt else answer(asked)

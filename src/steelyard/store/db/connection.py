@@ -187,6 +187,7 @@ class Connection(Generic[P]):
             yield
             if self._depth == 1:
                 self.query("COMMIT" if keep else "ROLLBACK")
+                self._ended()
         except BaseException:
             if self._depth == 1:
                 with suppress(self._failure):  # a lost connection has rolled back already
@@ -213,6 +214,12 @@ class Connection(Generic[P]):
 
     def erase_on_delete(self) -> None:
         """From now on, leave nothing of deleted rows in SQLite's free pages."""
+
+    def vacated(self, table: str, size: int) -> None:
+        """This transaction deleted so many bytes, and new rows should take their room.
+
+        SQLite needs no telling.
+        """
 
     def migrate(self) -> None:
         scripts = scripts_of(self.location.project)
@@ -241,6 +248,9 @@ class Connection(Generic[P]):
 
     def _native(self, sql: str) -> str:
         return sql
+
+    def _ended(self) -> None:
+        """Follows each transaction that raised nothing."""
 
     def _configure(self) -> None:
         """Settings that a new database keeps."""

@@ -1,8 +1,10 @@
 """PostgreSQL: what it spells differently, and how each statement finds its project's schema."""
 
 import os
+import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -10,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
-from steelyard.core.errors import BadInput
+from steelyard.core.errors import BadInput, StoreError
 from steelyard.store.db import folder
 from steelyard.store.db.connection import Busy, Connection, P, Place, Row
 from steelyard.store.db.pool import OPTIONS, SESSIONS, Session
@@ -19,6 +21,8 @@ __all__ = ["SESSIONS", "Postgres"]
 
 FEWEST_TO_COPY = 16
 STREAMED_ROWS = 512
+VACUUM_BYTES, VACUUM_SHARE = 256 << 10, 0.05
+"""A table is vacuumed after so much is deleted, for at most this share of a connection's time."""
 
 _make_private_once = cache(folder.make_private)
 
@@ -49,6 +53,8 @@ class Postgres(Connection[P]):
         _make_private_once(location.root)  # it holds the cache
         self._holding = 0
         """Locks and cursors, which must not pass to the connection's next user."""
+        self._vacated: Counter[str] = Counter()
+        self._next_vacuum = 0.0
         try:
             self._pool, session = SESSIONS.take(self._url, search_path(location))
         except psycopg.ProgrammingError:  # its message would repeat the password
@@ -90,6 +96,19 @@ class Postgres(Connection[P]):
             self.query(f"ALTER TABLE {table} ALTER {column} TYPE {type} USING {column} || ''")
         # The planner's samples of the column. All but the database's owner just get a warning.
         self._without_path("VACUUM (FULL, SKIP_LOCKED) pg_catalog.pg_statistic")
+
+    def vacated(self, table: str, size: int) -> None:
+        self._vacated[table] += size
+
+    def _ended(self) -> None:
+        """Autovacuum looks once a minute, in which a run writes and deletes many megabytes."""
+        if self._vacated.total() < VACUUM_BYTES or (began := time.monotonic()) < self._next_vacuum:
+            return
+        schema = f'"{self.location.schema}".' if self.location.schema else ""
+        tables, self._vacated = ", ".join(schema + table for table in self._vacated), Counter()
+        with suppress(StoreError):  # the rows are committed, and autovacuum will come
+            self._without_path(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {tables}")
+        self._next_vacuum = began + (time.monotonic() - began) / VACUUM_SHARE
 
     def _without_path(self, sql: str) -> None:
         """For what no other statement may precede in its transaction."""

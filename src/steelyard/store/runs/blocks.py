@@ -154,6 +154,7 @@ def _move(db: Database, where: tuple[int, int, int, int], keys: Sequence[int]) -
     whole = [(at, key, trial, _shortened(body, texts[at][trial])) for at, key, trial, body in rows]
     brief = [(at, key, trial, encode(decode_marks(body))) for at, key, trial, body in rows]
     row = (*where[:2], positions[0], positions[-1], _compressed(brief), _compressed(whole))
+    db.vacated("judgments", sum(len(row[3]) for row in rows))
     db.insert("judgment_blocks (run, arm, low, high, marks, body)", [row])
 
 
