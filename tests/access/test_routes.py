@@ -82,7 +82,7 @@ def values(site, project):
     words = """
         reason=why note=why owner=spare scenario=support text=some user=spare kind=experiment
         what=decide format=html filename=cases.csv file_path=steelyard.css path=x role=viewer
-        verdict=pass do=accept expected=yes to=-
+        verdict=pass do=accept expected=yes to=- label=main
     """
     return dict(word.split("=") for word in words.split()) | {
         "project": project.name,
@@ -165,7 +165,8 @@ def request(client, method, path, given):
             if one.type and name not in route.in_path.values()
             if one.required or (name in ("run", "experiment") and method == "POST")
         }
-        if ("experiment" in wanted and route.name.startswith("triggers")) or "{case}" in path:
+        by_name = route.name.startswith("triggers") or method == "GET"
+        if ("experiment" in wanted and by_name) or "{case}" in path:
             wanted["experiment"] = given["name"]
         sent = {"params": query, "json": wanted} if route.has_body else {"params": query | wanted}
         if form.source and not form.takes_cases:

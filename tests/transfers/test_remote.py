@@ -354,8 +354,25 @@ def test_a_label_alone_is_gated_against_the_servers_with_as_many_trials_as_it_ta
     for how in ("--label", "--label", "--baseline"):
         renamed = project.run(None, how, "main", name="renamed", **spec).json
         assert (renamed["decision"], renamed["comparison"]["baseline"]) == ("BLOCK", first["run"])
-        assert ("a new name" in " ".join(renamed["notes"])) == (how == "--label")
+        assert "a former name" in " ".join(renamed["notes"])
 
     monkeypatch.delenv("WRONG")
     mended = project.run(None, "--label", "main", **spec).json
     assert (mended["decision"], team.workspace.get("main").id) == ("PASS", mended["run"])
+
+
+def test_a_file_that_is_run_on_the_server_keeps_its_label_under_a_new_name(team, project):
+    options = ("--label", "main", "--on-server")
+    first = project.run(rows(9), *options, name="old").json["run"]
+    broken = [row | {"output": "no"} for row in rows(10)]
+    edits = {"evaluators": ["contains"], "policy": {"pass_rate": 0}}
+    renamed = project.run(broken, *options, name="new", **edits).json
+    assert (renamed["decision"], renamed["comparison"]["baseline"]) == ("BLOCK", first)
+
+
+def test_a_stored_experiment_that_is_run_here_has_its_approved_baseline(team):
+    team.workspace.library.save("experiment", "bot", experiment() | {"name": "bot"})
+    first = evaluate({"use": "bot"})
+    assert first.report.comparison is None
+    team.workspace.approve(first.id, "Released.")
+    assert evaluate({"use": "bot"}).report.comparison.baseline == first.id

@@ -363,6 +363,13 @@ def test_an_experiment_in_the_repository_is_that_of_the_commit(workspace, reposi
         ("gate", 2),
         ("gate", 1),
     ]
+    end_jobs(workspace)
+    repository.git("checkout", "-q", ".")
+    last = workspace.evaluate(repository.path / "evals/gate.yaml", label="docs")
+    repository.commit({"evals/gate.yaml": f"name: renamed\n{spec.replace('equals', 'contains')}"})
+    poll()
+    with workspace.location.connect() as db:
+        assert runs.get(db, workspace.triggers.get("docs").last.run).baseline == last.id
 
 
 @pytest.mark.needs("git")

@@ -2,9 +2,11 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,14 @@ from steelyard.core import __version__, taxonomy
 from steelyard.core.plugins import Recording, Target
 from steelyard.core.records import DatasetVersion, Manifest, Rule, TargetVersion
 from steelyard.core.values import digest
-from steelyard.spec.experiment import Spec, plain
+from steelyard.spec.experiment import SENT_FROM, Spec, plain
 from steelyard.spec.origin import Origin
 from steelyard.spec.parts import Part
 from steelyard.store.db.database import Location
-from steelyard.store.runs.baselines import FILE
 from steelyard.store.runs.runs import now
+
+WHERE = FILE, REPOSITORY = "file", "repository"
+"""Keys in a manifest's environment: the experiment's path, and the name of the repository."""
 
 
 def write(
@@ -28,12 +32,14 @@ def write(
     rules: list[Rule],
     trials: int,
     auto_trials: bool,
+    location: Location,
 ) -> Manifest:
-    seed, file = spec.experiment.seed, spec.origin.file_of(spec.experiment.name)
+    seed, given = spec.experiment.seed, dict(spec.given)
+    file = given.pop(SENT_FROM, None) or whereabouts(spec.origin, spec.experiment.name, location)
     return Manifest(
         created=now(),
         # The cases are in the snapshot; given inline, they could be most of a gigabyte.
-        experiment=plain({**spec.given, "dataset": dataset.name}),
+        experiment=plain({**given, "dataset": dataset.name}),
         dataset=dataset,
         target=target,
         evaluators=rules,
@@ -46,19 +52,54 @@ def write(
             "steelyard": __version__,
             "python": platform.python_version(),
             "system": f"{platform.system()} {platform.machine()}",
-            **({FILE: _in_repository(file)} if file else {}),
+            **{key: file[key] for key in WHERE if key in file},
         },
     )
 
 
-def _repository(folder: Path) -> Path | None:
-    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), None)
+def whereabouts(origin: Origin, experiment: str, location: Location) -> dict[str, str]:
+    """The experiment's file. In a repository it is the same for every clone, however shallow."""
+    if not (file := origin.file_of(experiment)):
+        return {}
+    file = file.parent.resolve() / file.name
+    if not (root := checkout(file.parent, location)):
+        return {FILE: _text(file.as_posix())}
+    url = b"" if _unpacked(root, location) else _git(root, "remote", "get-url", "origin")
+    # Only the last part: the rest differs among forks and protocols, and may hold a token.
+    name = re.split(rb"[/:\\]", url.strip().rstrip(b"/"))[-1].removesuffix(b".git").lower()
+    path = _text(file.relative_to(root).as_posix())
+    return {FILE: path, REPOSITORY: _text(name)} if name else {FILE: path}
 
 
-def _in_repository(file: Path) -> str:
-    """The same in every checkout, and from whichever folder it is run."""
-    folder = file.parent.resolve()
-    return (folder / file.name).relative_to(_repository(folder) or folder).as_posix()
+def _text(name: str | bytes) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def checkout(folder: Path, location: Location) -> Path | None:
+    """The top folder of the repository that this one is in."""
+    folder = folder.resolve()
+    tops = (one for one in (folder, *folder.parents) if (one / ".git").exists())
+    return _unpacked(folder, location) or next(tops, None)
+
+
+def _unpacked(folder: Path, location: Location) -> Path | None:
+    """The commit in the workspace's cache that the folder is in. It has no `.git`."""
+    cache = (location.home / "cache" / "git").resolve()
+    steps = folder.relative_to(cache).parts if folder.is_relative_to(cache) else ()
+    return cache.joinpath(*steps[:2]) if len(steps) > 1 else None
+
+
+def _git(folder: Path, *arguments: str) -> bytes:
+    """Nothing if it fails, or is not installed."""
+    if not (program := shutil.which("git")):
+        return b""
+    return subprocess.run(
+        [program, *arguments],
+        cwd=folder,
+        env={**os.environ, "GIT_OPTIONAL_LOCKS": "0"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    ).stdout
 
 
 def target_version(part: Part[Target | Recording], git: dict[str, Any] | None) -> TargetVersion:
@@ -75,24 +116,13 @@ def target_version(part: Part[Target | Recording], git: dict[str, Any] | None) -
 
 def git_state(origin: Origin, location: Location) -> dict[str, Any] | None:
     """The commit, and a hash of uncommitted edits to tracked files other than the experiment."""
-    folder, unpacked = origin.folder.resolve(), (location.home / "cache" / "git").resolve()
-    if folder.is_relative_to(unpacked) and len(steps := folder.relative_to(unpacked).parts) > 1:
+    folder = origin.folder.resolve()
+    if unpacked := _unpacked(folder, location):
         # The folder is named after its commit. Git would report a repository around the workspace.
-        return {"commit": steps[1], "dirty": False}
-    if not _repository(folder):
+        return {"commit": unpacked.name, "dirty": False}
+    if not checkout(folder, location):
         return None
-    if not (program := shutil.which("git")):
-        return None
-
-    def git(*arguments: str) -> bytes:
-        return subprocess.run(
-            [program, *arguments],
-            cwd=folder,
-            env={**os.environ, "GIT_OPTIONAL_LOCKS": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        ).stdout
-
+    git = partial(_git, folder)
     described = git("describe", "--always", "--dirty", "--abbrev=64", "--exclude=*")
     commit, _, dirty = described.decode().strip().partition("-")
     if not dirty:

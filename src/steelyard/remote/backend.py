@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from msgspec import structs
 
 from steelyard.core.errors import BadInput, NotFound
-from steelyard.engine.intake import Selection
+from steelyard.engine.manifest import whereabouts
 from steelyard.engine.progress import Progress
 from steelyard.remote import staging
 from steelyard.remote.client import Client
@@ -47,8 +47,9 @@ from steelyard.service.variants import start as groups
 from steelyard.service.variants.api import Variants
 from steelyard.service.variants.group import VariantGroup
 from steelyard.service.variants.pending import PendingGroup
-from steelyard.spec.experiment import RESTRICTED, Given, Spec
+from steelyard.spec.experiment import RESTRICTED, SENT_FROM, Given, Spec
 from steelyard.spec.origin import Origin
+from steelyard.store.db.database import Location
 from steelyard.store.runs import archive
 
 _PARTS = ("dataset", "target", "baseline_target", "evaluators", "scenario", "variants")
@@ -170,10 +171,7 @@ class RemoteBackend:
         with Staging(self._client, spec) as here, ExitStack() as held:
             db = held.enter_context(here.location.connect())
             info = here.fetch(db, source.run)
-            if not isinstance(options.baseline, references.NoBaseline):
-                named = options.baseline or info.baseline
-                against = here.baseline(named) if named else here.labelled(options.label)
-                options = structs.replace(options, baseline=against)
+            options = structs.replace(options, server=here)
             run_plan = starting.regrade(db, spec, info, options, fresh, held)
             pending = Pending(db, options.actor, run_plan, held.pop_all(), progress)
             here.keep()
@@ -197,6 +195,11 @@ class RemoteBackend:
                 name: self._sent(use_case, use_case.parameters.get(name), value, local)
                 for name, value in arguments.items()
             }
+            file = arguments.get("experiment") if use_case.function is Jobs.submit else None
+            if isinstance(file, str | PathLike):  # so that it keeps its label under a new name
+                name = sent.get("name", sent["experiment"].get("name", ""))
+                where = whereabouts(Origin.read(Path(file))[1], name, Location.find())
+                sent["experiment"][SENT_FROM] = where
             result = self._client.call(
                 use_case.function, use_case.feature, progress=progress, **sent
             )
@@ -260,17 +263,9 @@ class RemoteBackend:
                     here.fetch_unfinished_variants()
                 yield here, spec, options, progress
                 return
-            had = here.fetch_unfinished() if options.resume else None
-            named = had if options.baseline is None else options.baseline
-            against = None
-            if not isinstance(named, references.NoBaseline | None):
-                against = here.baseline(named)
-            elif named is None and options.selection == Selection():
-                against = here.labelled(options.label)
-            if against:
-                options = structs.replace(options, baseline=against)
-                here.fetch_verdicts()
-            yield here, spec, options, progress
+            if options.resume:
+                here.fetch_unfinished()
+            yield here, spec, structs.replace(options, server=here), progress
 
     def _start(
         self, experiment: Given | None, arguments: Mapping[str, Any], held: ExitStack

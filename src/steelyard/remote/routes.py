@@ -159,6 +159,7 @@ ROUTES = [
         Route("GET", "/runs/{run}/evidence", Transfers.fetch),
         Route("POST", "/uploads", Transfers.upload, upload=True),
         Route("GET", "/baselines/{run}", Transfers.baseline),
+        Route("GET", "/label-holders", Transfers.holders),
         Route("GET", "/bindings/{dataset}", Transfers.binding),
         Route("GET", "/resumable/{experiment}", Transfers.resumable),
         Route("GET", "/resumable/{experiment}/variants", Transfers.resumable_variants),

@@ -18,7 +18,6 @@ from msgspec import structs
 from steelyard.analysis.report import Report
 from steelyard.core.errors import BadInput, NotFound, StoreError
 from steelyard.core.media import file_name
-from steelyard.core.records import Manifest
 from steelyard.core.values import digest
 from steelyard.remote.client import Client
 from steelyard.remote.local_files import opened
@@ -28,9 +27,8 @@ from steelyard.service.datasets.api import Datasets
 from steelyard.service.datasets.bindings import GROUP
 from steelyard.service.datasets.names import REFERENCE
 from steelyard.service.reviews.api import Reviews
-from steelyard.service.runs.api import Runs
+from steelyard.service.runs.labels import Holder
 from steelyard.service.runs.pending import Interrupted, Pending
-from steelyard.service.runs.references import Elsewhere, Reference
 from steelyard.service.transfers import merge as merging
 from steelyard.service.transfers.api import Bound, Transfers
 from steelyard.spec import experiment as specs
@@ -41,7 +39,7 @@ from steelyard.store.datasets import datasets, groups
 from steelyard.store.datasets.cases import Snapshot, case_body
 from steelyard.store.datasets.datasets import Arrival, Dataset, Version
 from steelyard.store.db.database import Database, Location
-from steelyard.store.runs import archive, baselines, runs, variants
+from steelyard.store.runs import archive, runs, variants
 
 _CURE = "Run it where the cases are: `steelyard run FILE --on-server`, which shows the totals."
 
@@ -108,14 +106,14 @@ class Staging:
                         if not (Path(entry).suffix[1:2].isalpha() or (folder / entry).is_file()):
                             raise self._spec.origin.error(("dataset",), str(error)) from None
 
-    def fetch_verdicts(self) -> None:
+    def _fetch_verdicts(self, db: Database) -> None:
         """The server decides, but they bear on which cases are confirmed and when a run stops."""
         verdicts = self._client.call(Reviews.verdicts)
-        with self.location.connect() as db, db.transaction():
+        with db.transaction():
             archive.learn(db, (one for one in verdicts if one.subject))
 
-    def fetch_unfinished(self) -> str | None:
-        """Ready the run that `resume` continues, if there is one. Returns its baseline."""
+    def fetch_unfinished(self) -> None:
+        """Ready the run that `resume` continues, if there is one."""
         with self.location.connect() as db:
             own = (
                 one for one in runs.find(db, experiment=self._spec.experiment.name) if one.folder
@@ -125,7 +123,6 @@ class Staging:
                 info = self.fetch(db, self._unfinished.run, str(self._spec.origin.folder))
             if info:
                 _reopen(db, info)
-        return info.baseline if info else None
 
     def fetch_unfinished_variants(self) -> None:
         """As `fetch_unfinished`, for the group that `resume` continues."""
@@ -138,36 +135,16 @@ class Staging:
             for listed in self._client.call(Transfers.resumable_variants, experiment=name):
                 self.fetch(db, listed.run, folder)
 
-    def labelled(self, label: str | None) -> Elsewhere | None:
-        """The experiment's run that the server's label names, which a new one must pass against."""
+    def holders(self, label: str, experiment: str) -> list[Holder]:
+        return list(self._client.call(Transfers.holders, label=label, experiment=experiment))
 
-        def holder(experiment: str) -> str | None:
-            with suppress(BadInput):  # none of its runs may be a baseline
-                return str(
-                    self._client.call(Transfers.baseline, run=label, experiment=experiment).run
-                )
-            return None
-
-        def bring(db: Database, experiment: str, new: Manifest) -> runs.RunInfo | None:
-            if self._client.call(Runs.runs, experiment=experiment, label=label, limit=1):
-                return self.fetch(db, own) if (own := holder(experiment)) else None
-            others = self._client.call(Runs.runs, label=label, limit=None)
-            for run in filter(None, map(holder, dict.fromkeys(one.experiment for one in others))):
-                if baselines.is_renamed(self._client.call(Runs.get, run=run).manifest, new):
-                    return self.fetch(db, run)
-            return None
-
-        return Elsewhere(label, bring) if label else None
-
-    def baseline(self, reference: Reference) -> Elsewhere:
-        def bring(db: Database, experiment: str, new: Manifest) -> runs.RunInfo:
-            found = self._client.call(
-                Transfers.baseline, run=name, experiment=experiment, snapshot=new.dataset.hash
-            )
-            return self.fetch(db, found.run)
-
-        name = os.fspath(reference)
-        return Elsewhere(name, bring)
+    def bring(self, db: Database, reference: str, experiment: str, snapshot: str) -> runs.RunInfo:
+        """Fetch the baseline that this name means on the server."""
+        found = self._client.call(
+            Transfers.baseline, run=reference, experiment=experiment, snapshot=snapshot
+        )
+        self._fetch_verdicts(db)
+        return self.fetch(db, found.run)
 
     def fetch(self, db: Database, run: str, folder: str | None = None) -> runs.RunInfo:
         with TemporaryFile() as file, _curing():

@@ -24,6 +24,8 @@ FIRING = "firing"
 PLACES = {"target": "target", "baseline_target": "target", "policy": "policy"}
 RESTRICTED = "(fenced)"
 """In a stored run's experiment, or a copy of it, says that its author was not trusted."""
+SENT_FROM = "(file)"
+"""In an experiment that a client sends to a server, says which file it was read from."""
 _PLUGINS = {
     "target": (Application, "steelyard.targets"),
     "baseline_target": (Application, "steelyard.targets"),
@@ -144,7 +146,9 @@ def with_specs(keys: dict[str, Any]) -> dict[str, Any]:
 def _converted(keys: dict[str, Any], origin: Origin) -> Spec:
     if keys.get("policy", {}) is None:  # a heading whose rules are all commented out
         del keys["policy"]
-    experiment = origin.convert({k: v for k, v in keys.items() if k != RESTRICTED}, Experiment)
+    origin.convert(keys.get(SENT_FROM, {}), dict[str, str], SENT_FROM)
+    own = {key: value for key, value in keys.items() if key not in (RESTRICTED, SENT_FROM)}
+    experiment = origin.convert(own, Experiment)
     keys.pop("miners", None)  # a run never prepares them, so could not remove their secrets
     for key in ("dataset", "target", "evaluators") if experiment.scenario is None else ():
         if keys.get(key) is None and not (key == "target" and key in (experiment.variants or ())):

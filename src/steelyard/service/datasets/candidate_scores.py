@@ -13,7 +13,7 @@ from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.progress import Progress
 from steelyard.service.context import Context
 from steelyard.service.datasets.answers import COLUMN
-from steelyard.service.runs import experiments, redecide, start
+from steelyard.service.runs import experiments, redecide, resuming, start
 from steelyard.service.runs.pending import Pending
 from steelyard.service.runs.references import SCORING
 from steelyard.spec import experiment
@@ -96,7 +96,7 @@ def score(context: Context, batch: Batch, scorer: Scorer, progress: Progress | N
     try:
         try:
             pending = Pending.start(location, spec, options, progress)
-        except start.Changed:
+        except resuming.Changed:
             pending = Pending.start(
                 location, spec, structs.replace(options, resume=False), progress
             )

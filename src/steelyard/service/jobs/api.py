@@ -19,7 +19,7 @@ from steelyard.service.jobs.group_steps import steps_of
 from steelyard.service.jobs.plans import Plan
 from steelyard.service.jobs.records import CALL, RUN, Job, counts, enqueue, follow, workers
 from steelyard.service.jobs.submissions import Planned, Submissions
-from steelyard.service.runs import redecide, references
+from steelyard.service.runs import redecide, references, resuming
 from steelyard.service.runs import start as starting
 from steelyard.service.runs.arguments import RunArguments
 from steelyard.service.variants.start import lacks_something
@@ -175,7 +175,7 @@ class Jobs(Submissions):
                 f"The run {info.id} cannot be resumed, since {edits[0]} changed."
                 " Undo that, or start a new run."
             )
-        plan = msgspec.structs.replace(plan, notes=[*plan.notes, starting.resumption_note(info)])
+        plan = msgspec.structs.replace(plan, notes=[*plan.notes, resuming.resumption_note(info)])
         run_plan = plans.run_plan_for(db, run, plan, self._actor, [])
         Visibility.of_run(db, self._actor, info, info.baseline).count(
             db, "run", f"the run {info.id}"

@@ -13,7 +13,6 @@ from steelyard.analysis.report import Report
 from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput, NotFound, closest
 from steelyard.core.hints import hint
-from steelyard.core.records import Manifest
 from steelyard.store.db.database import Database, Location
 from steelyard.store.runs import baselines, runs
 from steelyard.store.runs.runs import RunInfo
@@ -35,16 +34,6 @@ class NoBaseline(msgspec.Struct, frozen=True):
 
     def __fspath__(self) -> str:
         return ""
-
-
-class Elsewhere(msgspec.Struct, frozen=True):
-    """A server's run. Which one, if any, is known only given a run's experiment and manifest."""
-
-    name: str
-    bring: Callable[[Database, str, Manifest], RunInfo | None]
-
-    def __fspath__(self) -> str:
-        return self.name
 
 
 def check_label(label: str | None) -> None:

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 from msgspec import Struct, structs
 
 from steelyard.analysis.report import Trials
 from steelyard.analysis.wording import listed
-from steelyard.core.errors import BadInput
-from steelyard.core.plugins import Plugin, Recording, Source, Target
+from steelyard.core.errors import BadInput, NotFound
+from steelyard.core.plugins import Recording, Source, Target
 from steelyard.core.records import DatasetVersion, Manifest
 from steelyard.engine import code_state, intake, manifest
 from steelyard.engine.baselines import sides
@@ -27,8 +27,9 @@ from steelyard.engine.run_plan import RunPlan
 from steelyard.service.access.actors import RUNS_AUTHOR, Actor
 from steelyard.service.access.visibility import Visibility, may_read
 from steelyard.service.datasets.bindings import FACTS, Binding
-from steelyard.service.runs import references
-from steelyard.service.runs.references import Elsewhere, NoBaseline, Reference
+from steelyard.service.runs import labels, references, resuming
+from steelyard.service.runs.drafts import Draft
+from steelyard.service.runs.references import NoBaseline, Reference
 from steelyard.spec import parts
 from steelyard.spec.experiment import RESTRICTED, Spec
 from steelyard.spec.parts import Part
@@ -38,8 +39,12 @@ from steelyard.store.runs import baselines, evidence, runs
 from steelyard.store.runs.runs import RunInfo, StoredRun
 
 
-class Changed(BadInput):
-    """The run that would be resumed was made with something else."""
+class Server(Protocol):
+    """Where the baselines are, for a run that is made on its client."""
+
+    def holders(self, label: str, experiment: str) -> list[labels.Holder]: ...
+
+    def bring(self, db: Database, reference: str, experiment: str, snapshot: str) -> RunInfo: ...
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -52,6 +57,7 @@ class Options(Struct, frozen=True, kw_only=True):
     selection: Selection = Selection()
     submitted: bool = False
     """It is for a server's workers, so by default it has its experiment's baseline."""
+    server: Server | None = None
 
     @property
     def author(self) -> Actor | None:
@@ -72,18 +78,6 @@ class _Bound(PreparedExperiment, frozen=True):
     def on_record(self) -> dict[str, Any]:
         found = super().on_record()
         return {**found, "facts": self.bound | found["facts"]}
-
-
-class Draft(Struct, frozen=True):
-    """A run that has passed every check, and is not yet in the store."""
-
-    prepared: PreparedExperiment
-    manifest: Manifest
-    positions: Sequence[int] | None
-    notes: list[str]
-    visibility: Visibility
-    datasets: Sequence[int] = ()
-    """The keys of the stored ones that it binds."""
 
 
 @contextmanager
@@ -147,7 +141,7 @@ def draft(
     with provide_host(spec, location, options.author) as host:
         prepared = PreparedExperiment.build(spec, host, targets=True)
         spec = prepared.spec
-        if uncached := spec.experiment.cache and _is_callable(prepared.plugins["(target)"]):
+        if uncached := spec.experiment.cache and resuming.is_callable(prepared.plugins["(target)"]):
             spec = _uncached(spec)
             prepared = structs.replace(prepared, spec=spec)
         assert prepared.target
@@ -173,7 +167,8 @@ def draft(
                 "The cache was not used: the target is a callable, whose prompts and settings can"
                 " change unseen. To use the cache, name it by file, as in app.py:answer."
             )
-        if spec.experiment.processes > 1 and any(map(_is_callable, prepared.plugins.values())):
+        callables = any(map(resuming.is_callable, prepared.plugins.values()))
+        if spec.experiment.processes > 1 and callables:
             notes.append(
                 "processes does not apply to a callable, which runs in your own process. To use"
                 " more cores, name it by file, as in app.py:answer."
@@ -185,7 +180,7 @@ def draft(
         dataset = DatasetVersion(_dataset_name(sources), snapshot.hash, snapshot.size)
         target = manifest.target_version(prepared.target, git)
         prepared = _Bound.of(prepared, binding.facts())
-        written = manifest.write(spec, dataset, target, prepared.rules, trials, auto)
+        written = manifest.write(spec, dataset, target, prepared.rules, trials, auto, location)
         written = _scrubbed(prepared, written, git=git)
         heads, slices = snapshot.heads(), inspection.slices
         positions = intake.select(options.selection, heads, slices, snapshot.size, written.seed)
@@ -204,7 +199,7 @@ def _start(
 ) -> RunPlan:
     """Store the run, or find the one to resume. `held` keeps its lock."""
     with db.transaction():
-        old = _to_resume(db, new) if options.resume else None
+        old = resuming.to_resume(db, new) if options.resume else None
         if old and pregrader:
             pregrader.close()
         return structs.replace(store(db, new, options, snapshot, held, old), pregrader=pregrader)
@@ -222,18 +217,19 @@ def store(
     with db.transaction():
         given = options.baseline
         reference = old.baseline if old and given is None else given
-        baseline = _baseline(db, options, new, reference)
+        if not old:
+            snapshot.save(db)
+        baseline, formerly = _baseline(db, options, new, reference)
         if not (baseline or old or new.manifest.variant) and given is None:
             baseline = _remembered(db, options, new)
         if old:
-            new.notes.append(resumption_note(old))
+            new.notes.append(resuming.resumption_note(old))
             _lock(db, old.id, held)
             info = runs.relabel(
                 db, old, options.label or old.label, baseline.id if baseline else None
             )
         else:
-            snapshot.save(db)
-            info = _create(db, new, options.label, baseline, held)
+            info = _create(db, new, options.label, baseline, formerly, held)
             code_state.record(db, info, new.manifest, new.prepared.spec.origin)
         draw_on(db, info.snapshot, new.datasets)
         return _run_plan(db, options.actor, new, info, baseline)
@@ -264,8 +260,11 @@ def regrade(
         prepared, {name: facts for name, facts in old.facts.items() if name == FACTS}
     )
     written = manifest.write(
-        spec, old.dataset, old.target, prepared.rules, old.trials, old.auto_trials
+        spec, old.dataset, old.target, prepared.rules, old.trials, old.auto_trials, db.location
     )
+    if manifest.FILE not in written.environment and spec.experiment.name == source.experiment:
+        file = {key: old.environment[key] for key in manifest.WHERE if key in old.environment}
+        written = structs.replace(written, environment=written.environment | file)
     written = _scrubbed(prepared, written, git=old.git, regraded_from=source.id)
     notes.append(f"The cases and outputs are those of the run {source.id}.")
     # A version cannot cover all that an evaluator reads, so what costs nothing is always run.
@@ -286,8 +285,9 @@ def regrade(
     new = Draft(prepared, written, some, notes, visibility)
     with db.transaction():
         given = options.baseline
-        baseline = _baseline(db, options, new, source.baseline if given is None else given)
-        info = _create(db, new, options.label, baseline, held)
+        reference = source.baseline if given is None else given
+        baseline, formerly = _baseline(db, options, new, reference)
+        info = _create(db, new, options.label, baseline, formerly, held)
         evidence.copy(db, was, info, keys_kept)
         return structs.replace(
             _run_plan(db, options.actor, new, info, baseline), trials=trials_of(db, was)
@@ -296,14 +296,6 @@ def regrade(
 
 def trials_of(db: Database, run: StoredRun) -> Trials | None:
     return Inherited.of(db, run).trials
-
-
-def resumption_note(info: RunInfo) -> str:
-    began, now = (when[:16].replace("T", " ") for when in (info.created, runs.now()))
-    return (
-        f"This run was resumed at {now} UTC. The outputs that it already had were made between"
-        f" {began} UTC and then, and the target was not asked for them again."
-    )
 
 
 def require_single(spec: Spec) -> None:
@@ -357,76 +349,47 @@ def _scrubbed(prepared: PreparedExperiment, written: Manifest, **changes: object
     return msgspec.json.decode(prepared.host.secrets.scrub_json(body), type=Manifest)
 
 
-def _to_resume(db: Database, new: Draft) -> RunInfo | None:
-    mine = (
-        info for info in runs.find(db, experiment=new.prepared.spec.experiment.name) if info.folder
-    )
-    latest = next(mine, None)
-    if latest is None or (latest.brief and latest.brief.decision != "INVALID"):
-        return None
-    return latest if not latest.variant and may_resume(db, latest, new) else None
-
-
-def may_resume(db: Database, latest: RunInfo, new: Draft) -> bool:
-    """Raises `Changed` for what is known to differ, and is false where nobody could tell."""
-    old = runs.load(db, latest)
-    changes = manifest.differences(old.manifest, new.manifest)
-    if not changes:
-        changes = code_state.changes(db, latest, old.manifest, new.prepared.spec.origin.folder)
-    if (list(old.positions) if old.smoke else None) != new.positions:
-        changes.append("the selection of cases")
-    if changes:
-        was = old.manifest.dataset.name
-        moved = FACTS in old.manifest.facts and was != new.manifest.dataset.name
-        cure = f"Bind {was} as it did" if moved else "Undo that"
-        raise Changed(
-            f"The run {latest.id} cannot be resumed, since {listed(changes)} changed."
-            f" {cure}, or run without --resume to start afresh."
-        )
-    plugins = new.prepared.plugins.values()
-    if any(_is_callable(one) and not getattr(one, "version", None) for one in plugins):
-        new.notes.append(
-            f"The run {latest.id} was not resumed: what a callable reads may have changed since."
-            " To resume such runs, give each callable a `version`, or name it by file."
-        )
-        return False
-    return True
-
-
 def _uncached(spec: Spec) -> Spec:
     given = {key: value for key, value in spec.given.items() if key != "cache"}
     experiment = structs.replace(spec.experiment, cache=False)
     return structs.replace(spec, experiment=experiment, given=given)
 
 
-def _is_callable(plugin: Plugin) -> bool:
-    """Its version is only its source, so no stored result can be taken for today's."""
-    return callable(getattr(plugin, "function", None))
-
-
 def _baseline(
     db: Database, options: Options, new: Draft, reference: Reference | None
-) -> RunInfo | None:
-    """With none given, a run that would take over a label is gated against that label."""
-    spec, actor, found = new.prepared.spec, options.actor, None
-    name, snapshot = spec.experiment.name, new.manifest.dataset.hash
-    if isinstance(reference, Elsewhere):
-        found = reference.bring(db, name, new.manifest)
-    elif reference is None and options.label and new.positions is None:
-        holder = baselines.labelled(db, options.label, name) or baselines.before_rename(
-            db, options.label, new.manifest, str(spec.origin.folder)
-        )
-        reference = holder.id if holder else None
-    if not isinstance(reference, Elsewhere | NoBaseline | None):
-        found = references.find_baseline(db, reference, name, snapshot, files=actor.opens_runs)
-    if found is None:
-        return None
-    label = reference.name if isinstance(reference, Elsewhere) else found.label
-    if label and label == options.label and found.experiment != runs.called(db, name):
+) -> tuple[RunInfo | None, str | None]:
+    """With none given, a run that would take over a label is gated against that label.
+
+    Also returns the experiment's former name, if the run that it would replace has that.
+    """
+    spec = new.prepared.spec
+
+    @cache
+    def holder(label: str) -> labels.Holder | None:
+        among = options.server.holders if options.server else partial(labels.holders, db)
+        return labels.own(db, among(label, spec.experiment.name), new.manifest, spec.origin)
+
+    if isinstance(reference, NoBaseline):
+        return None, None
+    replaced = holder(options.label) if options.label and new.positions is None else None
+    named = replaced if reference is None else holder(os.fspath(reference))
+    if named and not named.is_own:
         new.notes.append(
-            f'The baseline is a run of "{found.experiment}", which has the label "{label}".'
-            " If this is another experiment, and not a new name for that one, approve this run."
+            f'The baseline is a run of "{named.experiment}", taken as a former name of this'
+            " experiment. If it is another experiment, give this one its own first run, with the"
+            f' label and the baseline "{references.NONE}".'
         )
+    reference = named.run if named else reference
+    found = None if reference is None else _find(db, options, new, reference)
+    return found, replaced.experiment if replaced and not replaced.is_own else None
+
+
+def _find(db: Database, options: Options, new: Draft, reference: Reference) -> RunInfo:
+    actor, kin = options.actor, (new.prepared.spec.experiment.name, new.manifest.dataset.hash)
+    if options.server:
+        found = options.server.bring(db, os.fspath(reference), *kin)
+    else:
+        found = references.find_baseline(db, reference, *kin, files=actor.opens_runs)
     Visibility.of_run(db, actor, found, None).require_like(new.visibility)
     return found
 
@@ -434,10 +397,14 @@ def _baseline(
 def _remembered(db: Database, options: Options, new: Draft) -> RunInfo | None:
     """The experiment's baseline. A local file's run is a test suite unless it asks for one."""
     experiment = new.prepared.spec.experiment
+    is_stored = "experiment" in (new.prepared.spec.given.get("library") or {})
+    if is_stored and options.server:
+        with suppress(NotFound):
+            return _find(db, options, new, references.APPROVED)
     if not (found := baselines.approved(db, experiment.name)):
         return None
-    if options.submitted or "experiment" in (new.prepared.spec.given.get("library") or {}):
-        return _baseline(db, options, new, found.id)
+    if options.submitted or is_stored:
+        return _find(db, options, new, found.id)
     new.notes.append(
         f"This run has no baseline. To compare it with the approved one, {found.id}, give the"
         f' baseline "{references.APPROVED}".'
@@ -446,11 +413,19 @@ def _remembered(db: Database, options: Options, new: Draft) -> RunInfo | None:
 
 
 def _create(
-    db: Database, new: Draft, label: str | None, baseline: RunInfo | None, held: ExitStack
+    db: Database,
+    new: Draft,
+    label: str | None,
+    baseline: RunInfo | None,
+    formerly: str | None,
+    held: ExitStack,
 ) -> RunInfo:
     id = os.urandom(6).hex()
     _lock(db, id, held)
     written = new.manifest
+    if formerly:
+        environment = written.environment | {runs.FORMERLY: formerly}
+        written = structs.replace(written, environment=environment)
     if baseline:
         facts = sides.judged_before(db, written.evaluators, runs.load(db, baseline))
         written = structs.replace(written, facts=written.facts | facts)

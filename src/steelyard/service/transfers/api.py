@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import IO, Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from steelyard.core.errors import NotFound
 from steelyard.service.context import UseCases
 from steelyard.service.datasets.bindings import GROUP, Binding
 from steelyard.service.datasets.catalog import Catalog
-from steelyard.service.runs import baselines, experiments, references
+from steelyard.service.runs import baselines, experiments, labels, references
+from steelyard.service.runs.labels import Holder
 from steelyard.service.runs.references import Reference
 from steelyard.service.runs.run import Listed, Run
 from steelyard.spec.experiment import plain
@@ -19,7 +20,7 @@ from steelyard.store.datasets.datasets import Settings, Version
 from steelyard.store.datasets.groups import Group
 from steelyard.store.runs import archive, runs, variants
 
-__all__ = ["Bound", "Transfers"]
+__all__ = ["Bound", "Holder", "Transfers"]
 
 
 class Bound(Struct, frozen=True):
@@ -53,6 +54,17 @@ class Transfers(UseCases):
         """The run that this name means as the baseline of that experiment and dataset hash."""
         with self._context.open(run) as db:
             return Listed.of(references.find_baseline(db, run, experiment, snapshot, files=False))
+
+    def holders(self, *, label: str, experiment: str) -> list[Holder]:
+        """The label's runs that may be this experiment's, under its name or a former one."""
+        self._actor.require("editor", "run an experiment")
+        with self._context.location.connect() as db:
+            return [
+                structs.replace(one, inputs=[])
+                if self._context.visibility(db, runs.get(db, one.run)).closed
+                else one
+                for one in labels.holders(db, label, experiment)
+            ]
 
     def binding(self, dataset: str) -> Bound:
         """The stored versions that an experiment binds by NAME, NAME@3 or group:NAME."""

@@ -13,8 +13,8 @@ _NO_REGRESSION = {"standing_critical_failure", "policy.pass_rate", "policy.score
 """Rules that a run can break while it is as good as its baseline. The next run meets them again."""
 
 
-def of_next_run(db: Database, trigger: Trigger, experiment: str) -> str:
-    """As a run's `baseline`."""
+def of_next_run(db: Database, trigger: Trigger, experiment: str) -> str | None:
+    """As a run's `baseline`. None leaves it to the label, which a former name may have."""
     if trigger.baseline not in (None, APPROVED, trigger.label):
         return trigger.baseline or NONE
     found = baselines.approved(db, experiment)
@@ -23,7 +23,9 @@ def of_next_run(db: Database, trigger: Trigger, experiment: str) -> str:
         last = next((info for info in own if _did_not_regress(db, info)), None)
         if last and (not found or baselines.is_since(db, last, found)):
             found = last
-    return found.id if found else NONE
+    if found:
+        return found.id
+    return None if trigger.label and not baselines.holder(db, trigger.label, experiment) else NONE
 
 
 def _did_not_regress(db: Database, info: RunInfo) -> bool:

@@ -11,9 +11,10 @@ from steelyard.core.errors import BadInput
 from steelyard.core.records import Variant
 from steelyard.engine.forecast import Calls, Forecast, forecast
 from steelyard.engine.run_plan import RunPlan
-from steelyard.service.runs import start
+from steelyard.service.runs import resuming, start
+from steelyard.service.runs.drafts import Draft
 from steelyard.service.runs.references import NoBaseline
-from steelyard.service.runs.start import Draft, Options
+from steelyard.service.runs.start import Options
 from steelyard.spec.experiment import Spec
 from steelyard.spec.variants import Expanded, expand, run_name
 from steelyard.store.datasets.cases import Snapshot
@@ -159,7 +160,7 @@ def _to_resume(db: Database, experiment: str, drafts: list[Draft]) -> list[RunIn
 
     was = [runs.load(db, old) for old in olds]
     if [shape(run.info.variant) for run in was] != [shape(new.manifest.variant) for new in drafts]:
-        raise start.Changed(
+        raise resuming.Changed(
             "The latest group of variants cannot be resumed, since its variants, its number of"
             " cases or `race` changed. Undo that, or run without --resume to start afresh."
         )
@@ -168,5 +169,5 @@ def _to_resume(db: Database, experiment: str, drafts: list[Draft]) -> list[RunIn
         structs.replace(new, positions=list(run.positions)) if run.dropped else new
         for new, run in zip(drafts, was, strict=True)
     ]
-    same = [start.may_resume(db, old, new) for old, new in zip(olds, asked, strict=True)]
+    same = [resuming.may_resume(db, old, new) for old, new in zip(olds, asked, strict=True)]
     return olds if all(same) else None

@@ -18,6 +18,8 @@ PLAYGROUND = "(playground)"
 """Begins the name of each run that a playground makes."""
 UPLOADED, UPLOADER = "", "uploaded_by"
 """The folder of an uploaded run, and the key in its manifest's environment for the uploader."""
+FORMERLY = "formerly"
+"""The key in a manifest's environment for the name under which the experiment had its label."""
 STANDING = "(own = 1 OR key IN (SELECT decision FROM revisions))"
 """Those, and release exceptions."""
 
@@ -65,6 +67,7 @@ class _Origin(Struct):
     variant: Variant | None = None
     target: _Target = _Target()
     experiment: _Spec = _Spec()
+    environment: dict[str, str] = {}
 
     @property
     def version(self) -> str | None:
@@ -75,7 +78,6 @@ class _Origin(Struct):
 
 class _Counting(_Origin):
     reviews: Counted | None = None
-    environment: dict[str, str] = {}
 
 
 class _Reported(Struct):
@@ -111,6 +113,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     """The run whose outputs it graded again. A re-grade is not the application's newest state."""
     variant: Variant | None = None
     version: str | None = None
+    formerly: str | None = None
+    """The other name under which its experiment had the label, when it began."""
 
     @property
     def in_playground(self) -> bool:
@@ -240,6 +244,7 @@ def find(
                 regraded_from=origin.regraded_from,
                 variant=origin.variant,
                 version=origin.version,
+                formerly=origin.environment.get(FORMERLY),
             )
         before = rows[-1][0]
 
