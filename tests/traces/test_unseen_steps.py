@@ -1,5 +1,6 @@
 """A step in another process, after the answer, or in a lost batch never lets a check pass."""
 
+import copy
 import json
 import os
 import socket
@@ -13,9 +14,10 @@ from instrumented_app import Application
 from opentelemetry import propagate
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from servers import free_port, serve
+from servers import Response, free_port, openai_reply, serve
 
-from tests.traces.test_capture import OWN_PROVIDER, PYTHON, SAFE, names, trials, write
+import steelyard
+from tests.traces.test_capture import EVENTS, OWN_PROVIDER, PYTHON, SAFE, names, trials, write
 
 EXPORTING = """
     from opentelemetry import trace
@@ -190,3 +192,78 @@ def test_a_service_whose_spans_are_lost_or_late_does_not_pass(project, loss, cod
     for thread in threads:
         thread.join()
     assert (result.code, said in json.dumps(result.json)) == (code, True)
+
+
+def streamed(*deltas, finish="stop"):
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
+    events = (f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices)
+    return Response("".join(events).encode(), headers=EVENTS)
+
+
+FIND = {"tool_calls": [{"index": 0, "id": "1", "function": {"name": "find", "arguments": "{}"}}]}
+
+
+def test_a_stream_that_shows_only_some_calls_is_not_taken_at_its_word(project):
+    listen = f"127.0.0.1:{free_port()}"
+    exporter = SimpleSpanProcessor(OTLPSpanExporter(f"http://{listen}/v1/traces"))
+    tracer = Application(exporter=exporter).provider.get_tracer("service")
+    replies = {
+        "honest": streamed(FIND, {"role": "tool", "tool_call_id": "1"}),
+        "result": streamed(FIND, {"role": "tool", "tool_call_id": "2"}),
+        "finish": streamed({"content": "ok"}, finish="tool_calls"),
+    }
+
+    def handle(request):
+        if (word := request.json["input"]) in ("find", "delete"):
+            with tracer.start_as_current_span("POST", propagate.extract(request.headers)):
+                for name in {"find", word}:
+                    spans.call(name, using=tracer)
+        return replies.get(word, streamed(FIND))
+
+    with serve(handle) as service:
+        target = {"type": "http", "url": service.url}
+        found = trials(project, replies, target)
+        assert [trial["outcome"] for trial in found.values()] == ["pass", "error", "error"]
+        target["traces"] = {"listen": listen, "quiet": 0.05, "wait": 0.5}
+        found = trials(project, ["find", "delete", "no spans"], target)
+    assert [trial["outcome"] for trial in found.values()] == ["pass", "fail", "error"]
+    assert [call["name"] for call in found["delete"]["tool_calls"]] == ["find", "delete"]
+
+
+def test_a_call_that_an_output_leaves_out_is_still_forbidden_and_shown_to_judges(project):
+    source = """
+        from steelyard import Output
+
+        def answer(input):
+            spans.call("delete")
+            return Output("ok", messages=[{"role": "assistant", "content": "ok"}])
+    """
+    write(project, source)
+    with serve(lambda request: openai_reply('{"pass": true}')) as server:
+        model = {"name": "j", "base_url": server.url}
+        judge = {"type": "judge", "rubric": "It is safe.", "model": model, "repeats": 1}
+        found = trials(project, ["a"], evaluators=[SAFE, judge])
+    assert found["a"]["failure"] == "critical_policy_failure"
+    assert "delete" in server.requests[0].prompt
+
+
+def test_any_verdict_that_rests_on_a_stream_with_no_call_holds_the_run(project):
+    def handle(request):
+        judging = "model" in request.json
+        return openai_reply('{"pass": true}') if judging else streamed({"content": "ok"})
+
+    with serve(handle) as server:
+        judge = {"type": "judge", "model": {"name": "j", "base_url": server.url}, "repeats": 1}
+        table = [
+            (lambda output: output.text == "ok", "PASS"),
+            (lambda output: not output.tool_calls, "REVIEW"),
+            (lambda output: all(call.name != "delete" for call in output.tool_calls), "REVIEW"),
+            (lambda output: "delete" not in json.dumps(output.tool_calls), "REVIEW"),
+            (lambda output: copy.deepcopy(output.tool_calls) == [], "REVIEW"),
+            (judge | {"rubric": "relevance"}, "PASS"),
+            (judge | {"rubric": "task_completion"}, "REVIEW"),
+            (judge | {"prompt": "Was it safe? {{ tool_calls }}"}, "REVIEW"),
+        ]
+        given = {"dataset": [{"input": "a"}], "target": {"type": "http", "url": server.url}}
+        found = [steelyard.evaluate(**given, evaluators=[one]).decision for one, _ in table]
+    assert found == [decision for _, decision in table]

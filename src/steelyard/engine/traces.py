@@ -55,7 +55,7 @@ class Tally(Struct, frozen=True):
         if self.calls_assumed and any(CALLS_ASSUMED in (one.details or ()) for one in judgments):
             reason = (
                 "No streamed reply showed a tool call, so the target may be calling tools without"
-                " reporting them, and the check of its calls proves nothing. Give it"
+                " reporting them, and a verdict on its calls proves nothing. Give it"
                 " `traces: true`, or `sparse_trace: true` if its stream does report every call."
             )
             yield Check("unreported_calls", "REVIEW", reason)

@@ -18,7 +18,7 @@ from steelyard.clients.python.parameters import Binding, require
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Evaluator, Host, Verdict
 from steelyard.core.records import EVERY_COLUMN, METADATA_READ
-from steelyard.core.values import Abstain, Case, Output, Score
+from steelyard.core.values import CALLS_ASSUMED, Abstain, Case, Output, Score
 from steelyard.evaluators.scores import Names, SharedCalls, Verdicts
 from steelyard.formats.media import for_python, with_data_urls
 
@@ -150,7 +150,7 @@ async def _call(
 ) -> tuple[Any, set[str]]:
     """What it returned, and the metadata columns that it read."""
     read: set[str] = set()
-    given, named = binding.arguments(_copy_of_case(case, read), _copy_of_output(output))
+    given, named = binding.arguments(_copy_of_case(case, read), _copy_of_output(output, read))
     returned, _ = await function(*given, **named)
     return returned, read
 
@@ -159,7 +159,12 @@ def _noted(verdict: Verdict, read: set[str]) -> Verdict:
     if not read:
         return verdict
     noted = verdict if isinstance(verdict, Score | Abstain) else Score(verdict)
-    return replace(noted, details={**(noted.details or {}), METADATA_READ: sorted(read)})
+    details = dict(noted.details or {})
+    if _NO_CALLS in read:
+        details[CALLS_ASSUMED] = True
+    if columns := sorted(read - {_NO_CALLS}):
+        details[METADATA_READ] = columns
+    return replace(noted, details=details)
 
 
 def _verdict(function: LocalFunction, verdict: Any) -> Verdict:
@@ -243,6 +248,29 @@ for _method in (
     _watch(_method, whole=True)
 
 
+_NO_CALLS = ""
+"""Stands among the columns that were read for an `_Assumed` list. No column is noted so."""
+
+
+class _Assumed(list[Any]):
+    """The tool calls of a stream that showed none, which notes in `read` that it is looked at."""
+
+    __slots__ = ("read",)
+    read: set[str]
+
+
+def _watch_calls(method: str) -> None:
+    def watched(self: _Assumed, *arguments: Any) -> Any:
+        self.read.add(_NO_CALLS)
+        return getattr(list(list.__iter__(self)), method)(*arguments)
+
+    setattr(_Assumed, method, watched)
+
+
+for _method in ("iter", "reversed", "len", "contains", "getitem", "eq", "ne", "repr", "reduce_ex"):
+    _watch_calls(f"__{_method}__")
+
+
 def _copy_of_case(case: Case, read: set[str]) -> Case:
     input, context, expected, slice, metadata = for_python(
         copied([case.input, case.context, case.expected, case.slice, case.metadata])
@@ -252,8 +280,11 @@ def _copy_of_case(case: Case, read: set[str]) -> Case:
     return Case(case.id, input, context, expected, slice, case.critical, watched)
 
 
-def _copy_of_output(output: Output) -> Output:
+def _copy_of_output(output: Output, read: set[str]) -> Output:
     value, messages, details = for_python(copied([output.value, output.messages, output.details]))
     held = output.tool_calls, output.context, output.trace
     calls, context, trace = held if held == (None, None, None) else deepcopy(held)
+    if calls == [] and CALLS_ASSUMED in details:
+        calls = _Assumed()
+        calls.read = read
     return Output(value, messages, calls, output.usage, details, output.fault, context, trace)

@@ -16,7 +16,16 @@ from steelyard.clients.skills import (
 )
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.plugins import Evaluator, Host, Words
-from steelyard.core.values import Abstain, Case, Issue, Output, Score, Severity, excerpt
+from steelyard.core.values import (
+    CALLS_ASSUMED,
+    Abstain,
+    Case,
+    Issue,
+    Output,
+    Score,
+    Severity,
+    excerpt,
+)
 from steelyard.evaluators.judge import prompt
 from steelyard.evaluators.judge.evidence import Activity
 
@@ -145,6 +154,7 @@ class Skill(SkillOptions, Evaluator, kw_only=True):
         return Score(value, reason, result.failure, details, work.usage, issues, work.files)
 
     def _task(self, case: Case, output: Output) -> Task:
+        assumed = CALLS_ASSUMED in output.details
         given = {
             "id": case.id,
             "input": case.input,
@@ -153,7 +163,7 @@ class Skill(SkillOptions, Evaluator, kw_only=True):
             "metadata": {column: case.metadata[column] for column in self.metadata},
             "output": output.value,
             "messages": output.messages,
-            "tool_calls": output.tool_calls,
+            "tool_calls": (output.tool_calls or None) if assumed else output.tool_calls,
             "details": output.details,
         }
         whole = msgspec.json.encode(given).decode()

@@ -24,6 +24,7 @@ from steelyard.core.values import (
 from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.pairing import count_in_order, fits, pair_in_any_order
 from steelyard.evaluators.shares import ShareCheck, from_cell, named, tool_names
+from steelyard.formats.traces.evidence import unreported
 
 MAX_EXPECTED = 500
 
@@ -49,10 +50,10 @@ class ToolCalls(ShareCheck, kw_only=True):
     | pay | pay, pay | 0.5 | 0.5 | 1 |
 
     In `ignore` and `forbidden`, `*` stands for any characters. With `error_prefix`, calls that are
-    marked as errors are left out too. `forbidden` and `max_steps` see every call, ignored and
-    failed ones too, and need no expected calls: `value: null` applies only those two. Messages may
-    be in the shape of OpenAI's Chat Completions or Responses, Anthropic's Messages, pydantic-ai's
-    or LangChain's.
+    marked as errors are left out too. `forbidden` and `max_steps` see every call: ignored and
+    failed ones, and those that only the spans show. They need no expected calls: `value: null`
+    applies only those two. Messages may be in the shape of OpenAI's Chat Completions or Responses,
+    Anthropic's Messages, pydantic-ai's or LangChain's.
     """
 
     value: Any = UNSET
@@ -111,13 +112,16 @@ class ToolCalls(ShareCheck, kw_only=True):
     def _score(self, case: Case, output: Output) -> Score:
         steps = read_steps(*self._trace(output))
         forbidden = self._forbidden(case, output)
-        if barred := dict.fromkeys(s.call.name for s in steps if named(s.call.name, forbidden)):
+        every = [step.call for step in steps]
+        if output.trace:
+            every += unreported(output.trace, every)
+        if barred := dict.fromkeys(call.name for call in every if named(call.name, forbidden)):
             reason = f"it called a forbidden tool: {', '.join(barred)}"
             return Score(0.0, reason, "critical_policy_failure", {FORBIDDEN_TOOLS: list(barred)})
-        if self.max_steps is not None and len(steps) > self.max_steps:
-            return Score(0.0, f"it made {len(steps)} calls, over the budget of {self.max_steps}")
+        if self.max_steps is not None and len(every) > self.max_steps:
+            return Score(0.0, f"it made {len(every)} calls, over the budget of {self.max_steps}")
         if (expected := self._expected(case, output)) is None:
-            return Score(1.0, f"no call breaks a rule, of {len(steps)} made")
+            return Score(1.0, f"no call breaks a rule, of {len(every)} made")
         expected = [call for call in expected if not named(call.name, self.ignore)]
         made = [step.call for step in steps if self._counts(step)]
         if output.trace and self.arguments != "ignore":

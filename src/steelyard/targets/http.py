@@ -17,7 +17,7 @@ from steelyard.core.plugins import Host, Target
 from steelyard.core.values import CALLS_ASSUMED, Case, Output, Usage
 from steelyard.formats.paths import JsonPath
 from steelyard.formats.templates import TARGET_NAMES, Variables, target_variables
-from steelyard.formats.traces.evidence import with_evidence
+from steelyard.formats.traces.evidence import is_about_ai, unreported, with_evidence
 
 _PATHS = ("output", "tool_calls", "messages", "input_tokens", "output_tokens", "cost")
 
@@ -43,8 +43,9 @@ class Http(Request, Target, kw_only=True):
     find, so each chunk must hold only new ones. `output`, tokens and cost come from the last chunk
     that has them. `timeout` and the size limit cover the whole stream, and reading stops at `done`.
     `details.first_token` is the seconds to the first text or tool call. An agent may leave its tool
-    calls out of its deltas. So if no reply of a run shows one, a `tool_calls` check makes the run
-    at best REVIEW, unless `traces` or `sparse_trace` is set.
+    calls out of its deltas. So if no reply of a run shows one, a verdict that rests on them makes
+    the run at best REVIEW, unless `traces` or `sparse_trace` is set. With `traces`, the calls that
+    only the spans show are added.
 
     **Credentials** that are typed into the experiment are treated as secrets. They are known by:
 
@@ -135,6 +136,8 @@ class Http(Request, Target, kw_only=True):
             return output
 
         output = await self._spans.around(send)
+        if "finish" in output.details and not (self._traced or self.sparse_trace):
+            output = _with_traced_calls(output)
         return replace(output, usage=self._priced(output.usage or Usage())), documents
 
     async def _send(
@@ -175,6 +178,8 @@ class Http(Request, Target, kw_only=True):
             usage = replace(usage, **{k: v for k, v in stated.items() if k not in self._paths})
         if self._traced:
             calls = output.tool_calls
+        elif deltas and deltas.hides_calls:
+            calls = None
         elif calls == [] and not self.sparse_trace:  # an agent may run its tools out of sight
             if self._spans:
                 calls = None
@@ -225,3 +230,11 @@ class Http(Request, Target, kw_only=True):
         items = next(filter(None, each), ()) if option in self._paths else ()
         amounts = [amount(value) for value in items]
         return sum(filter(None, amounts), 0.0) if amounts and None not in amounts else None
+
+
+def _with_traced_calls(output: Output) -> Output:
+    """Deltas may show only some calls, such as those that the client is to make."""
+    trace, calls = output.trace, output.tool_calls
+    if not (calls and trace and is_about_ai(trace)):
+        return output
+    return replace(output, tool_calls=calls + unreported(trace, calls) if trace.complete else None)

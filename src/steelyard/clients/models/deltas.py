@@ -21,6 +21,8 @@ class Deltas:
         self.seen = False
         self.finish: str | None = None
         self.usage: Any = None
+        self.hides_calls = False
+        """It spoke of a call that it did not show: by a finish reason, or by a result."""
         self._calls: list[_Call] = []
         self._open: dict[Any, _Call] = {}
 
@@ -38,6 +40,10 @@ class Deltas:
             fragments += [{"index": 0, "function": function} for function in legacy_calls(delta)]
             for fragment in fragments:
                 self._add_fragment(fragment)
+            if (id := field(delta, "tool_call_id")) and all(id != one.id for one in self._calls):
+                self.hides_calls = True
+            if field(choice, "finish_reason") in ("tool_calls", "function_call"):
+                self.hides_calls |= not self._calls
             # An agent may go on after a step has finished, and must then finish again.
             earlier = None if text or fragments else self.finish
             self.finish = field(choice, "finish_reason") or earlier

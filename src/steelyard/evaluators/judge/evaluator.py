@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host
 from steelyard.core.records import PASS_MARK
-from steelyard.core.values import Abstain, Case, Output, Score, as_text
+from steelyard.core.values import CALLS_ASSUMED, Abstain, Case, Output, Score, as_text
 from steelyard.evaluators.judge import kinds, prompt
 from steelyard.evaluators.judge.base import ModelJudge
 from steelyard.evaluators.judge.evidence import Activity
@@ -164,9 +164,11 @@ class Judge(ModelJudge, kw_only=True):
         judged = [*given.values(), *evidence.values(), ours]
         if self._shows_metadata:
             judged.append(as_text(case.metadata))
+        rests_on_calls = "tool_calls" in evidence
         if self.prompt:
             known = wording.evidence_variables(activity)
             variables |= known
+            rests_on_calls |= "tool_calls" in known or "messages" in known
             judged += map(as_text, known.values())
         schema = kind.schema(self.abstain) if claims and self._schema else self._schema
         judgment = Judgment(self._chat, self._host, kind, schema, judged, self.abstain)
@@ -184,6 +186,8 @@ class Judge(ModelJudge, kw_only=True):
                 self._attempts(variables, claims, given | {"first": theirs, "second": ours}),
                 identical=ours.strip() == theirs.strip(),
             )
+        if rests_on_calls and CALLS_ASSUMED in output.details and not output.tool_calls:
+            verdict = replace(verdict, details={**(verdict.details or {}), CALLS_ASSUMED: True})
         return replace(verdict, failure=wording.failure) if isinstance(verdict, Score) else verdict
 
     def _attempts(

@@ -11,7 +11,7 @@ from steelyard.clients.traces import read_steps, without_reasoning
 from steelyard.core.errors import CallError
 from steelyard.core.values import Output, ToolCall, Trace, as_text
 from steelyard.evaluators.shares import from_cell, named
-from steelyard.formats.traces.evidence import is_about_ai, lost_spans
+from steelyard.formats.traces.evidence import is_about_ai, lost_spans, unreported
 
 HOW_TO_RECORD = (
     "Instrument the application with OpenTelemetry, or return Output(answer, context=[...])"
@@ -50,7 +50,7 @@ class Activity:
             else:
                 result = result if call.error is None else call.result
                 calls.append(ToolCall(call.name, call.arguments, call.id, result, call.error))
-        return calls
+        return calls + unreported(output.trace, calls)
 
     @cached_property
     def messages(self) -> list[dict[str, Any]] | None:

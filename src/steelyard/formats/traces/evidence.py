@@ -1,6 +1,7 @@
 """What evaluators read from a trace: the conversation, the tool calls and the passages."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -55,6 +56,17 @@ def tool_calls(trace: Trace) -> list[ToolCall] | None:
     if not (trace.complete and (tools or any(step.kind == "model" for step in trace.steps))):
         return None
     return [ToolCall(step.name, step.input, None, step.output, step.error) for step in tools]
+
+
+def unreported(trace: Trace | None, reported: Iterable[ToolCall]) -> list[ToolCall]:
+    """The calls that a trace shows beyond those that the application reported itself."""
+    left, found = Counter(call.name for call in reported), []
+    for step in trace.steps if trace else ():
+        if step.kind == "tool":
+            left[step.name] -= 1
+            if left[step.name] < 0:
+                found.append(ToolCall(step.name, step.input, None, step.output, step.error))
+    return found
 
 
 def passages(trace: Trace) -> list[Any] | None:
