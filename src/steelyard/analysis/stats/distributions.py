@@ -1,5 +1,6 @@
 """The beta and Student distributions in plain Python: SciPy takes longer to import than a run."""
 
+from functools import lru_cache
 from math import exp, expm1, lgamma, log, log1p, pi, sqrt
 
 _WIDEST_LOGIT = 700.0  # exp() overflows a little above this
@@ -33,6 +34,7 @@ def t_quantile(p: float, degrees: float) -> float:
     return size if p > 0.5 else -size
 
 
+@lru_cache(4096)  # counts of passes recur from slice to slice, and from look to look
 def _logit_quantile(p: float, a: float, b: float) -> float:
     """log(x / (1 - x)) at the quantile x, for p up to a half.
 
