@@ -1,6 +1,7 @@
 """Gives a `requests` session the proxies and certificate authorities of every other client."""
 
 import ssl
+from functools import cached_property
 from typing import Any, TypeVar
 
 from requests import PreparedRequest, Response, Session
@@ -12,9 +13,10 @@ S = TypeVar("S", bound=Session)
 
 
 class _Adapter(HTTPAdapter):
-    def __init__(self) -> None:
-        super().__init__()
-        self._context = ssl.create_default_context()  # which reads SSL_CERT_FILE
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        """It reads SSL_CERT_FILE, which takes 30 ms. A session seldom uses both of its adapters."""
+        return ssl.create_default_context()
 
     def build_connection_pool_key_attributes(self, *given: Any, **named: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*given, **named)
