@@ -13,7 +13,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from http.client import responses
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 from urllib.parse import parse_qs, urlsplit
 
 DROP = object()
@@ -103,18 +105,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def send(self, reply):
         body, kind = reply.body, "text/plain; charset=utf-8"
-        if isinstance(body, Iterator):
+        if streamed := isinstance(body, Iterator):
             headers = {"Connection": "close"}
         else:
             if not isinstance(body, str | bytes):
                 body, kind = json.dumps(body), "application/json"
-            body = [body.encode() if isinstance(body, str) else body]
-            headers = {"Content-Length": len(body[0])}
-        self.send_response(reply.status)
-        for name, value in ({"Content-Type": kind} | headers | reply.headers).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        for piece in body:
+            body = body.encode() if isinstance(body, str) else body
+            headers = {"Content-Length": len(body)}
+        headers = {"Content-Type": kind} | headers | reply.headers
+        self.close_connection |= headers.get("Connection") == "close"
+        lines = [f"HTTP/1.1 {reply.status} {responses.get(reply.status, '')}"]
+        lines += [f"{name}: {value}" for name, value in headers.items()]
+        head = "\r\n".join([*lines, "", ""]).encode("latin-1")
+        # One write, since each wakes the client and hands the interpreter to another thread.
+        for piece in chain([head], body) if streamed else [head + body]:
             self.wfile.write(piece)
 
     def handle(self):

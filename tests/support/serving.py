@@ -20,6 +20,8 @@ from needs import lacking
 
 AXE = Path(__file__).resolve().parents[2] / ".venv" / "axe" / "package" / "axe.min.js"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# A page is gone before optimizing its scripts pays, and that is a quarter of what axe costs.
+UNOPTIMIZED = "--js-flags=--no-opt,--no-maglev"
 _IDLE = defaultdict(list)
 
 
@@ -165,7 +167,7 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=[*QUIET, UNOPTIMIZED])
         yield browser
         browser.close()
 
