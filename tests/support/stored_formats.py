@@ -31,6 +31,12 @@ GREETINGS = {
 }
 
 
+def extract(kept, root):
+    with tarfile.open(kept / "workspace.tar.xz") as tar:
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)  # new in Python 3.11.4
+        tar.extractall(root)
+
+
 def scripts():
     both = {"project": MIGRATIONS, "team": TEAM_MIGRATIONS}
     return {part: [sha256(one.encode()).hexdigest() for one in both[part]] for part in both}

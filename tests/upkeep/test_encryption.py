@@ -4,14 +4,13 @@ import gzip
 import hmac
 import sqlite3
 import stat
-import tarfile
 from contextlib import closing
 
 import psycopg
 import pytest
 from servers import serve
 from serving import served
-from stored_formats import GREETINGS, KEPT
+from stored_formats import GREETINGS, KEPT, extract
 
 from steelyard import Workspace
 from steelyard.service.team.api import Team
@@ -206,8 +205,7 @@ def test_format_1_keeps_no_plain_copy_in_postgresqls_tables(project, postgres, s
 
 def test_the_released_formats_workspace_and_backup_end_up_encrypted(project, monkeypatch):
     root = project.folder / ".steelyard"
-    with tarfile.open(KEPT / "1" / "workspace.tar.xz") as tar:
-        tar.extractall(root, filter="data")
+    extract(KEPT / "1", root)
     with closing(sqlite3.connect(root / "team" / "steelyard.db")) as db:
         ((secret,),) = db.execute("SELECT secret FROM triggers WHERE secret IS NOT NULL")
     with closing(sqlite3.connect(root / "projects" / "side" / "steelyard.db")) as db:

@@ -3,13 +3,12 @@
 import json
 import lzma
 import sqlite3
-import tarfile
 import time
 from contextlib import closing
 
 import msgspec
 import pytest
-from stored_formats import GREETINGS, KEPT, PASSWORD, SIGNING, readings, scripts
+from stored_formats import GREETINGS, KEPT, PASSWORD, SIGNING, extract, readings, scripts
 
 from steelyard import Workspace
 from steelyard.core import signatures
@@ -25,8 +24,7 @@ def known(kept):
 
 
 def unpack(kept, project):
-    with tarfile.open(kept / "workspace.tar.xz") as tar:
-        tar.extractall(project.folder / ".steelyard", filter="data")
+    extract(kept, project.folder / ".steelyard")
     return Team(Location.find(project.folder / ".steelyard"))
 
 
