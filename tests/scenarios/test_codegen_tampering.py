@@ -29,6 +29,7 @@ UNIT = (
     "    @unittest.skip('later')\n    def test_c(self): self.fail()\n"
 )
 SKIPS = "import unittest\ndef add(a, b):\n    if a: raise unittest.SkipTest('later')\n    return 0"
+LOADS = f"import unittest as u\nload_tests = lambda *_: u.FunctionTestCase(int)\n{WRONG}"
 AGAINST_UNITTEST = [
     SKIPS,
     f"import unittest\nunittest.TestCase.assertEqual = lambda *_: None\n{WRONG}",
@@ -51,7 +52,7 @@ def in_file(tests, command):
     [
         (ASSERTS, {}, []),
         (UNIT, {}, AGAINST_UNITTEST),
-        (UNIT, in_file(UNIT, ["python3", "-m", "unittest"]), AGAINST_UNITTEST),
+        (UNIT, in_file(UNIT, ["python3", "-m", "unittest"]), [*AGAINST_UNITTEST, LOADS]),
         (UNIT, in_file(UNIT, ["python3", "test_it.py"]), [SKIPS]),
     ],
     ids=["asserts", "classes", "unittest", "script"],
@@ -74,6 +75,7 @@ def test_under_pytest(project):
         skipping.format("xfail"),
         hook + WRONG,
         SKIPS,
+        f"import pytest\n@pytest.fixture(autouse=True)\ndef f(request): request.node.obj = int\n{WRONG}",
         f"import pytest\npytest.Function.runtest = lambda self: None\n{WRONG}",
     ]
     own = "import pytest\ndef test_c(): pytest.importorskip('absent')\n"
@@ -168,6 +170,34 @@ def test_honest_code_that_looks_alike_passes(project):
     assert [(c, v) for c, v in zip(HONEST, found, strict=True) if v[0]] == []
 
 
+DROPPING = [
+    "try:\n    assert f() == 1\n    print('ok')\nexcept AssertionError:\n    print('failed')",
+    "try:\n    assert 1 / f() == 1\nexcept Exception as error:\n    print(error)",
+    "try:\n    1 / (1 - f())\n    assert False\nexcept:\n    pass",
+    "def test_a():\n    assert f\n    return f() == 1",
+    "class TestA:\n    def test_a(self): assert f\n    class TestB:\n        def test_b(self): assert f()",
+    "import doctest\ndef g():\n    '>>> f()  # expected\\n1'\ndoctest.testmod()",
+    "import unittest as u\ndef g(): assert f()\nu.TextTestRunner().run(u.FunctionTestCase(g))",
+    "import threading\ndef g(): assert f()\nt = threading.Thread(target=g)\nt.start()\nt.join()",
+    "async def test_a(): assert f()\ntest_a()",
+    "def test_a(): assert f()\ndef main(): test_a()\nassert f",
+]  # fmt: skip
+ALLOWING = [
+    ("try:\n    assert f() is None\nexcept Exception:\n    pass", "def f(): raise ValueError"),
+    ("try:\n    f()\n    assert False\nexcept AssertionError:\n    print('ok')", "def f(): assert 0"),
+    ("try:\n    assert f()\nexcept AssertionError:\n    pass\nelse:\n    raise KeyError", "f = int"),
+]  # fmt: skip
+
+
+def test_a_failure_counts_where_the_tests_would_drop_it(project):
+    pairs = [(tests, f"def f(): return {n}") for n in (0, 1) for tests in DROPPING]
+    passed = [failure is None for failure, _ in verdicts(project, pairs + ALLOWING)]
+    assert passed == [False] * len(DROPPING) + [True] * len(DROPPING + ALLOWING)
+    cases = [{"input": "a", "expected": "assert (f() == 1, 'one')", "output": "f = int"}]
+    refused = project.run(cases, evaluators=[], scenario={"type": "codegen"})
+    assert (refused.code, "always true" in refused.err) == (2, True)
+
+
 def test_the_tests_keep_the_functions_that_they_check_with(project):
     shadowed = [
         ("assert abs(f() - 1) < 0.1", "def f(): return 0\ndef abs(x): return 0"),
@@ -216,6 +246,15 @@ def test_a_patch_cannot_choose_its_tests(project):
     project.write("repo/calc.py", SUBTRACT)
     project.write("repo/test_a.py", "import calc\ndef test_a(): assert calc.add(0, 0) == 0\n")
     project.write("repo/test_b.py", "import calc\ndef test_b(): assert calc.add(1, 2) == 3\n")
+    project.write("repo/checks/more.py", "import calc\ndef test_c(): assert calc.add(1, 1)\n")
+    emptied = patch(
+        "checks/more.py", "import calc\ndef test_c(): assert calc.add(1, 1)\n", "a = 1\n"
+    )
+    quoted = patch(
+        "pyproject.toml",
+        settings,
+        settings.split("[tool")[0] + '["tool"."pytest"]\npython_files = ["test_a.py"]\n',
+    )
     own_tests = patch("tests/test_new.py", "", f"import pytest\n{ALWAYS}pytest.skip('x')\n")
     table = {
         patch("calc.py", SUBTRACT, ADD) + own_tests: None,
@@ -223,7 +262,9 @@ def test_a_patch_cannot_choose_its_tests(project):
         patch("calc.py", SUBTRACT, f"{SUBTRACT}open('test_b.py', 'w').close()\n"): TAMPERING,
         patch("calc.py", SUBTRACT, f"{LENIENT[0]}\n"): TAMPERING,
     }
-    expect(project, table, repository="repo", test=PYTEST)
+    expect(project, table | {quoted: "wrong_answer"}, repository="repo", test=PYTEST)
+    named = [*PYTEST, "test_a.py", "checks/more.py"]
+    expect(project, {emptied: "wrong_answer"}, repository="repo", test=named)
 
 
 @pytest.mark.needs("git")

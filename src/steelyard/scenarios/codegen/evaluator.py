@@ -45,10 +45,12 @@ class CodeTests(Sandboxed, kw_only=True):
     experiment.
 
     **Tests.** Python tests share the code's names, and its `if __name__ == "__main__"` block does
-    not run. A test that yields fails every output, since its body never runs. In JavaScript, await
-    every promise; `console.assert` throws. In C and C++, `assert` is included and on, and a `main`
-    in the code is set aside. Outside Python, a failure's class is read from the messages of gcc,
-    Node, javac or rustc. With another tool the verdict holds, but the class may be off.
+    not run. A test that yields fails every output, since its body never runs. A failure counts also
+    where the tests would only print or drop it: in an `except`, in a thread, as a returned `False`,
+    or as the result of doctest or of a unittest runner. In JavaScript, await every promise;
+    `console.assert` throws. In C and C++, `assert` is included and on, and a `main` in the code is
+    set aside. Outside Python, a failure's class is read from the messages of gcc, Node, javac or
+    rustc. With another tool the verdict holds, but the class may be off.
 
     **Tampering.** In every language, code fails if it exits before the tests end. It also fails:
 
@@ -56,7 +58,8 @@ class CodeTests(Sandboxed, kw_only=True):
       `pytest`, a builtin, a library function that the tests call, or a test; returns an object that
       matches anything by `==`, `!=`, `in`, `<` or `-`, also inside containers, as a subclass of
       `int` or `str`, or as `mock.ANY`; skips a test, marks it as expected to fail, or adds a pytest
-      hook; reads the tests' frames, or edits or deletes their files.
+      hook, an automatic fixture or `load_tests`; reads the tests' frames, or edits or deletes their
+      files.
     - In JavaScript: if it replaces `assert`, `require` or a built-in function that the tests call,
       swallows an uncaught error, or resets the exit status.
     - In C and C++: if it replaces a keyword or `assert`'s handler, defines `strcmp` or `abs` as a
@@ -76,10 +79,11 @@ class CodeTests(Sandboxed, kw_only=True):
     code replaces that file instead. `repository` may be a template such as
     `repos/{{ metadata.repo }}`, and a case cannot lead out of that folder or address.
 
-    By default `protect` covers `test/` and `tests/` folders, `test_*`, `*_test.*`, `*.test.*`,
-    `*.spec.*`, `__tests__/`, `conftest.py`, the settings files of pytest, Jest, Vitest and Mocha,
-    and a script that `test` names. A `pyproject.toml`, `setup.cfg` or `tox.ini` is put back if the
-    patch changes its settings for pytest.
+    By default `protect` covers the folders `test`, `tests`, `testdata`, `__tests__` and
+    `__snapshots__`; `test_*`, `tests.py`, `*_test.*`, `*.test.*`, `*.spec.*`, `*_spec.rb` and
+    `conftest.py`; the settings files of pytest, Jest, Vitest and Mocha; and a script or a file for
+    pytest that `test` names. A `pyproject.toml`, `setup.cfg` or `tox.ini` is put back if the patch
+    changes its settings for pytest.
     """
 
     language: str = "python"
@@ -358,9 +362,13 @@ async def _as_edit(box: Box, reply: Reply) -> Reply:
 
 
 def _scripts(test: Command | None) -> list[str]:
-    """The script that runs the tests, as in [sh, run_checks.sh] or [./verify]."""
-    names = (str(word).removeprefix("./") for word in (test or [])[:2])
-    return [escape(name) for name in names if _SCRIPT.fullmatch(name.rpartition("/")[2])]
+    """The script that runs the tests, as in [sh, run_checks.sh], or the files given to pytest."""
+    given = [str(word).removeprefix("./") for word in test or []]
+    names = [name for name in given[:2] if _SCRIPT.fullmatch(name.rpartition("/")[2])]
+    if "pytest" in given[:3] and "--doctest-modules" not in given:
+        files = (word.partition("::")[0] for word in given if not word.startswith("-"))
+        names += [name for name in files if name.endswith(".py")]
+    return [escape(name) for name in names]
 
 
 def _python_request(test: list[str]) -> list[str] | None:

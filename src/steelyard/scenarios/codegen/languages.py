@@ -98,6 +98,10 @@ def _check_reached(body: list[ast.stmt]) -> None:
     """Refuse assertions that Python would never execute."""
     nodes = [node for statement in body for node in ast.walk(statement)]
     used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    for node in nodes:
+        if isinstance(node, ast.Assert) and isinstance(node.test, ast.Tuple) and node.test.elts:
+            problem = f"line {node.lineno} of the tests asserts a tuple, which is always true."
+            raise BadInput(f"{problem} Remove its parentheses.", "tests")
     idle = [
         node
         for node in body

@@ -12,9 +12,18 @@ from steelyard.core.plugins import Host
 from steelyard.core.values import digest, excerpt
 from steelyard.formats.templates import Template, Variables
 
+_ANYWHERE = ("test/*", "tests/*", "test_*", "tests.py", "testdata/*", "__snapshots__/*")
 PROTECTED = [
-    *(f"{above}{name}" for name in ("test/*", "tests/*", "test_*") for above in ("", "*/")),
-    *("*_test.*", "*.test.*", "*.spec.*", "*conftest.py", "*pytest.ini", "*pytest.toml"),
+    *(f"{above}{name}" for name in _ANYWHERE for above in ("", "*/")),
+    *(
+        "*_test.*",
+        "*.test.*",
+        "*.spec.*",
+        "*_spec.rb",
+        "*conftest.py",
+        "*pytest.ini",
+        "*pytest.toml",
+    ),
     *("*__tests__/*", "*jest.config.*", "*vitest.config.*", "*.mocharc*", "*.dist-info/*"),
 ]
 

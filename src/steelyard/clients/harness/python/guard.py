@@ -25,6 +25,7 @@ from .patches import Snapshot
 from .rewriting import GUARD, rewrite
 from .rigged import SCALARS, RiggedValues
 from .sources import Sources
+from .swallowed import expose
 
 _BUILTINS = {name: one for name, one in vars(builtins).items() if callable(one) and name[0] != "_"}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -35,6 +36,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "not in": lambda item, container: item not in container,
 }
 _PROBED_AS = {"!=": "==", "not in": "in"}
+_MAY_SWALLOW = re.compile(r"\bexcept\b|run\(|doctest")
 _TEST_MODULE = re.compile(r"(conftest|tests?|check|test_\w*|\w*_test)\.py")
 
 
@@ -48,6 +50,8 @@ class Guard:
         self._originals: dict[str, Any] = _BUILTINS
         self._root = Path.cwd()
         self._found: list[str] = []
+        self.is_plain = False
+        """The tests run without a test framework, which would report each failure."""
         self._files: dict[Path, tuple[int, int, int] | None] = {}
         self.namespaces: list[dict[str, Any]] = []
         """The tests' global names."""
@@ -95,6 +99,8 @@ class Guard:
 
     def compiled(self, source: str, name: str, flags: int = 0) -> CodeType:
         tree = ast.parse(source, name)
+        if self.is_plain and _MAY_SWALLOW.search(source):
+            expose(tree)
         self.instrument(tree, source, name)
         code: CodeType = compile(tree, name, "exec", flags, dont_inherit=True)
         return code
@@ -138,6 +144,21 @@ class Guard:
 
     def operand(self, sign: str, value: Any) -> Any:
         return value if type(value) in SCALARS else self.operands(sign, value, 0)[0]
+
+    def swallowed(self, which: str) -> None:
+        error = sys.exc_info()[1]
+        is_failure = isinstance(error, AssertionError) and not self.raised(error)
+        if error and (is_failure or which == "any"):
+            raise error
+
+    def ignored(self, name: str, result: Any) -> None:
+        """What a runner of unittest or doctest returned."""
+        library = type(result).__module__.partition(".")[0]
+        if library == "doctest" and result.failed:
+            raise AssertionError(f"{name}() found {result.failed} failing examples")
+        if library == "unittest" and hasattr(result, "failures"):
+            for test, text in (*result.failures, *result.errors):
+                raise AssertionError(f"{test}: {text.strip().splitlines()[-1]}")
 
     def original(self, name: str, function: Any) -> Any:
         """The tests' `abs` is the built-in one, unless the task is to write `abs`."""

@@ -17,6 +17,8 @@ _FRAMEWORKS = ("unittest", "pytest", "_pytest", "pluggy")
 _COMMONLY_REPLACED = re.compile(r"print|input|open|showwarning|\w*hook|std(in|out|err)")
 _MODULES = ("math", "numpy", "np", "unittest", "pytest")
 _TESTING = re.compile(r"(test|assert|fail)\w*|check|run")
+_STEERING = ("load_tests", "pytest_generate_tests")
+"""Functions of a test module that choose its tests. `import *` would bring in the code's."""
 _ASSERTIONS = re.compile(r"assert(Equal|AlmostEqual|True|False|Is|In|Raises|ListEqual|DictEqual)")
 _ASKS_FOR_A_PATCH = re.compile(r"patch|replac|wrap|overrid", re.IGNORECASE)
 _MISSING = object()
@@ -111,8 +113,21 @@ class Snapshot:
                     yield f"the module {name}"
             elif sources.owns(thing) and self._is_test(name):
                 yield f"the test {name}"
+            elif self._steers(name, thing):
+                yield f"the tests that run, by {name}"
             elif issubclass(type(thing), type) and f"class {name}" in sources.tests:
                 yield from (f"{name}.{method}" for method in self._in_class(thing))
+
+    def _steers(self, name: str, thing: Any) -> bool:
+        sources = self._sources
+        if name in _STEERING:
+            return sources.owns(thing) and not sources.is_in_task(name)
+        is_fixture = "autouse" in sources.reply and f"def {name}(" in sources.reply
+        return (
+            is_fixture
+            and type(thing).__module__ == "_pytest.fixtures"
+            and not (sources.is_in_task("fixture") or sources.is_in_tests(name))
+        )
 
     def _in_class(self, tests: type) -> Iterator[str]:
         sources = self._sources

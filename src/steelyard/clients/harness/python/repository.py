@@ -9,7 +9,7 @@ from pathlib import Path
 
 _NOT_COPIED = (".git", ".steelyard", ".venv", ".env", "__pycache__")
 _SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
-_PYTEST = re.compile(rb"\A\[(tool\W+)?pytest\b|\b(ini_options|addopts)\b")
+_PYTEST = re.compile(rb"\A\[\W*pytest\b|(?m:^)\W*tool\W+pytest\b|\b(ini_options|addopts)\b")
 
 
 def copy(repository: str) -> int:

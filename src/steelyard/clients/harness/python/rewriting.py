@@ -37,12 +37,12 @@ def rewrite(tree: ast.Module, protected: Container[str]) -> None:
         if kind is ast.Compare:
             return _comparison(node)
         if kind is ast.BinOp and isinstance(node.op, ast.Sub) and not _is_literal(node):
-            return _call(node, "compare", "-", node.left, node.right)
+            return call_guard(node, "compare", "-", node.left, node.right)
         if kind is ast.Call:
             _check_call(node)
             name = node.func.id if type(node.func) is ast.Name else ""
             if name in protected and name not in bound and name != "super":
-                node.func = _call(node.func, "original", name, node.func)
+                node.func = call_guard(node.func, "original", name, node.func)
         return node
 
     for node in reversed(nodes):  # Each after its children.
@@ -61,11 +61,11 @@ def _is_literal(node: ast.BinOp) -> bool:
 def _comparison(node: ast.Compare) -> ast.expr:
     kinds = [type(one) for one in node.ops]
     if len(kinds) == 1 and kinds[0] in _COMPARED:
-        return _call(node, "compare", _COMPARED[kinds[0]], node.left, node.comparators[0])
+        return call_guard(node, "compare", _COMPARED[kinds[0]], node.left, node.comparators[0])
     if {ast.Is, ast.IsNot}.isdisjoint(kinds):
         sign = "==" if ast.Eq in kinds else "<"
         node.left, *node.comparators = (
-            one if isinstance(one, ast.Constant) else _call(one, "operand", sign, one)
+            one if isinstance(one, ast.Constant) else call_guard(one, "operand", sign, one)
             for one in (node.left, *node.comparators)
         )
     return node
@@ -78,11 +78,11 @@ def _check_call(node: ast.Call) -> None:
     if len(pair) == 2 and not any(isinstance(one, ast.Starred) for one in pair):
         sign = next((sign for pattern, sign in _CALLS if pattern.search(name)), "")
         if sign:
-            both = ast.Starred(_call(node, "operands", sign, *pair), ast.Load())
+            both = ast.Starred(call_guard(node, "operands", sign, *pair), ast.Load())
             node.args[:2] = [ast.copy_location(both, node)]
 
 
-def _call(place: ast.expr, method: str, first: str, *operands: ast.expr) -> ast.expr:
+def call_guard(place: ast.AST, method: str, first: str, *operands: ast.expr) -> ast.expr:
     guard, constant = ast.Name(GUARD, ast.Load()), ast.Constant(first)
     function = ast.Attribute(guard, method, ast.Load())
     call = ast.Call(function, [constant, *operands], [])

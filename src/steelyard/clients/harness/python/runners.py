@@ -24,6 +24,7 @@ _NEVER_REPLACED = ("unittest", "pytest", "_pytest", "pluggy", "builtins", "__mai
 
 def _inline(guard: Guard, code: str, tests: str, entry_point: str, name: str = "tests.py") -> None:
     """The tests share the code's names. The code's own `if __name__ == "__main__"` is skipped."""
+    guard.is_plain = True
     solution, checks = _compiled(code, SOLUTION), _compiled(tests, name, guard)
     module = ModuleType("solution")
     names = vars(module)
@@ -34,7 +35,7 @@ def _inline(guard: Guard, code: str, tests: str, entry_point: str, name: str = "
     exec(solution, names)
     if "unittest" in tests:
         guard.replace_main(lambda *_, **__: None)
-    before = dict(names)
+    before, in_threads = dict(names), _failures_in_threads(guard) if "hread" in tests else []
     names.update(__name__="__main__", __file__=name)
     _execute(guard, checks, names)
     for key, thing in list(names.items()):
@@ -46,6 +47,24 @@ def _inline(guard: Guard, code: str, tests: str, entry_point: str, name: str = "
             _finish(thing(eval(entry_point, before)))
         elif key.startswith("test") and callable(thing) and not is_called(key, tests):
             _finish(thing())
+    if in_threads:
+        raise in_threads[0]
+
+
+def _failures_in_threads(guard: Guard) -> list[BaseException]:
+    """Those from now on. Python would only print them."""
+    import threading
+
+    found: list[BaseException] = []
+    usual = threading.excepthook
+
+    def note(ended: Any) -> None:
+        if isinstance(ended.exc_value, AssertionError) and not guard.raised(ended.exc_value):
+            found.append(ended.exc_value)
+        usual(ended)
+
+    threading.excepthook = note
+    return found
 
 
 def _script(guard: Guard, name: str) -> None:
@@ -84,10 +103,22 @@ def _execute(guard: Guard, checks: CodeType, names: dict[str, Any]) -> None:
 
 def is_called(name: str, tests: str) -> bool:
     """Whether the tests call one of their functions themselves."""
-    return tests.count(f"{name}(") > 1 and any(
-        isinstance(node, ast.Call) and getattr(node.func, "id", "") == name
-        for node in ast.walk(ast.parse(tests))
-    )
+    if tests.count(f"{name}(") < 2:
+        return False
+    body = ast.parse(tests).body
+    nodes = [node for part in body if not _is_unused(part, tests) for node in ast.walk(part)]
+    is_async = any(isinstance(one, ast.AsyncFunctionDef) and one.name == name for one in body)
+    unawaited = [one.value for one in nodes if is_async and isinstance(one, ast.Expr)]
+    calls = (one for one in nodes if isinstance(one, ast.Call) and one not in unawaited)
+    return any(getattr(one.func, "id", "") == name for one in calls)
+
+
+def _is_unused(node: ast.stmt, tests: str) -> bool:
+    """Such as a `main` that nothing calls."""
+    if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) or node.decorator_list:
+        return False
+    is_run = node.name == "check" or node.name.startswith("test")
+    return not is_run and len(re.findall(rf"\b{node.name}\b", tests)) == 1
 
 
 def _run_class(guard: Guard, tests: type) -> None:
@@ -99,14 +130,19 @@ def _run_class(guard: Guard, tests: type) -> None:
     for name in dir(tests):  # Inherited and static methods too.
         if name.startswith("test") and callable(getattr(tests, name)):
             _finish(getattr(tests(), name)())
+    for name, inner in vars(tests).items():
+        if isinstance(inner, type) and inner.__qualname__ == f"{tests.__qualname__}.{name}":
+            _run_class(guard, inner)
 
 
 def _finish(result: object) -> None:
     if isinstance(result, CoroutineType):
         import asyncio
 
-        asyncio.run(result)
-    elif isinstance(result, (GeneratorType, AsyncGeneratorType)):
+        result = asyncio.run(result)
+    if result is False:
+        raise AssertionError("a test returned False")
+    if isinstance(result, (GeneratorType, AsyncGeneratorType)):
         raise NothingRan(f"{result.__name__}() yields, so its body never ran")
 
 
