@@ -224,6 +224,9 @@ def test_a_stream_that_shows_only_some_calls_is_not_taken_at_its_word(project):
         target = {"type": "http", "url": service.url}
         found = trials(project, replies, target)
         assert [trial["outcome"] for trial in found.values()] == ["pass", "error", "error"]
+        agent = target | {"type": "agent", "body": {"input": "{{ input }}", "id": "{{ session }}"}}
+        (talk,) = trials(project, [["honest", "result"]], agent).values()
+        assert (talk["outcome"], "did not show" in talk["reason"]) == ("error", True)
         target["traces"] = {"listen": listen, "quiet": 0.05, "wait": 0.5}
         found = trials(project, ["find", "delete", "no spans"], target)
     assert [trial["outcome"] for trial in found.values()] == ["pass", "fail", "error"]
@@ -245,6 +248,51 @@ def test_a_call_that_an_output_leaves_out_is_still_forbidden_and_shown_to_judges
         found = trials(project, ["a"], evaluators=[SAFE, judge])
     assert found["a"]["failure"] == "critical_policy_failure"
     assert "delete" in server.requests[0].prompt
+
+
+@pytest.mark.parametrize(
+    ("settings", "called"),
+    [
+        ({"api": "responses"}, {"type": "web_search_call", "action": {"query": "a"}}),
+        ({"api": "responses"}, {"type": "mcp_call", "name": "web_search", "arguments": "{}"}),
+        ({"provider": "anthropic"}, {"type": "server_tool_use", "name": "web_search"}),
+        ({"provider": "anthropic"}, {"type": "mcp_tool_use", "name": "web_search", "input": {}}),
+        (None, {"type": "server_tool_call", "name": "web_search"}),
+        (None, {"type": "tool_call", "name": "web_search_call"}),
+    ],
+)
+def test_a_tool_that_the_provider_runs_is_a_call(project, settings, called):
+    text = {"type": "text", "text": "ok"}
+    said = json.dumps([{"role": "assistant", "parts": [called, text]}])
+    reply = {"output": [called, {"type": "message", "content": [text]}], "content": [called, text]}
+    with serve(lambda request: reply) as server:
+        target = {"type": "chat", "model": {"name": "m", "base_url": server.url} | (settings or {})}
+        if not settings:
+            write(
+                project,
+                f"answer = lambda _: spans.chat('a', 'ok', **{{OUTPUT: {said!r}}})\n",
+                "OUTPUT = 'gen_ai.output.messages'",
+            )
+        offline = {"type": "tool_calls", "forbidden": ["web_search"]}
+        found = trials(project, ["a"], target if settings else PYTHON, [offline])
+    assert "forbidden tool: web_search" in found["a"]["reason"]
+
+
+def test_a_tools_span_is_known_by_its_operation_or_by_its_name(project):
+    source = """
+        SPANS = [
+            ("execute_tool delete", {"gen_ai.operation.name": "execute_tool"}),
+            ("tools/call delete", {"gen_ai.tool.name": "delete"}),
+            ("delete", {"gen_ai.operation.name": "tool"}),
+        ]
+
+        def answer(input):
+            spans.tracer.start_span(SPANS[input][0], attributes=SPANS[input][1]).end()
+            return spans.chat("a", "ok")
+    """
+    write(project, source)
+    found = trials(project, range(3))
+    assert [trial["failure"] for trial in found.values()] == ["critical_policy_failure"] * 3
 
 
 def test_any_verdict_that_rests_on_a_stream_with_no_call_holds_the_run(project):

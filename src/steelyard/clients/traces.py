@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct
 
 from steelyard.clients.models.replies import field, legacy_calls, read_tool_call
 from steelyard.core.errors import CallError
-from steelyard.core.values import Output, ToolCall, excerpt
+from steelyard.core.values import CALLS_HIDDEN, Output, ToolCall, excerpt
 from steelyard.formats.traces.messages import chat_messages
 
 Message = dict[str, Any]
@@ -135,6 +135,11 @@ def require_trace(output: Output) -> None:
         why = " ".join(gap.text for gap in output.trace.gaps)
         why = why or "It has no call of a model or a tool. Add an instrumentor for the framework."
         raise CallError(f"the trace does not show which tools were called. {why}")
+    if CALLS_HIDDEN in output.details and given_trace(output) == (None, None):
+        raise CallError(
+            "the stream spoke of a tool call that it did not show. Have it show every call, or"
+            " instrument the service and set `traces: true`."
+        )
 
 
 def _step_of(call: ToolCall) -> Step:

@@ -154,6 +154,10 @@ CALLS_ASSUMED = "calls_assumed"
 judgment's `details`, it says that the verdict rests on that."""
 
 
+CALLS_HIDDEN = "calls_hidden"
+"""A key of an output's `details`: its stream spoke of a tool call that it did not show."""
+
+
 class Output(Struct, frozen=True, omit_defaults=True, gc=False):
     """One trial's answer. `messages` and `tool_calls` are `None` where no trace was kept."""
 

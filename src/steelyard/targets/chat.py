@@ -30,6 +30,7 @@ class Chat(Target, kw_only=True):
     `messages` have the shape of Chat Completions for every provider, and their parts may be
     `image_url` or `file`.
 
+    Its tool calls begin with those that the provider ran itself, such as `web_search`.
     `details.finish` is `stop`, `length`, `content_filter`, `refusal`, `tool_calls`, or the
     provider's own word. Hidden reasoning is neither stored nor graded: reasoning fields, thinking
     blocks, Gemini's thoughts, and a `<think>` block that opens the reply. Some chat templates open
@@ -102,7 +103,8 @@ class Chat(Target, kw_only=True):
         reply = await self._chat.complete(messages, tools=self._tools)
         text = await self._chat.shown(reply)
         messages.append(assistant_message(text, reply.tool_calls))
-        return Output(text, messages, reply.tool_calls, reply.usage, reply.details)
+        calls = reply.hosted_calls + reply.tool_calls
+        return Output(text, messages, calls, reply.usage, reply.details)
 
     def _conversation(self, input: Any, context: Any) -> list[Message]:
         variables = target_variables(input, context)

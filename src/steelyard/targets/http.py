@@ -14,7 +14,7 @@ from steelyard.clients.traces import without_reasoning
 from steelyard.clients.tracing.remote import ServiceTraces, Traces
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host, Target
-from steelyard.core.values import CALLS_ASSUMED, Case, Output, Usage
+from steelyard.core.values import CALLS_ASSUMED, CALLS_HIDDEN, Case, Output, Usage
 from steelyard.formats.paths import JsonPath
 from steelyard.formats.templates import TARGET_NAMES, Variables, target_variables
 from steelyard.formats.traces.evidence import is_about_ai, unreported, with_evidence
@@ -179,7 +179,7 @@ class Http(Request, Target, kw_only=True):
         if self._traced:
             calls = output.tool_calls
         elif deltas and deltas.hides_calls:
-            calls = None
+            calls, details[CALLS_HIDDEN] = None, True
         elif calls == [] and not self.sparse_trace:  # an agent may run its tools out of sight
             if self._spans:
                 calls = None

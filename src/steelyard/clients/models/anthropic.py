@@ -9,6 +9,7 @@ from steelyard.clients.models.replies import (
     Message,
     Tokens,
     field,
+    hosted_calls,
     joined_text,
     read_tool_call,
 )
@@ -69,7 +70,8 @@ class Anthropic:
         cost = amount(field(usage, "cost"))
         kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         raw = {"role": "assistant", "content": kept} if kept else None
-        return Answer(text, calls, _FINISH.get(reason, reason), self.tokens(usage), cost, raw)
+        finish = _FINISH.get(reason, reason)
+        return Answer(text, calls, finish, self.tokens(usage), cost, raw, hosted_calls(blocks))
 
     def tokens(self, usage: Any) -> Tokens:
         fresh = count(field(usage, "input_tokens"))

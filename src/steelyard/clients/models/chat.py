@@ -218,7 +218,8 @@ class Chat:
             raise ProviderError(
                 "the server did not finish the reply.", details=details, usage=usage
             )
-        return answer, Reply(answer.text, answer.tool_calls, answer.finish, usage, details)
+        said = answer.text, answer.tool_calls, answer.finish
+        return answer, Reply(*said, usage, details, answer.hosted_calls)
 
     async def _require_whole_prompt(
         self, messages: list[Message], tools: list[dict[str, Any]] | None, reply: Reply

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from steelyard.core.values import ToolCall, Usage, as_text
+from steelyard.formats.traces.messages import hosted_arguments, hosted_tool
 
 Message = dict[str, Any]
 
@@ -26,6 +27,8 @@ class Reply(Struct, gc=False):
     """stop, length, content_filter, refusal or tool_calls; any other as the provider said it."""
     usage: Usage
     details: dict[str, Any]
+    hosted_calls: list[ToolCall] = []
+    """Of tools that the provider has run itself, such as a web search or those of an MCP server."""
 
 
 class Tokens(Struct, frozen=True, gc=False):
@@ -48,6 +51,7 @@ class Answer(Struct, frozen=True, gc=False):
     cost: float | None = None
     raw: Any = None
     """The turn as the protocol takes it back, with its reasoning. It must never be stored."""
+    hosted_calls: list[ToolCall] = []
 
 
 def field(value: Any, *keys: str) -> Any:
@@ -87,6 +91,15 @@ def read_tool_call(call: Any) -> ToolCall:
         except (msgspec.DecodeError, RecursionError):
             arguments = str(arguments)
     return ToolCall(name, arguments, None if call.get("id") is None else str(call["id"]))
+
+
+def hosted_calls(items: list[Any]) -> list[ToolCall]:
+    """Among a reply's blocks or items."""
+    return [
+        ToolCall(name, hosted_arguments(item), field(item, "id"), field(item, "output"))
+        for item in items
+        if (name := hosted_tool(item))
+    ]
 
 
 def legacy_calls(message: Any) -> list[Any]:

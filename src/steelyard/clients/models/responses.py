@@ -11,6 +11,7 @@ from steelyard.clients.models.replies import (
     Message,
     Tokens,
     field,
+    hosted_calls,
     joined_text,
     read_tool_call,
 )
@@ -94,7 +95,8 @@ class Responses:
         else:
             finish = "refusal" if refusal else "tool_calls" if calls else "stop"
         cost = amount(field(usage, "cost"))
-        return Answer(text or refusal, calls, finish, self.tokens(usage), cost, _returned(items))
+        raw, hosted = _returned(items), hosted_calls(items)
+        return Answer(text or refusal, calls, finish, self.tokens(usage), cost, raw, hosted)
 
     def tokens(self, usage: Any) -> Tokens:
         return Tokens(

@@ -35,8 +35,9 @@ def _opentelemetry(own: Attributes) -> Fields:
     def get(*keys: str) -> Any:
         return first(own, *(f"gen_ai.{key}" for key in keys))
 
+    operation = get("operation.name") or (TOOL if get("tool.name") else None)
     return {
-        "operation": get("operation.name") or None,
+        "operation": _kind(operation) or operation,
         "agent": get("agent.name"),
         "input": get("input.messages"),
         "output": get("output.messages"),

@@ -22,7 +22,10 @@ HIDDEN = "__REDACTED__"
 _ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "developer": "system"}
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _MEDIA = ("blob", "file", "uri", "image", "image_url", "input_image", "input_file", "document")
-_CALLS = ("tool_call", "tool-call", "tool_use", "function_call")
+_CALLS = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call")
+_HOSTED = ("_call", "_tool_use", "mcp_approval_request")
+_BY_TYPE = [f"{n}_call" for n in ("web_search", "file_search", "code_interpreter", "computer")]
+"""OpenInference names a call of one of OpenAI's own tools by its type."""
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 _REASONING = ("reasoning", "thinking", "redacted_thinking")
 _PYDANTIC_ROLES = {"system-prompt": "system", "user-prompt": "user", "retry-prompt": "user"}
@@ -58,6 +61,18 @@ def _is_shallow(value: Any) -> bool:
     return False
 
 
+def hosted_tool(part: Any) -> str:
+    """The name of the tool, if this is a call of one that a provider defines, or runs itself."""
+    kind = label(first(part, "type"))
+    if kind in _CALLS or not kind.endswith(_HOSTED):
+        return ""
+    return label(first(part, "name")) or kind.removesuffix("_call")
+
+
+def hosted_arguments(part: Any) -> Any:
+    return structured(first(part, "arguments", "input", "action", "server_tool_call"))
+
+
 def chat_messages(value: Any, role: str = "user") -> list[Message] | None:
     """None where they cannot be read, as after a length limit has cut their JSON short."""
     value = structured(value)
@@ -71,7 +86,7 @@ def _message(given: Mapping[str, Any], role: str) -> list[Message]:
         return _from_pydantic_ai(given)
     if given.get("type") in _REASONING:
         return []
-    if given.get("type") in (*_CALLS, *_RESULTS):  # an item of the Responses API
+    if given.get("type") in (*_CALLS, *_RESULTS) or hosted_tool(given):  # of the Responses API
         return _from_parts("assistant", [given])
     role = label(given.get("role")) or role
     role, parts = _ROLES.get(role, role), first(given, "parts", "content")
@@ -100,6 +115,8 @@ def _from_parts(role: str, parts: list[Any]) -> list[Message]:
         elif kind in _CALLS:
             if not ((call := _call(part))["id"] and call in calls):  # some list a call twice
                 calls.append(call)
+        elif name := hosted_tool(part):
+            calls.append(_call({**part, "name": name, "arguments": hosted_arguments(part)}))
         elif kind in _RESULTS:
             results.append(_result(part))
         else:
@@ -116,6 +133,7 @@ def _from_parts(role: str, parts: list[Any]) -> list[Message]:
 
 def _call(part: Mapping[str, Any]) -> dict[str, Any]:
     name = label(first(part, "name", "toolName", "tool_name"))
+    name = name.removesuffix("_call") if name in _BY_TYPE else name
     function = {"name": name, "arguments": structured(first(part, "arguments", "args", "input"))}
     return {"id": _call_id(part), "type": "function", "function": function}
 

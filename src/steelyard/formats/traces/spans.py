@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from steelyard.core.values import as_text, digest
 from steelyard.formats.thinking import after_thinking
-from steelyard.formats.traces.dialects import AGENT, MODEL, fields
+from steelyard.formats.traces.dialects import AGENT, MODEL, TOOL, fields
 from steelyard.formats.traces.messages import Message, chat_messages, first, label, structured
 
 ANSWERS = (MODEL, "generate_content", "text_completion")
@@ -151,8 +151,11 @@ def read(sent: Sent, wanted: Collection[str] = ()) -> Span:
     if inputs and (system := found.get("system")):
         inputs[:0] = chat_messages([{"role": "system", "parts": structured(system)}]) or ()
     documents = structured(found.get("documents"))
+    name = label(found.get("agent")) if operation in AGENTS else ""
+    if operation == TOOL and not found.get("tool"):  # the conventions put it in the span's name too
+        name = sent.name.removeprefix(f"{TOOL} ").removeprefix("tools/call ")
     content = Content(
-        (label(found.get("agent")) if operation in AGENTS else "") or sent.name,
+        name or sent.name,
         sent.error or "",
         {key: as_text(value) for key, value in kept if value is not None},
         inputs,

@@ -5,7 +5,7 @@ from typing import Any
 from steelyard.clients.models.replies import assistant_message, field
 from steelyard.clients.traces import Message, given_trace, read_steps
 from steelyard.core.errors import CallError
-from steelyard.core.values import Output, ToolCall, Trace, Usage
+from steelyard.core.values import CALLS_HIDDEN, Output, ToolCall, Trace, Usage
 from steelyard.formats.traces.evidence import joined, passages, tool_calls
 from steelyard.scenarios.agent.script import Turn
 
@@ -54,7 +54,8 @@ class Conversation:
         messages = None if self._calls is None else self._transcript
         calls = None if self._unread else self._calls
         trace = self.trace()
-        if self._from_spans and trace and not trace.complete:
+        hidden = any(CALLS_HIDDEN in reply.details for reply in self.replies)
+        if (self._from_spans and trace and not trace.complete) or (hidden and not trace):
             messages = calls = None
         given = [reply.context for reply in self.replies if reply.context is not None]
         traced = passages(trace) if trace else None
@@ -72,7 +73,8 @@ class Conversation:
     def details(self) -> dict[str, Any]:
         """The first reply's details, such as `first_token`. With several turns, each turn's too."""
         turns = [{"reply": r.value, "usage": r.usage, **r.details} for r in self.replies]
-        return self.replies[0].details | ({"turns": turns} if len(turns) > 1 else {})
+        hidden = {CALLS_HIDDEN: True} if any(CALLS_HIDDEN in turn for turn in turns) else {}
+        return self.replies[0].details | hidden | ({"turns": turns} if len(turns) > 1 else {})
 
     def _new(self, messages: list[Any]) -> list[Any]:
         """Some agents return the whole history, whose calls must not count twice."""
