@@ -198,7 +198,7 @@ def _start(
     pregrader: Pregrader | None,
 ) -> RunPlan:
     """Store the run, or find the one to resume. `held` keeps its lock."""
-    with db.transaction():
+    with db.large_transaction() if snapshot.is_large else db.transaction():
         old = resuming.to_resume(db, new) if options.resume else None
         if old and pregrader:
             pregrader.close()

@@ -97,6 +97,10 @@ class Snapshot:
         self._spool()
         return self._hash.hexdigest()[:32]
 
+    @property
+    def is_large(self) -> bool:
+        return sum(self.lengths) > 4 * BATCH_BYTES
+
     def add(self, case: Case, body: bytes, may_hold_media: bool = True) -> None:
         if may_hold_media:
             self.media.update(references(body))

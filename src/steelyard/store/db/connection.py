@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from itertools import chain
 from pathlib import Path
+from threading import Thread
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from filelock import FileLock, Timeout
@@ -196,6 +197,10 @@ class Connection(Generic[P]):
         finally:
             self._depth -= 1
 
+    def large_transaction(self) -> AbstractContextManager[None]:
+        """One of many megabytes, after which there is more to write."""
+        return self.transaction()
+
     def begin_snapshot(self) -> None:
         """Until it is closed, it reads the rows as they are now."""
         self.query("BEGIN")
@@ -273,6 +278,7 @@ class Sqlite(Connection[P]):
     _begin = "BEGIN IMMEDIATE"
     # A failure undoes the whole transaction, so a statement need not journal the pages it touches.
     _insert = "INSERT OR FAIL INTO"
+    _checkpoint: Thread | None = None
 
     def __init__(self, location: P) -> None:
         self.location = location
@@ -301,6 +307,29 @@ class Sqlite(Connection[P]):
         except StoreError:
             self.close()
             raise
+
+    def close(self) -> None:
+        if self._checkpoint:
+            self._checkpoint.join()
+        super().close()
+
+    @contextmanager
+    def large_transaction(self) -> Iterator[None]:
+        """It is as durable. Only the copy from the log to the database is left to a thread."""
+
+        def checkpoint() -> None:
+            with suppress(StoreError), Sqlite(self.location) as other:  # or a later commit does it
+                other.query("PRAGMA wal_checkpoint(PASSIVE)")
+
+        ((pages,),) = self.query("PRAGMA wal_autocheckpoint")
+        self.query("PRAGMA wal_autocheckpoint = 0")
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self.query(f"PRAGMA wal_autocheckpoint = {pages}")
+        self._checkpoint = Thread(target=checkpoint, name="steelyard-checkpoint")
+        self._checkpoint.start()
 
     @contextmanager
     def lock(self, name: str, *, wait: bool, shared: bool = False) -> Iterator[None]:
