@@ -1,5 +1,6 @@
 """The images and PDFs of one run or import: taken out of its values, and read for its plugins."""
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ Opens = Callable[["Dataset"], bool]
 
 # One byte is found far more quickly than several, and `find` is quicker than `in`.
 _SLASH, _BRACKET = b"/["
+_find_start = re.compile(re.escape(media.START).encode()).search
 _BARE_STARTS = [f'"{start}'.encode() for start in forms.BARE_STARTS]
 
 
@@ -30,7 +32,7 @@ def case_may_hold(body: bytes) -> bool:
     """A quick look at a case's JSON, which is all that a run without media pays."""
     if _SLASH in body and (body.find(b"base64") >= 0 or body.find(b"file://") >= 0):
         return True
-    return _BRACKET in body and body.find(b"[media:") >= 0
+    return _BRACKET in body and bool(_find_start(body))
 
 
 def output_may_hold(body: bytes) -> bool:

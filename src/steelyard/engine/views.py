@@ -132,13 +132,14 @@ class Viewer:
         on.
         """
         ranks: list[list[CaseResult]] = [[] for _ in range(CALM + 1)]
-        known: dict[tuple[Any, ...], int] = {}
+        known: dict[tuple[Any, ...], list[CaseResult]] = {}
+        befores = self.before
         for result in self.results:
-            before = self.before.get(result.position)
+            before = befores.get(result.position) if befores else None
             shape = (result.graded, result.critical, before and before.graded)
-            if shape not in known:
-                known[shape] = _urgency(result, self.change(result))
-            ranks[known[shape]].append(result)
+            if (rank := known.get(shape)) is None:
+                rank = known[shape] = ranks[_urgency(result, self.change(result))]
+            rank.append(result)
         return ranks
 
     def pressing_first(self, most: int) -> list[CaseResult]:

@@ -59,15 +59,16 @@ class Recorded(Layout, Recording):
 
     def check(self, case: Case) -> None:
         self._cases += 1
-        rows = self._file.trials(case.id) if self._file else self.outputs(case)
-        if given := len(rows) - (rows.count(None) if self._file else 0):
+        # The hash is a sum, so that the order of the cases does not matter.
+        if not self._file and (outputs := self.outputs(case)):
             self._answered += 1
-            self._gaps += given < len(rows)
+            # For a column a checksum will do, since the dataset's own hash covers it too.
+            self._hash += crc32(canonical((case.id, outputs)))
+        elif self._file and (rows := self._file.trials(case.id)).count(None) < len(rows):
+            self._answered += 1
+            self._gaps += None in rows
             self._counts.add(len(rows))
-            # A sum, so that the order of the cases does not matter. For a column a checksum
-            # will do, since the dataset's own hash covers it too.
-            data = canonical((case.id, rows))
-            self._hash += int.from_bytes(sha256(data).digest()) if self._file else crc32(data)
+            self._hash += int.from_bytes(sha256(canonical((case.id, rows))).digest())
         elif len(self._names) < 1000:
             self._names |= dict.fromkeys([case.id] if self._file else case.metadata)
 
