@@ -211,7 +211,7 @@ def _is_json(text: str) -> bool:
 
 def _fenced_json(text: str, alone: bool) -> str | None:
     """The JSON text in the only Markdown code fence. With `alone`, nothing may be around it."""
-    if not (opening := _FENCE.search(text)):
+    if not (("`" in text or "~" in text) and (opening := _FENCE.search(text))):
         return None
     inside, closing, after = text[opening.end() :].rpartition(opening[1])
     if not closing or (alone and visible(text[: opening.start()] + after).strip()):
