@@ -1,14 +1,18 @@
 """A large recorded run is graded on a second core, with the results that one core gives."""
 
 import base64
+import os
 import random
 import subprocess
+from io import FileIO
+from itertools import count
 
 import msgspec
 import pytest
 
 import steelyard
 from steelyard.engine.pregrading import pregrader
+from steelyard.engine.pregrading.pregrader import Pregrader
 from steelyard.engine.runner import Runner
 from steelyard.store.runs.evidence import OUTPUTS
 
@@ -23,9 +27,16 @@ EVALUATORS = [
 
 @pytest.fixture
 def pregraded(monkeypatch):
-    """The positions that the second process has done. It starts with the first batch."""
-    monkeypatch.setattr(pregrader, "FIRST", 1)
-    monkeypatch.setattr(pregrader, "FEWEST", 1)
+    """The positions that the second process has done. It gets the time to do all that it can."""
+    hashed = Pregrader._hashed
+
+    def once_ended(self):
+        self._child.stdin.close()
+        self._child.wait()
+        return hashed(self)
+
+    monkeypatch.setattr(Pregrader, "_hashed", once_ended)
+    monkeypatch.setattr(pregrader, "FIRST", BATCH)
     monkeypatch.setattr(pregrader, "_cores", lambda: 2)
     monkeypatch.setenv("THE_KEY", SECRET)
     positions, keep_rows = [], Runner.keep_rows
@@ -43,7 +54,8 @@ def dataset():
     outputs = ["yes", '"yes"', "no", "", "yes\n7", "y\u200bes é", {"a": ["yes"]}, f"yes {SECRET}"]
     return [
         {"id": f"c{n}", "input": "q", "expected": "yes", "output": draw.choice(outputs)}
-        | {"critical": draw.random() < 0.1}
+        | {"critical": draw.random() < 0.1, "context": draw.choice([None, {"b": 1.0, "a": 2**70}])}
+        | {"slice": draw.choice([None, "a", ["a", "b"]])}
         for n in range(SIZE)
     ]
 
@@ -75,6 +87,37 @@ def test_the_results_are_those_of_one_core(project, pregraded, monkeypatch, chan
     assert not pregraded
     assert results(project, on_two) == results(project, on_one)
     assert SECRET.encode() not in project.stored()
+
+
+def test_the_run_grades_from_the_end_while_the_process_is_behind(project, pregraded, monkeypatch):
+    class Slow(FileIO):
+        """It has nothing at every other look."""
+
+        looks = count()
+
+        def read(self, size):
+            return super().read(size) if next(self.looks) % 2 else None
+
+    def start(*arguments, **options):
+        child = subprocess.Popen(*arguments, **options)
+        with child.stdout as pipe:
+            child.stdout = Slow(os.dup(pipe.fileno()))
+        return child
+
+    monkeypatch.setattr(pregrader, "Popen", start)
+    monkeypatch.setattr(pregrader, "FEWEST_TAKEN", 1)
+    on_two = evaluate(dataset())
+    assert pregraded == list(range(2 * BATCH))
+    monkeypatch.setattr(pregrader, "_cores", lambda: 1)
+    assert results(project, on_two) == results(project, evaluate(dataset()))
+
+
+def test_cases_pair_whichever_process_hashed_them(project, pregraded, monkeypatch):
+    baseline = evaluate(dataset())
+    assert pregraded
+    monkeypatch.setattr(pregrader, "_cores", lambda: 1)
+    run = evaluate([case | {"note": "a new row"} for case in dataset()], baseline=baseline.id)
+    assert run.report.comparison.shared == SIZE
 
 
 def test_a_selection_and_a_resumed_run_take_nothing_from_it(project, pregraded):

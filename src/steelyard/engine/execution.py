@@ -29,7 +29,6 @@ from steelyard.engine.baselines.verify import Rejudging
 from steelyard.engine.conclusion import Findings, conclude
 from steelyard.engine.early_stop import Draw
 from steelyard.engine.host import Handover
-from steelyard.engine.pregrading.pregrader import Pregraded
 from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.progress import Progress, Silent
 from steelyard.engine.replays import Replays
@@ -220,12 +219,13 @@ class Execution:
         if not run_plan.own or run_plan.filled:
             return None
         self._progress.begin(CASES, len(run.positions))
-        counts = first_counts(self._db, run_plan, labelled=True)
-        done = Pregraded()
-        if pregrader := run_plan.pregrader:
-            done = await pregrader.store(runner, run.info.key, self._progress.advance)
-        await runner.fill(run_plan.work(rest := run.positions[done.size :], counts))
-        return chain(done.take(), evidence.read_marks(self._db, run, Arm.MAIN, rest))
+        work = run_plan.work(run.positions, first_counts(self._db, run_plan, labelled=True))
+        if not run_plan.pregrader:
+            await runner.fill(work)
+            return None
+        done = await run_plan.pregrader.fill(runner, work, self._progress.advance)
+        rest = evidence.read_marks(self._db, run, Arm.MAIN, run.positions[done.size :])
+        return chain(done.take(), rest)
 
     async def _bring_up_to_date(self, baseline: Baseline, rejudging: Rejudging) -> None:
         run_plan = self._run_plan

@@ -4,9 +4,11 @@ import gc
 import os
 import pickle
 import sys
+from collections import deque
 from collections.abc import Iterator
-from itertools import takewhile
 from pathlib import Path
+from select import select
+from typing import IO
 
 import msgspec
 
@@ -40,7 +42,7 @@ class _Rows:
 
 def main() -> None:
     gc.set_threshold(100_000, 50, 100)
-    setup, cases, results = map(int, sys.argv[1:4])
+    setup, cases, hashes, results = map(int, sys.argv[1:5])
     with os.fdopen(setup, "rb") as given:
         folder, timeout, secrets, target, evaluators = pickle.load(given)
     spec = Spec(Experiment(name="pregrading", timeout=timeout), Origin(folder), {})
@@ -54,26 +56,35 @@ def main() -> None:
             return
         graders.append(Grader(evaluator, rule, classes))
     keeper, position = Keeper(rows := _Rows(), host), 0
-    with os.fdopen(results, "wb") as file:
-        for batch in map(decode_batch, takewhile(_is_whole, _batches(cases))):
+    with os.fdopen(results, "wb") as file, os.fdopen(hashes, "wb") as hashed:
+        for encoded, digests in _batches(cases, hashed):
+            if has_marker(encoded):
+                return
+            batch = decode_batch(encoded)
             for case in map(decode_case, batch.bodies):
                 for output in target.outputs(case):
                     slot = Slot((0, 0, position, 0), case, output, False, ())
                     keeper.grade_at_once(slot, keeper.keep_output(slot, output), graders, [])
                 position += 1
-            length = file.write(msgspec.msgpack.encode((batch.heads, rows.tables)))
+            length = file.write(msgspec.msgpack.encode((batch.heads(digests), rows.tables)))
             file.flush()
             os.write(1, LENGTH.pack(length))
             rows.clear()
 
 
-def _is_whole(batch: bytes) -> bool:
-    return not has_marker(batch)
-
-
-def _batches(file: int) -> Iterator[bytes]:
-    offset = 0
-    while header := sys.stdin.buffer.read(LENGTH.size):
-        (length,) = LENGTH.unpack(header)
-        yield os.pread(file, length, offset)
-        offset += length
+def _batches(file: int, hashed: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Each batch with its digests. Hashing comes first, since the run needs those first."""
+    waiting: deque[tuple[int, int, bytes]] = deque()
+    end = 0
+    while True:
+        if (not waiting or select([0], [], [], 0)[0]) and (header := os.read(0, LENGTH.size)):
+            (length,) = LENGTH.unpack(header)
+            hashed.write(digests := decode_batch(os.pread(file, length, end)).digests())
+            hashed.flush()
+            waiting.append((end, length, digests))
+            end += length
+        elif waiting:
+            start, length, digests = waiting.popleft()
+            yield os.pread(file, length, start), digests
+        else:
+            return

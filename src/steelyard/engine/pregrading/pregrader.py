@@ -1,10 +1,9 @@
-"""The run's side of it. The process is only a head start: the runner does whatever it left out.
+"""The run's side of it. The process is only a head start, and the run never waits for it.
 
-Batches of cases wait in the snapshot's temporary file, and those of finished rows in another, so
-that neither side holds up the other. The pipes carry only their lengths.
+Batches of cases wait in the snapshot's temporary file, and their hashes and finished rows in two
+others, so that neither side holds up the other. The pipes carry only the lengths of batches.
 """
 
-import asyncio
 import os
 import pickle
 import sys
@@ -18,21 +17,23 @@ from tempfile import TemporaryFile
 from typing import Any, Self
 
 import msgspec
+from msgspec import structs
 
-from steelyard.core.plugins import Recording
+from steelyard.core.plugins import Recording, Source, is_built_in
 from steelyard.engine.host import RunHost
 from steelyard.engine.pregrading import LENGTH
 from steelyard.engine.prepared import PreparedExperiment
-from steelyard.engine.runner import Runner
+from steelyard.engine.runner import Runner, Work
 from steelyard.store.datasets.cases import Heads, Snapshot
 from steelyard.store.runs.evidence import JUDGMENTS, Marked, marks_by_case
 
 FIRST = 2048
 """Cases that are read before the process starts, so that a small run starts none."""
-FEWEST = 10_000
-"""Fewer cases are graded in less time than the process takes to start."""
+MOST_TAKEN = 4096
+"""Cases that the runner grades before it looks again for the process's rows."""
+FEWEST_TAKEN = 512
 _MAIN = (
-    "import sys; sys.path[:] = sys.argv[4:]; from steelyard.engine.pregrading import child;"
+    "import sys; sys.path[:] = sys.argv[5:]; from steelyard.engine.pregrading import child;"
     " child.main()"
 )
 _NOT_PICKLED = (pickle.PicklingError, AttributeError, TypeError)
@@ -65,8 +66,7 @@ class Pregrader:
         self._prepared: PreparedExperiment | None = None
         self._child: Popen[bytes] | None = None
         self._resources = ExitStack()
-        self._batches = self._cases = 0
-        """Those that it has been sent."""
+        self._sent = 0
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +78,9 @@ class Pregrader:
         self._prepared = self._child = None
         self._resources.close()
 
-    def follow(self, snapshot: Snapshot, prepared: PreparedExperiment) -> None:
+    def follow(
+        self, snapshot: Snapshot, prepared: PreparedExperiment, sources: Iterable[Source]
+    ) -> None:
         """It does nothing unless the results would be the same in any process, and all wanted."""
         host, target = prepared.host, prepared.target
         if (
@@ -91,47 +93,69 @@ class Pregrader:
             and not (host.secrets.redacts or prepared.spec.experiment.early_stop)
             and _cores() > 1
         ):
-            self._prepared, snapshot.on_batch = prepared, partial(self._add, snapshot)
+            # An outside source's values may not hash as they do once they have been JSON.
+            plain = all(map(is_built_in, sources))
+            self._prepared, snapshot.on_batch = prepared, partial(self._add, snapshot, plain)
 
-    def _add(self, snapshot: Snapshot) -> None:
-        if not self._prepared or snapshot.size <= FIRST or snapshot.media:
+    def _add(self, snapshot: Snapshot, plain: bool) -> None:
+        if not self._prepared or snapshot.media:
+            return
+        if not (self._child or snapshot.size > FIRST or snapshot.is_large):
             return
         try:
             child = self._child or self._start(self._prepared, snapshot)
             assert child.stdin
+            snapshot.hashed = self._hashed if plain else None
             snapshot.file.flush()
-            for length in snapshot.lengths[self._batches :]:
+            for length in snapshot.lengths[self._sent :]:
                 os.write(child.stdin.fileno(), LENGTH.pack(length))
-            self._batches, self._cases = len(snapshot.lengths), snapshot.size
+            self._sent = len(snapshot.lengths)
         except (OSError, *_NOT_PICKLED):  # it has ended or is far behind, or the disk is full
             self._prepared = None
 
-    async def store(self, runner: Runner, run: int, advance: Callable[[], None]) -> Pregraded:
-        """Give a new run on all the cases what was graded."""
-        done = Pregraded()
+    def _hashed(self) -> bytes:
+        file = self._hashes.fileno()
+        return os.pread(file, os.fstat(file).st_size, 0)
+
+    async def fill(self, runner: Runner, work: Work, advance: Callable[[], None]) -> Pregraded:
+        """As `Runner.fill`, for a new run on all the cases.
+
+        While there are no rows to store, the runner grades from the last case toward the process.
+        """
+        done, positions, offset = Pregraded(), work.positions, 0
+        end = len(positions)
         try:
-            if not (child := self._child) or self._cases < FEWEST:
-                return done
-            assert child.stdin and child.stdout
-            child.stdin.close()
-            offset = 0
-            while lengths := await asyncio.to_thread(child.stdout.read, 64 * LENGTH.size):
-                for (length,) in LENGTH.iter_unpack(lengths):
-                    heads, tables = _decode(os.pread(self._rows.fileno(), length, offset))
-                    await runner.keep_rows(run, tables)
-                    done.add(heads, *tables[JUDGMENTS])
-                    offset += length
-                    for _ in heads.ids:
-                        advance()
-            return done
+            if self._child and self._child.stdin:
+                self._child.stdin.close()
+            while self._child and done.size < end:
+                assert self._child.stdout
+                if (header := self._child.stdout.read(LENGTH.size)) is None:
+                    taken = min(MOST_TAKEN, max(FEWEST_TAKEN, (end - done.size) // 4))
+                    start = max(done.size, end - taken)
+                    await runner.fill(structs.replace(work, positions=positions[start:end]))
+                    end = start
+                    continue
+                if not header:
+                    break
+                (length,) = LENGTH.unpack(header)
+                heads, tables = _decode(os.pread(self._rows.fileno(), length, offset))
+                if done.size + len(heads.ids) > end:
+                    break
+                await runner.keep_rows(work.run.info.key, tables)
+                done.add(heads, *tables[JUDGMENTS])
+                offset += length
+                for _ in heads.ids:
+                    advance()
         finally:
             self.close()
+        await runner.fill(structs.replace(work, positions=positions[done.size : end]))
+        return done
 
     def _start(self, prepared: PreparedExperiment, snapshot: Snapshot) -> Popen[bytes]:
         assert prepared.target
         enter = self._resources.enter_context
         enter(suppress(OSError))  # closing flushes, on a full disk too
-        setup_file, self._rows = enter(TemporaryFile()), enter(TemporaryFile())  # noqa: SIM115
+        setup_file, self._hashes, self._rows = (enter(TemporaryFile()) for _ in range(3))  # noqa: SIM115
         host = prepared.host
         graders = [
             (g.evaluator, g.evaluator.fingerprint(), g.rule, g.classes) for g in prepared.graders
@@ -139,7 +163,7 @@ class Pregrader:
         setup = (host.folder, host.timeout, host.secrets, prepared.target.plugin, graders)
         pickle.dump(setup, setup_file)
         setup_file.seek(0)
-        files = [setup_file.fileno(), snapshot.file.fileno(), self._rows.fileno()]
+        files = [one.fileno() for one in (setup_file, snapshot.file, self._hashes, self._rows)]
         # In a session of its own, so that Ctrl-C reaches only the run.
         self._child = child = enter(
             Popen(
@@ -153,8 +177,9 @@ class Pregrader:
             )
         )
         self._resources.callback(child.kill)
-        assert child.stdin
+        assert child.stdin and child.stdout
         os.set_blocking(child.stdin.fileno(), False)
+        os.set_blocking(child.stdout.fileno(), False)
         return child
 
 

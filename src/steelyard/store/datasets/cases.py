@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
+from io import BytesIO
 from itertools import accumulate, chain
 from operator import attrgetter, sub
 from os import SEEK_END
@@ -26,6 +27,8 @@ _BATCH_ROWS = 256
 _COLUMNS = ("hash", "id", "content", "critical", "slices", "body")
 _NEW_HASH = sha256().copy
 """Quicker than `sha256`, for which OpenSSL looks up the algorithm each time."""
+_HASH, _CONTENT_HASH = 16, 8
+"""The bytes that are kept of a SHA-256."""
 _CONTENT = attrgetter("input", "context", "expected", "critical")
 
 encode = msgspec.json.Encoder().encode
@@ -54,15 +57,33 @@ class Heads(Struct, array_like=True):
         return map(Head, self.ids, self.contents, critical, slices)
 
 
+class _Content(Struct, gc=False):
+    """A case without its metadata, which the decoder then skips."""
+
+    input: Any
+    context: Any = None
+    expected: Any = None
+    critical: bool = False
+
+
 class CaseBatch(Struct, array_like=True):
     """Cases by column. SQLite's driver binds a bytearray several times faster than bytes."""
 
-    hashes: list[bytearray]
-    heads: Heads
+    ids: list[str]
+    critical: list[int]
+    slices: list[str | None]
     bodies: list[bytearray]
+
+    def digests(self) -> bytes:
+        return _digests(self.bodies, map(_decode_content, self.bodies))
+
+    def heads(self, digests: bytes) -> Heads:
+        contents = struct.unpack_from(f"<{len(self.ids)}q", digests, _HASH * len(self.ids))
+        return Heads(self.ids, contents, self.critical, self.slices)
 
 
 decode_batch = msgspec.msgpack.Decoder(CaseBatch).decode
+_decode_content = msgspec.json.Decoder(_Content).decode
 
 
 class Snapshot:
@@ -76,11 +97,16 @@ class Snapshot:
         self.spool = Spool()
         """The images and PDFs that came with its cases."""
         self.on_batch: Callable[[], None] | None = None
+        self.hashed: Callable[[], bytes] | None = None
+        """Set if another process hashes the batches. Returns their `digests`, as far as it got."""
         self.media: set[str] = set()
         """The references in its cases."""
         self.file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
         self.lengths: list[int] = []
         """Of the batches in `file`, for `decode_batch`."""
+        self._places: list[tuple[int, int]] = []
+        """Where each batch starts, and its number of cases."""
+        self._digests: list[bytes] = []
         self._cases: list[Case] = []
         self._bodies: list[bytes] = []
         self._bytes = 0
@@ -94,7 +120,7 @@ class Snapshot:
 
     @property
     def hash(self) -> str:
-        self._spool()
+        self._finish()
         return self._hash.hexdigest()[:32]
 
     @property
@@ -112,8 +138,8 @@ class Snapshot:
             self._spool()
 
     def heads(self) -> Iterator[Head]:
-        for batch in self._batches():
-            yield from batch.heads
+        for batch, digests in self._batches():
+            yield from batch.heads(digests)
 
     def save(self, db: Database, keys: Sequence[int] | None = None) -> None:
         """`keys` are those that `save_cases` gave, if it has been called."""
@@ -126,10 +152,12 @@ class Snapshot:
     def save_cases(self, db: Database) -> Sequence[int]:
         """The key of each case, which is stored unless it was before. Call it in a transaction."""
         keys, top = array("q"), _top_key(db)
-        for batch in self._batches():
-            values = (batch.hashes, *msgspec.structs.astuple(batch.heads), batch.bodies)
+        for batch, digests in self._batches():
+            all_hashes = bytearray(digests[: _HASH * len(batch.ids)])
+            hashes = [all_hashes[at : at + _HASH] for at in range(0, len(all_hashes), _HASH)]
+            values = (hashes, *msgspec.structs.astuple(batch.heads(digests)), batch.bodies)
             columns = dict(zip(_COLUMNS, values, strict=True))
-            if not any(batch.heads.slices):
+            if not any(batch.slices):
                 del columns["slices"]  # SQLite's driver is slow to bind None
             rows = list(zip(*columns.values(), strict=True))
             db.insert(f"cases ({', '.join(columns)})", rows, "ON CONFLICT DO NOTHING")
@@ -139,43 +167,65 @@ class Snapshot:
                 keys.extend(range(before + 1, top + 1))
             else:
                 sql = f"SELECT hash, key FROM cases WHERE hash IN ({marks(rows)})"
-                found: dict[bytes, int] = dict(db.query(sql, batch.hashes))
-                keys.extend([found[bytes(hash)] for hash in batch.hashes])
+                found: dict[bytes, int] = dict(db.query(sql, hashes))
+                keys.extend([found[bytes(hash)] for hash in hashes])
         return keys
 
     def _spool(self) -> None:
         """A column at a time, which is far quicker than a case at a time."""
         if not (cases := self._cases):
             return
-        hashes = _digests(self._bodies, "16s16x")
-        heads = Heads(
+        columns = (
             [case.id for case in cases],
-            _digests(map(canonical, map(_CONTENT, cases)), "q24x"),
             [+case.critical for case in cases],
             [_slices(tuple(s) if isinstance(s := case.slice, list) else s) for case in cases],
+            self._bodies,
         )
-        self._hash.update(b"".join(hashes))
-        self.file.seek(0, SEEK_END)
-        self.lengths.append(self.file.write(msgspec.msgpack.encode((hashes, heads, self._bodies))))
+        if not self.hashed:
+            self._keep(_digests(self._bodies, cases))
+        self._places.append((self.file.seek(0, SEEK_END), len(cases)))
+        self.lengths.append(self.file.write(msgspec.msgpack.encode(columns)))
         self._cases, self._bodies, self._bytes = [], [], 0
         if self.on_batch:
             self.on_batch()
 
-    def _batches(self) -> Iterator[CaseBatch]:
+    def _keep(self, digests: bytes) -> None:
+        self._hash.update(digests[: len(digests) // (_HASH + _CONTENT_HASH) * _HASH])
+        self._digests.append(digests)
+
+    def _finish(self) -> None:
+        """Hash what the other process has not, without waiting for it."""
         self._spool()
-        self.file.seek(0)
-        for length in self.lengths:
-            yield decode_batch(self.file.read(length))
+        if self.hashed and (left := range(len(self._digests), len(self._places))):
+            theirs = BytesIO(self.hashed())
+            theirs.seek(sum(map(len, self._digests)))
+            for number in left:
+                size = self._places[number][1] * (_HASH + _CONTENT_HASH)
+                digests = theirs.read(size)
+                self._keep(digests if len(digests) == size else self._batch(number).digests())
+
+    def _batch(self, number: int) -> CaseBatch:
+        self.file.seek(self._places[number][0])
+        return decode_batch(self.file.read(self.lengths[number]))
+
+    def _batches(self) -> Iterator[tuple[CaseBatch, bytes]]:
+        self._finish()
+        return ((self._batch(number), digests) for number, digests in enumerate(self._digests))
 
 
-def _digests(texts: Iterable[bytes], layout: str) -> tuple[Any, ...]:
-    """The part of each SHA-256 that `layout` keeps."""
-    digests = []
+def _digests(bodies: Iterable[bytes | bytearray], cases: Iterable[Case | _Content]) -> bytes:
+    """The hash of each body, and then of each case's content."""
+    contents = map(canonical, map(_CONTENT, cases))
+    return _hashes(bodies, _HASH) + _hashes(contents, _CONTENT_HASH)
+
+
+def _hashes(texts: Iterable[bytes | bytearray], size: int) -> bytes:
+    found = []
     for text in texts:
         hash = _NEW_HASH()
         hash.update(text)
-        digests.append(hash.digest())
-    return struct.unpack("<" + layout * len(digests), b"".join(digests))
+        found.append(hash.digest()[:size])
+    return b"".join(found)
 
 
 def _top_key(db: Database) -> int:
