@@ -44,11 +44,15 @@ def _logit_quantile(p: float, a: float, b: float) -> float:
     def bounded(logit: float) -> float:
         return max(-_WIDEST_LOGIT, min(_WIDEST_LOGIT, logit))
 
-    logit = bounded(log(a / b) - sqrt(-2 * log(2 * p) * (1 / a + 1 / b)))
+    spread, tail = sqrt(1 / a + 1 / b), sqrt(-2 * log(p))
+    # The normal quantile, to 0.003 (Abramowitz and Stegun, 26.2.22).
+    z = tail - (2.30753 + 0.27061 * tail) / (1 + tail * (0.99229 + 0.04481 * tail))
+    logit = bounded(log(a / b) - z * spread)
     for _ in range(100):
         share, density = _log_share(1 / (1 + exp(-logit)), 1 / (1 + exp(logit)), a, b)
         previous, logit = logit, bounded(logit - (share - log(p)) * exp(share - density))
-        if abs(logit - previous) < 1e-12 * max(1, abs(logit)):
+        # What is left after a step is about its square.
+        if abs(logit - previous) < max(1e-7 * min(1, spread), 1e-12 * max(1, abs(logit))):
             break
     return logit
 
