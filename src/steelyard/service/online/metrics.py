@@ -14,6 +14,7 @@ from steelyard.core.values import TraceGap, excerpt
 from steelyard.service.online.rules import find
 from steelyard.store.db.database import Database, Row
 from steelyard.store.online import gaps, inbox, rules, summaries, windows
+from steelyard.store.online.changes import SHORTEST
 from steelyard.store.online.inbox import Backlog
 from steelyard.store.online.rules import OnlineRule
 from steelyard.store.online.summaries import Summary
@@ -99,10 +100,11 @@ def window(db: Database, last: str, until: datetime | None, rule: str | None) ->
         find(db, rule)
     if until and not 2000 <= until.year < 3000:
         raise BadInput(f"until must be in the years 2000 to 2999, not in {until.year}.")
-    end = inbox.now() + 1
+    length, end = int(match[1]) * _UNITS[match[2]], inbox.now() + 1
     if until:
         end = round(1000 * until.replace(tzinfo=until.tzinfo or UTC).timestamp())
-    length = int(match[1]) * _UNITS[match[2]]
+    elif length % (_STEPS * SHORTEST) == 0:  # each period can then be whole summaries
+        end += -end % SHORTEST
     return Window(end - length, end, length // _STEPS, rule)
 
 
