@@ -213,7 +213,8 @@ class Chat:
             if number := getattr(tokens, part):
                 details[f"{part}_tokens"] = number
         cost = self._cost(tokens, answer.cost, details.get("model"), body.get("service_tier"))
-        usage = Usage(response.latency, tokens.input, tokens.output, cost)
+        # Further digits are noise, which the store cannot compress.
+        usage = Usage(round(response.latency, 6), tokens.input, tokens.output, cost)
         if answer.finish in BROKEN_OFF:
             raise ProviderError(
                 "the server did not finish the reply.", details=details, usage=usage
