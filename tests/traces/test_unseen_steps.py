@@ -295,6 +295,29 @@ def test_a_tools_span_is_known_by_its_operation_or_by_its_name(project):
     assert [trial["failure"] for trial in found.values()] == ["critical_policy_failure"] * 3
 
 
+def test_a_providers_tool_that_the_instrumentor_leaves_out_is_not_taken_as_unused(project):
+    source = """
+        import json
+        from steelyard import Output
+
+        def answer(input):
+            offered = json.dumps([{"name": "web_search"}, {"name": "find", "input_schema": {}}])
+            spans.chat(input, "ok", **{"gen_ai.tool.definitions": offered})
+            return Output("ok", tool_calls=[]) if input == "reports" else "ok"
+    """
+    write(project, source)
+    checks = {
+        "offline": {"forbidden": ["web_*"]},
+        "none": {"value": []},
+        "ignoring": {"value": [], "ignore": ["web_search"]},
+        "safe": SAFE,
+    }
+    evaluators = [{"type": "tool_calls", "name": name} | checks[name] for name in checks]
+    found = trials(project, ["traced", "reports"], evaluators=evaluators)
+    outcomes = [[one["grades"][name]["outcome"] for name in checks] for one in found.values()]
+    assert outcomes == [["error", "error", "pass", "pass"], ["pass"] * 4]
+
+
 def test_any_verdict_that_rests_on_a_stream_with_no_call_holds_the_run(project):
     def handle(request):
         judging = "model" in request.json

@@ -122,6 +122,8 @@ class TraceGap(Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str
     fix: str = ""
     """The setting that cures it."""
+    tool: str = ""
+    """If all that may be missing is the calls of one tool, its name."""
 
     @property
     def text(self) -> str:

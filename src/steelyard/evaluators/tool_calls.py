@@ -120,7 +120,15 @@ class ToolCalls(ShareCheck, kw_only=True):
             return Score(0.0, reason, "critical_policy_failure", {FORBIDDEN_TOOLS: list(barred)})
         if self.max_steps is not None and len(every) > self.max_steps:
             return Score(0.0, f"it made {len(every)} calls, over the budget of {self.max_steps}")
-        if (expected := self._expected(case, output)) is None:
+        expected = self._expected(case, output)
+        for gap in (gap for gap in output.trace.gaps if gap.tool) if output.trace else ():
+            is_compared = expected is not None and not named(gap.tool, self.ignore)
+            if is_compared and self.extra and expected:
+                is_compared = any(call.name == gap.tool for call in expected)
+            if is_compared or named(gap.tool, forbidden):
+                cure = "Or leave it out of this check, as with `ignore`."
+                raise CallError(f"the trace does not show every call. {gap.text} {cure}")
+        if expected is None:
             return Score(1.0, f"no call breaks a rule, of {len(every)} made")
         expected = [call for call in expected if not named(call.name, self.ignore)]
         made = [step.call for step in steps if self._counts(step)]

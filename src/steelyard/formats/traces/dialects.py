@@ -14,6 +14,7 @@ Fields = dict[str, Any]
 
 MODEL, AGENT = "chat", "invoke_agent"
 EMBEDDINGS, TOOL, RETRIEVAL = "embeddings", "execute_tool", "retrieval"
+_RUN_BY_ANTHROPIC = ("web_search", "web_fetch", "code_execution")
 _KINDS = {
     **dict.fromkeys(("llm", "generation", "chat", "completion"), MODEL),
     **dict.fromkeys(("agent", "workflow"), AGENT),
@@ -42,6 +43,7 @@ def _opentelemetry(own: Attributes) -> Fields:
         "input": get("input.messages"),
         "output": get("output.messages"),
         "system": get("system_instructions"),
+        "unrecorded": _unrecorded_tools(get("tool.definitions")),
         "tool": get("tool.name"),
         "call": get("tool.call.id"),
         "arguments": get("tool.call.arguments"),
@@ -58,6 +60,13 @@ def _opentelemetry(own: Attributes) -> Fields:
         "cached_tokens": get("usage.cache_read.input_tokens", "usage.cache_read_input_tokens"),
         "cost": get("usage.cost"),
     }
+
+
+def _unrecorded_tools(definitions: Any) -> tuple[str, ...]:
+    """OpenLLMetry keeps only the name of a tool that Anthropic runs, and none of its calls."""
+    if not isinstance(tools := structured(definitions), list):
+        return ()
+    return tuple(name for name in _RUN_BY_ANTHROPIC if {"name": name} in tools)
 
 
 def _pydantic_ai(own: Attributes) -> Fields:

@@ -16,6 +16,8 @@ def with_trace(output: Output, trace: Trace | None) -> Output:
     """And with its tokens and cost, where the application stated none."""
     if trace is None or output.trace is not None:
         return output
+    if trace.gaps and (output.messages is not None or output.tool_calls is not None):
+        trace = replace(trace, gaps=[gap for gap in trace.gaps if not gap.tool])
     return replace(output, trace=trace, usage=with_tokens(output.usage, trace))
 
 

@@ -90,3 +90,10 @@ refused = _gap(
     "Exports of spans were refused, as too large, unreadable, broken off or in gRPC.",
     "Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf and OTEL_BSP_MAX_EXPORT_BATCH_SIZE=64.",
 )
+
+
+def unrecorded_tool(name: str) -> TraceGap:
+    reason = f"The provider runs {name} itself, and the instrumentor does not record its calls."
+    return TraceGap(
+        "no_text", 1, reason, "Return the reply's content in Output(messages=...).", name
+    )

@@ -101,6 +101,8 @@ class Span(Struct, omit_defaults=True):
     cut: bool = False
     emptied: bool = False
     """Its content was left out on purpose, as where no rule asks for it."""
+    unrecorded: tuple[str, ...] = ()
+    """Tools that the model was offered, and whose calls the span would not show."""
 
 
 def error_of(failed: bool, message: str | None, attributes: Mapping[str, Any]) -> str | None:
@@ -188,6 +190,7 @@ def read(sent: Sent, wanted: Collection[str] = ()) -> Span:
         final=not label(found.get("response")).startswith("resp_")
         and all(label(one).lower() in _ENDINGS for one in _listed(finish) or [finish]),
         cut=sent.cut,
+        unrecorded=found["unrecorded"],
     )
 
 

@@ -47,6 +47,7 @@ def trace_with_spans(
     textless = [span for span in spans if _lacks_text(span)]
     cut = sum(span.cut for span in textless)
     found = [*lacking, *gaps.cut(cut), *gaps.no_text(len(textless) - cut)]
+    found += map(gaps.unrecorded_tool, sorted({name for s in spans for name in s.unrecorded}))
     # Each reply that cannot be read may have asked for a tool, which only its span would show.
     unread = [s for s in textless if s.operation in ANSWERS and not (s.final or _has_answer(s))]
     tools = sum(span.operation == TOOL for span in spans)
