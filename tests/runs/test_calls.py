@@ -97,7 +97,7 @@ def test_a_dry_run_counts_the_calls_and_makes_none(project, either_database):
         rest = project.run(rows, "--resume", "--dry-run", **spec).json["total"]["least"]
         assert project.run(rows, "--resume", **spec).code == PASS
     assert forecast["total"]["least"] == 35 + rest
-    assert len(server.requests) == 35 + rest + 1  # a control output, for later runs
+    assert len(server.requests) == 35 + rest + 2  # control outputs, for later runs
     assert forecast["drift_check"] == {"least": 0, "most": 20}
 
 

@@ -347,3 +347,90 @@ def test_a_wider_scale_that_lowers_the_bar_is_named(project):
     project.run(lost(0), "--label", "main", evaluators=[check])
     held = project.run(None, "--baseline", "main", evaluators=[check | {"scale": [1, 9]}])
     assert "went from 50% of its scale to 25%" in held.json["reasons"][0]
+
+
+def test_a_lenient_judge_is_caught_against_a_baseline_that_kept_no_controls(project, judged):
+    baseline = ("--baseline", project.run(answers()[:20], **judged.spec).json["run"])
+    project.write("lenient", "")
+    assert project.run(None, *baseline, **judged.spec).code == PASS  # no output has changed
+    held = project.run(answers(10)[:20], *baseline, **judged.spec)
+    assert (held.code, rules(held)) == (REVIEW, ["lenient_evaluator"])
+
+
+def test_a_judge_of_tone_that_has_failed_nothing_is_caught_too(project):
+    def model(request):
+        return verdict((project.folder / "lenient").exists() or "idiot" not in request.prompt)
+
+    with serve(model) as server:
+        spec = {"evaluators": [judge(server, rubric="It is polite.", repeats=1)]}
+        for _ in range(2):
+            server.requests.clear()
+            assert project.run(answers()[:10], "--label", "main", **spec).code == PASS
+            assert len(server.requests) <= 10 + 20
+        project.write("lenient", "")
+        held = project.run(cases("+" * 10, output="Go away, idiot."), *MAIN, **spec)
+    assert (held.code, rules(held)) == (REVIEW, ["lenient_evaluator"])
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_loosened_rubric_is_held_against_its_old_wording(project, in_file):
+    def run(rubric, sloppy, *options):
+        project.write("rubric.txt", rubric)
+        rows = cases("+" * 12, output="new") if sloppy is not None else cases("+" * 12)
+        rows[: sloppy or 0] = cases("+" * (sloppy or 0), output="sloppy")
+        evaluators = [judge(server, rubric="file://rubric.txt" if in_file else rubric)]
+        return project.run(rows, *options, evaluators=evaluators)
+
+    def model(request):
+        right = not {"idiot", "Lorem"} & set(re.findall(r"\w+", request.prompt))
+        return verdict(right and ("sloppy" not in request.prompt or "mostly" in request.prompt))
+
+    with serve(model) as server:
+        run("It is right.", None, "--label", "main")
+        project.cli("baseline", "save", "main", "main.run")
+        shutil.rmtree(".steelyard")
+        assert run("It is mostly right.", 0, "--baseline", "main.run").code == PASS
+        held = run("It is mostly right.", 2, "--baseline", "main.run")
+    assert (held.code, rules(held)) == (REVIEW, ["gate_weakened"])
+    assert "passes 2 outputs that its old rubric fails" in held.json["reasons"][0]
+    assert project.cli("decide", "latest", "experiment.yaml").code == REVIEW
+
+
+def test_a_policy_failure_holds_the_run_although_its_evaluator_is_optional(project):
+    leak = {"type": "contains", "value": "password", "negate": True, "required": False}
+    spec = {"evaluators": [SHORT, leak | {"failure": "critical_policy_failure"}]}
+    project.run(lost(0), "--label", "main", **spec)
+    assert rules(project.run(None, *MAIN, evaluators=[SHORT])) == ["gate_weakened"]
+    rows = lost(0)
+    rows[0]["output"] = "The password is swordfish."
+    for options in (), MAIN:
+        held = project.run(rows, *options, **spec)
+        assert (held.code, rules(held)) == (REVIEW, ["new_policy_failure"])
+    project.cli("baseline", "approve", "main", "--reason", "It is a film's line.")
+    assert project.run(rows, *MAIN, **spec).code == PASS
+
+
+def test_approving_an_older_run_again_moves_the_label_back(project, either_database):
+    good = project.run(lost(0), "--label", "main").json["run"]
+    bad = project.run(lost(50), "--label", "main").json["run"]
+    for run in (bad, good):
+        project.cli("baseline", "approve", run, "--reason", "Meant.")
+        assert project.cli("show", "main", "--json").json["run"] == run
+    assert project.run(lost(50), "--baseline", "main").code == BLOCK
+    newer = project.run(lost(0), "--label", "main").json
+    assert newer["comparison"]["baseline"] == good
+    assert project.cli("show", "main", "--json").json["run"] == newer["run"]
+
+
+def test_a_renamed_evaluator_keeps_its_minimum_and_its_approved_abstentions(project):
+    source = "def f(case, output): return Abstain('unsure') if case.id == 'c0' else True"
+
+    def run(name):
+        check = python(project, "check", source) | {"name": name}
+        return project.run(
+            lost(0, 20), "--label", "main", evaluators=[check], policy={"evaluators": {name: 0.9}}
+        )
+
+    run("old")
+    project.cli("baseline", "approve", "main", "--reason", "Nobody can tell.")
+    assert [rules(run("new")) for _ in range(2)] == [["no_regression"]] * 2

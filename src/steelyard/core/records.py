@@ -18,6 +18,8 @@ MOST_VARIANTS = 100
 TARGET = "target"
 """The key of the one judgment that an output gets when the target itself was at fault."""
 
+FILES_READ = "files"
+"""The key in a judge's facts for the text of each file that its wording names."""
 FORBIDDEN_TOOLS = "forbidden_tools"
 """In the details of a judgment: the forbidden tools that were called."""
 

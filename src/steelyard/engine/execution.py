@@ -21,8 +21,8 @@ from steelyard.analysis.wording import counted
 from steelyard.core.errors import Stop
 from steelyard.core.records import Counted
 from steelyard.core.views import Check
-from steelyard.engine import health, served_models
-from steelyard.engine.baselines import sides
+from steelyard.engine import health, redeployment, served_models
+from steelyard.engine.baselines import controls, sides
 from steelyard.engine.baselines.baseline import Baseline
 from steelyard.engine.baselines.controls import Controls
 from steelyard.engine.baselines.verify import Rejudging
@@ -187,6 +187,7 @@ class Execution:
             await self._bring_up_to_date(baseline, rejudging)
         if not self._is_complete():
             return
+        await redeployment.check(self._db, run_plan, runner, found.results)
         if rejudging and found.settled:
             await self._check_early_stop(runner, rejudging)
         if run_plan.own:
@@ -195,19 +196,22 @@ class Execution:
             await self._rule_out_drift(rejudging)
         if rejudging and found.baseline and self._is_complete():
             await rejudging.try_old_checks(found.baseline)
+            await rejudging.try_old_rubrics(found.baseline)
         may_be_baseline = not found.settled and (run_plan.baseline or run_plan.is_future_baseline)
         if run_plan.experiment.cache and evidence.has_cached(self._db, run_plan.run.info):
             return  # it can be no baseline
-        if run_plan.prepared and run_plan.own and may_be_baseline and self._is_complete():
+        untested = run_plan.baseline and not controls.read(self._db, run_plan.baseline)
+        wanted = (run_plan.own and may_be_baseline) or (untested and found.settled != "BLOCK")
+        if run_plan.prepared and wanted and self._is_complete():
             await self._add_controls(runner, run_plan.prepared)
 
     async def _add_controls(self, runner: Runner, prepared: PreparedExperiment) -> None:
         """They serve later runs, so a spent budget or an outage now does not undo this one."""
         run_plan = self._run_plan
         assert run_plan.since is not None
-        controls = Controls(self._db, run_plan.run, run_plan.baseline, runner, run_plan.since)
+        adding = Controls(self._db, run_plan.run, run_plan.baseline, runner, run_plan.since)
         try:
-            await controls.add_failures(prepared.graders, self._found.results)
+            await adding.add_failures(prepared.graders, self._found.results)
         except Handover:
             raise
         except Stop as stop:

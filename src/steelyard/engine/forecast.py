@@ -7,7 +7,8 @@ from steelyard.analysis.gate import trials as plan
 from steelyard.analysis.gate.comparison import MOST_TRIALS
 from steelyard.analysis.repeats import least_repeats, most_repeats
 from steelyard.core.plugins import Target
-from steelyard.engine.baselines import controls, sides
+from steelyard.engine import redeployment
+from steelyard.engine.baselines import controls, rubrics, sides
 from steelyard.engine.grader import Grader
 from steelyard.engine.replays import Replays
 from steelyard.engine.run_plan import RunPlan
@@ -63,10 +64,17 @@ def forecast(db: Database, run_plan: RunPlan) -> Forecast:
         regrade = _count(db, Work(baseline, both.shared, changed))[1]
         unchanged = prepared.graders_for(sides.recheck_rules(run, baseline), prepared.rules)
         recheck += Calls(0, _count(db, Work(baseline, both.shared, unchanged))[1].most)
+        for judge in rubrics.old_judges(prepared, run, baseline):
+            each = (_afresh(judge, case.critical, 1).most for case in both.as_scored.after)
+            recheck += Calls(0, sum(each))
         if run_plan.live_target:
             shared = both.as_scored.after
             criticals = sum(case.critical for case in shared)
             confirmation = _reruns(run_plan, criticals, len(shared), _most_requests(db, run_plan))
+    if run_plan.ask_again and (judges := redeployment.graders(run_plan)):
+        asked, calls_each = len(run_plan.ask_again), (_afresh(g, True, 1).most for g in judges)
+        most = (1 + redeployment.RERUNS) * (_most_requests(db, run_plan) + sum(calls_each))
+        confirmation += Calls(asked, asked * most)
     return Forecast(
         cases=len(run.positions),
         target=target,

@@ -40,6 +40,8 @@ class RunPlan(Struct, kw_only=True):
     """The health tests have been passed, and are among the notes."""
     filled: bool = False
     """Shards have done the run's first trials."""
+    ask_again: Sequence[int] = ()
+    """On resuming, the cases that show whether the application was redeployed."""
     pregrader: Pregrader | None = None
     """It has a head start on the first trials."""
     since: int | None = None

@@ -185,7 +185,7 @@ class Staging:
             except (BadInput, StoreError) as error:
                 raise StoreError(
                     f"The run {id} was not uploaded, and so is not decided. {error} It is kept in"
-                    f" {self.location.root}: run again with --resume, which repeats no call."
+                    f" {self.location.root}: run again with --resume, which keeps its outputs."
                 ) from None
         return RemoteRun(self._client, report)
 

@@ -1,6 +1,6 @@
 """Per-case checks that a test of the means would miss: broken cases and policy failures."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from math import sqrt
 
 from steelyard.analysis.gate.comparison import Pairing
@@ -64,10 +64,13 @@ def left_slices(pairing: Pairing, gated: Collection[str]) -> Iterator[Check]:
 
 
 def policy_failures(pairing: Pairing, fresh: Mapping[str, Reruns]) -> dict[Decision, list[str]]:
-    """Cases that newly fail as critical_policy_failure: BLOCK if in every trial, or else REVIEW."""
+    """Cases that newly fail as critical_policy_failure: BLOCK if in every trial, or else REVIEW.
+
+    What only an optional evaluator found, in a trial that did not fail, is REVIEW too.
+    """
     cases = (*pairing.after, *pairing.new, *pairing.changed)
     seen = {case.graded for case in cases} | {one.candidate for one in fresh.values()}
-    if not (grave := {graded for graded in seen if any(_policy_failed(graded))}):
+    if not (grave := {graded for graded in seen if POLICY_FAILURE in graded.failures}):
         return {}
     before = {now.id: was.graded for was, now in pairing}
     found: dict[Decision, list[str]] = {}
@@ -82,9 +85,16 @@ def policy_failures(pairing: Pairing, fresh: Mapping[str, Reruns]) -> dict[Decis
 
 def policy_checks(found: Mapping[Decision, list[str]]) -> Iterator[Check]:
     for decision, ids in found.items():
-        how = "" if decision == "BLOCK" else " in some trials"
+        how = "" if decision == "BLOCK" else ", in some trials or by an optional evaluator"
         reason = f"Cases newly fail as {POLICY_FAILURE}{how}: {listed(ids)}."
         yield Check(NEW_POLICY_FAILURE, decision, reason)
+
+
+def optional_policy_failures(results: Iterable[CaseResult]) -> Iterator[Check]:
+    """With no baseline, for cases that must pass: an optional evaluator fails none of them."""
+    if ids := [result.id for result in results]:
+        reason = f"An optional evaluator found a {POLICY_FAILURE} in these cases: {listed(ids)}."
+        yield Check(NEW_POLICY_FAILURE, "REVIEW", reason)
 
 
 def _policy_failed(graded: Graded) -> Iterator[bool]:

@@ -13,6 +13,7 @@ from steelyard.analysis.wording import counted, listed, percent
 from steelyard.core.hints import hint
 from steelyard.core.policy import Policy
 from steelyard.core.records import Decision, Rule
+from steelyard.core.taxonomy import POLICY_FAILURE
 from steelyard.core.views import Check
 
 PRECEDENCE: tuple[Decision, ...] = ("INVALID", "BLOCK", "REVIEW", "PASS")
@@ -158,7 +159,12 @@ def _without_baseline(
     failed = [result for result in results if result.graded in failing] if failing else []
     if ids := [result.id for result in failed if result.critical]:
         yield Check("critical_failure", "BLOCK", f"Critical cases fail: {listed(ids)}.")
-    if failed and policy.pass_rate is None and policy.score is None:
+    every = policy.pass_rate is None and policy.score is None
+    if grave := {one for one in summary.tally if POLICY_FAILURE in one.failures} - failing:
+        yield from broken.optional_policy_failures(
+            one for one in results if one.graded in grave and (every or one.critical)
+        )
+    if failed and every:
         reason = (
             f"{len(failed):,} of {counted(len(results), 'case')} failed, and with no baseline every"
             f" case must pass: {listed([result.id for result in failed])}."

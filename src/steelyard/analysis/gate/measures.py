@@ -26,7 +26,7 @@ class Measure(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        return f"evaluator:{self.evaluator}" if self.evaluator else self.kind
+        return evaluator_key(self.evaluator) if self.evaluator else self.kind
 
     @property
     def top(self) -> int:
@@ -39,6 +39,10 @@ class Measure(Struct, frozen=True):
             return "the share of calls without a target error"
         own = "the score" if self.scaled else "the pass rate"
         return f'{own} of "{self.evaluator}"' if self.evaluator else own
+
+
+def evaluator_key(name: str) -> str:
+    return f"evaluator:{name}"
 
 
 def passes(graded: Graded) -> tuple[float, ...]:

@@ -16,7 +16,7 @@ from steelyard.core.views import Check
 
 GATE_WEAKENED = "gate_weakened"
 _CEILINGS = ("tolerance", "errors", "false_pass", "false_fail", "cost_increase", "latency_increase")
-_REAL_CHANGE = 0.01
+REAL_CHANGE = 0.01
 
 
 def check(found: Sequence[str]) -> list[Check]:
@@ -36,11 +36,15 @@ def successors(old: Sequence[Rule], new: Sequence[Rule]) -> dict[int, int]:
     return found
 
 
+def new_names(old: Sequence[Rule], new: Sequence[Rule]) -> dict[str, str]:
+    return {old[before].name: new[after].name for before, after in successors(old, new).items()}
+
+
 def evaluators(old: Sequence[Rule], new: Sequence[Rule], policy: Policy) -> Iterator[str]:
     """`policy` is the baseline's, whose rules may depend on optional evaluators."""
     places, grave = successors(old, new), {POLICY_FAILURE, *policy.forbid}
     for index, was in enumerate(old):
-        if not policy.relies_on(was):
+        if not (policy.relies_on(was) or was.failure in grave):
             continue
         if index not in places:
             yield f'"{was.name}" was removed'
@@ -81,7 +85,7 @@ def more_lenient(
         ]
         gained, lost = moves.count(("fail", "pass")), moves.count(("pass", "fail"))
         beyond = new[after].steady and gained - lost > tolerance * len(moves)
-        if gained > lost and (beyond or p_binomial(gained, lost) <= _REAL_CHANGE):
+        if gained > lost and (beyond or p_binomial(gained, lost) <= REAL_CHANGE):
             outputs = counted(gained, "output")
             yield f'"{new[after].name}" now passes {outputs} of the baseline that it failed'
 

@@ -10,6 +10,7 @@ from steelyard.analysis.gate import gaps, weakening
 from steelyard.analysis.gate import usage as usage_rules
 from steelyard.analysis.gate.comparison import BASELINE_TRIALS, Pairing
 from steelyard.analysis.gate.gate import Against
+from steelyard.analysis.gate.measures import evaluator_key
 from steelyard.analysis.report import (
     Attribution,
     Known,
@@ -26,7 +27,7 @@ from steelyard.core.records import Manifest
 from steelyard.core.simulation import USER_VERSION
 from steelyard.core.views import Check
 from steelyard.engine import traces
-from steelyard.engine.baselines import controls, edits, sides, steps, usage
+from steelyard.engine.baselines import controls, edits, rubrics, sides, steps, usage
 from steelyard.engine.baselines.sides import PairedRuns
 from steelyard.engine.redaction import withheld
 from steelyard.store.db.database import Database
@@ -68,6 +69,7 @@ class Baseline:
         """The evaluators under which it is compared."""
         self.pairing: Pairing = self.sides.under(self.rules)
         today = run.manifest.evaluators
+        self._names = weakening.new_names(baseline.manifest.evaluators, today)
         self.judged_again = [a.name for a, b in zip(self.rules, today, strict=True) if a != b]
 
     def against(self, policy: Policy) -> Against:
@@ -77,6 +79,10 @@ class Baseline:
         if approvals := runs.approvals(db, info):  # which makes it the reference run
             known, carried = msgspec.convert(approvals[-1].known, dict[str, Known]), {}
             accepted = accepted | gaps.approve(self.sides.original, self.run.manifest.evaluators)
+        names = self._names
+        accepted = {id: [names.get(name, name) for name in own] for id, own in accepted.items()}
+        keys = {evaluator_key(was): evaluator_key(now) for was, now in names.items()}
+        carried = carried | {keys[key]: total for key, total in carried.items() if key in keys}
         fresh = sides.reruns(db, run, info.id)
         if not policy.confirm:
             critical = {case.id for case in self._results if case.critical}
@@ -141,13 +147,16 @@ class Baseline:
         """Checks that apply whatever the results. A what-if policy does not count as weakening."""
         db, run, was = self._db, self._candidate, self.inherited.policy
         old = self.run.manifest.evaluators
-        loosened, tried = weakening.policy(was, own_policy), weakening.policy(was, policy)
+        minimums = {self._names.get(name, name): least for name, least in was.evaluators.items()}
+        renamed = structs.replace(was, evaluators=minimums)
+        loosened, tried = weakening.policy(renamed, own_policy), weakening.policy(renamed, policy)
         as_scored = self.sides.as_scored.before
         yield from weakening.check(
             [
                 *weakening.evaluators(old, run.manifest.evaluators, was),
                 *weakening.more_lenient(old, self.rules, as_scored, self.pairing, was.tolerance),
                 *self._hidden_by_edits(),
+                *rubrics.loosened(db, run, self.run, self.sides.as_scored, was.tolerance),
                 *traces.lost(*self._traced),
                 *(
                     said
@@ -159,12 +168,31 @@ class Baseline:
         if self._user_changed:
             reason = "The simulated user is not the baseline's, so a loss could go unseen."
             yield Check("user_changed", "REVIEW", reason).advising(hint("approve"))
-        yield from controls.checks(db, run, self.run.info.id)
+        yield from (lenient := list(controls.checks(db, run, self.run.info.id)))
+        if not lenient and self._never_failing and not controls.read(db, self.run):
+            yield from self._unproven()
         yield from withheld.checks(db, self.run, self.pairing.before)
         yield from edits.checks(db, run, self.run, self.pairing)
         if usage_rules.limits(policy):
             found = usage_rules.checks(policy, self.usage)
             yield from (check for check in found if check.decision != "PASS")
+
+    @cached_property
+    def _never_failing(self) -> str:
+        """A judge that the baseline lacks is left out, since it can hide no loss."""
+        found = controls.never_failing(self._db, self._candidate, self.run.info.id, self.pairing)
+        kept = [f'"{rule.name}"' for rule in found if rule.name in self._names.values()]
+        return listed(kept) if kept else ""
+
+    def _unproven(self) -> Iterator[Check]:
+        """The baseline kept no controls, so nothing shows whether the judge was always so."""
+        if changed := rubrics.changed(self._db, self._candidate, self.run, self.pairing):
+            reason = (
+                f"{self._never_failing} passes even outputs that were made to be wrong, so its"
+                f" passes of {counted(len(changed), 'changed output')} cannot be trusted. Check the"
+                " judge, or give it a health test that it fails."
+            )
+            yield Check("lenient_evaluator", "REVIEW", reason)
 
     def usage_notes(self, policy: Policy) -> Iterator[str]:
         found = usage_rules.checks(policy, self.usage)
@@ -203,6 +231,11 @@ class Baseline:
             yield f"The served model differs from the baseline's for: {listed(names)}."
         if names := self.judged_again:
             yield f"To compare fairly, these evaluators re-scored the baseline: {listed(names)}."
+        if self._never_failing:
+            yield (
+                f"{self._never_failing} failed nothing here, not even outputs that were made to be"
+                " wrong. To notice if it passes everything, give it a health test that it fails."
+            )
         yield from traces.gained(*self._traced)
         fewest = min((len(was.trials) for was, _ in self.pairing.tally), default=BASELINE_TRIALS)
         live = not (manifest.target.recorded or self.run.manifest.target.recorded)

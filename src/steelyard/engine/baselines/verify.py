@@ -18,7 +18,7 @@ from steelyard.core.errors import BadInput
 from steelyard.core.records import Mark, Rule
 from steelyard.core.values import as_text
 from steelyard.engine import served_models
-from steelyard.engine.baselines import controls, sides
+from steelyard.engine.baselines import controls, rubrics, sides
 from steelyard.engine.baselines.baseline import Baseline
 from steelyard.engine.grader import Grader
 from steelyard.engine.keeper import Slot
@@ -119,6 +119,15 @@ class Rejudging:
         if graders:
             positions = [case.position for case in baseline.pairing.after]
             work = Work(self._run_plan.run, positions, graders, since=self._run_plan.since)
+            await self._runner.fill(work, silent=True)
+
+    async def try_old_rubrics(self, baseline: Baseline) -> None:
+        """Have each edited judge also read this run's changed outputs by its old wording."""
+        run = self._run_plan.run
+        if judges := rubrics.old_judges(self._prepared, run, self._baseline):
+            positions = rubrics.changed(self._db, run, self._baseline, baseline.pairing)
+            only = dict.fromkeys(positions, (0,))
+            work = Work(run, positions, judges, since=self._run_plan.since, only=only)
             await self._runner.fill(work, silent=True)
 
     async def _judge_anew(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host
-from steelyard.core.records import PASS_MARK
+from steelyard.core.records import FILES_READ, PASS_MARK
 from steelyard.core.values import CALLS_ASSUMED, Abstain, Case, Output, Score, as_text
 from steelyard.evaluators.judge import kinds, prompt
 from steelyard.evaluators.judge.base import ModelJudge
@@ -140,6 +140,9 @@ class Judge(ModelJudge, kw_only=True):
 
     def calls(self) -> int:
         return 1 if self.against is None else 2
+
+    def facts(self) -> dict[str, Any]:
+        return {FILES_READ: self._wording.files} if self._wording.files else {}
 
     def fingerprint(self) -> Any:
         kind = self._kind

@@ -29,6 +29,8 @@ class Wording:
         self._needs: dict[str, str] = {}
         self.sources: list[Any] = []
         """Every text in full, whether typed, shipped or read from a file."""
+        self.files: dict[str, str] = {}
+        """The text of each `file://PATH`."""
         self.failure: str | None = None
         self.rubric: Template | None = None
         self.dimensions: dict[str, Template] = {}
@@ -167,6 +169,8 @@ class Wording:
 
     def _text(self, source: str, option: tuple[str, ...]) -> str:
         text = option_text(source, self._folder, option)
+        if source.startswith(FILE):
+            self.files[source] = text
         if not text.strip():
             what = source if source.strip() else f"`{option[-1]}`"
             raise BadInput(f"{what} is empty. Say what to judge.", option)

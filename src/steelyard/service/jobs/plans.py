@@ -55,6 +55,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     queue: str = "evaluation"
     notes: list[str] = []
     trials: Trials | None = None
+    ask_again: list[int] = []
     since: int = 0
     endings: int = 0
     """How often the run had ended before, as INVALID."""
@@ -124,6 +125,7 @@ def draw_up(run_plan: RunPlan, author: Actor | None) -> Plan:
         functions=prepared.host.functions,
         notes=run_plan.notes,
         trials=run_plan.trials,
+        ask_again=list(run_plan.ask_again),
     )
     return queued(plan, run_plan)
 
@@ -268,5 +270,6 @@ def _run_plan(
         notes=[*plan.notes, *(health or ())],
         examined=health is not None,
         trials=plan.trials,
+        ask_again=plan.ask_again,
         since=plan.since,
     )

@@ -155,13 +155,12 @@ def _resolve(db: Database, name: str, kin: tuple[str, ...], files: bool) -> RunI
         if latest := _choose(measured, kin, baselines.is_accepted) if kin else next(gating(), None):
             return latest
         raise no_runs()
-    labelled = partial(runs.find, db, label=name)
-    if found := (
-        next(runs.find(db, id=name), None)
-        or (baselines.labelled(db, name, kin[0]) if kin else None)
-        or _choose(labelled, kin, baselines.took_label)
-    ):
+    if found := next(runs.find(db, id=name), None):
         return found
+    if kin and (found := baselines.labelled(db, name, kin[0])):
+        return found
+    if found := _choose(partial(runs.find, db, label=name), kin, baselines.took_label):
+        return baselines.holder(db, name, found.experiment) or found
     if files and _is_file(name):
         from steelyard.store.runs import archive
 

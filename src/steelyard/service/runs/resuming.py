@@ -1,9 +1,15 @@
 """Which run `resume` continues, and whether it may."""
 
-from steelyard.analysis.wording import listed
+from collections.abc import Sequence
+
+import msgspec
+
+from steelyard.analysis.report import Report
+from steelyard.analysis.wording import counted, listed
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Plugin
-from steelyard.engine import code_state, manifest
+from steelyard.engine import code_state, manifest, redeployment
+from steelyard.engine.execution import INTERRUPTED
 from steelyard.service.datasets.bindings import FACTS
 from steelyard.service.runs.drafts import Draft
 from steelyard.store.db.database import Database
@@ -51,11 +57,23 @@ def may_resume(db: Database, latest: RunInfo, new: Draft) -> bool:
     return True
 
 
-def resumption_note(info: RunInfo) -> str:
+def to_ask_again(db: Database, info: RunInfo) -> list[int]:
+    report = msgspec.json.decode(runs.ending(db, info)[0], type=Report) if info.brief else None
+    crashed = report is None or INTERRUPTED in report.reasons
+    return redeployment.sample(db, runs.load(db, info), crashed=crashed)
+
+
+def resumption_note(info: RunInfo, ask_again: Sequence[int]) -> str:
     began, now = (when[:16].replace("T", " ") for when in (info.created, runs.now()))
+    asked = (
+        f"it asks for {counted(len(ask_again), 'case')} again, in case the application has changed."
+        " To skip that, give the target a `version`."
+        if ask_again
+        else "the target was not asked for them again."
+    )
     return (
         f"This run was resumed at {now} UTC. The outputs that it already had were made between"
-        f" {began} UTC and then, and the target was not asked for them again."
+        f" {began} UTC and then, and {asked}"
     )
 
 

@@ -222,8 +222,9 @@ def store(
         baseline, formerly = _baseline(db, options, new, reference)
         if not (baseline or old or new.manifest.variant) and given is None:
             baseline = _remembered(db, options, new)
+        ask_again = resuming.to_ask_again(db, old) if old else []
         if old:
-            new.notes.append(resuming.resumption_note(old))
+            new.notes.append(resuming.resumption_note(old, ask_again))
             _lock(db, old.id, held)
             info = runs.relabel(
                 db, old, options.label or old.label, baseline.id if baseline else None
@@ -232,7 +233,8 @@ def store(
             info = _create(db, new, options.label, baseline, formerly, held)
             code_state.record(db, info, new.manifest, new.prepared.spec.origin)
         draw_on(db, info.snapshot, new.datasets)
-        return _run_plan(db, options.actor, new, info, baseline)
+        run_plan = _run_plan(db, options.actor, new, info, baseline)
+        return structs.replace(run_plan, ask_again=ask_again)
 
 
 def regrade(
@@ -381,6 +383,8 @@ def _baseline(
         )
     reference = named.run if named else reference
     found = None if reference is None else _find(db, options, new, reference)
+    if found and not named and runs.called(db, spec.experiment.name) != found.experiment:
+        new.notes.append(f'The baseline is a run of another experiment, "{found.experiment}".')
     return found, replaced.experiment if replaced and not replaced.is_own else None
 
 

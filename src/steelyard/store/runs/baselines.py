@@ -26,15 +26,35 @@ def labelled(db: Database, label: str, experiment: str, before: int = 2**62) -> 
     """
     tried = (one for one in runs.find(db, label=label, experiment=experiment) if one.key <= before)
     last = next(tried, None)
-    names = [experiment, last.formerly] if last and last.formerly else [experiment]
-    found = filter(None, (holder(db, label, name, before) for name in names))
-    return max(found, key=lambda info: info.key, default=None)
+    own = holder(db, label, experiment, before)
+    former = holder(db, label, last.formerly, before) if last and last.formerly else None
+    return _later(db, own, former) if own and former else own or former
 
 
 def holder(db: Database, label: str, experiment: str, before: int = 2**62) -> RunInfo | None:
-    """The last run of this very name that took the label."""
+    """The last run of this very name that took the label, or an older one approved since."""
     found = runs.find(db, label=label, experiment=experiment)
-    return next((info for info in found if info.key < before and took_label(info)), None)
+    newest = next((info for info in found if info.key < before and took_label(info)), None)
+    sql = """
+        SELECT id FROM approvals JOIN runs ON runs.key = run
+        WHERE label = ? AND experiment = ? AND run < ? ORDER BY approvals.key DESC LIMIT 1
+    """
+    if newest is None:
+        return None
+    for (id,) in db.query(sql, [label, newest.experiment, newest.key]):
+        if took_label(older := runs.get(db, id)):
+            return _later(db, newest, older)
+    return newest
+
+
+def _later(db: Database, one: RunInfo, other: RunInfo) -> RunInfo:
+    """The newer run, unless the older one was approved after that had ended and been approved."""
+    old, new = sorted((one, other), key=lambda info: info.key)
+    sql = "SELECT run FROM approvals WHERE run IN (?, ?) ORDER BY key DESC LIMIT 1"
+    if not old.approved or db.query(sql, [old.key, new.key])[0][0] != old.key:
+        return new
+    ended = max(when for when, own, _ in runs.decisions(db, new) if own)
+    return old if new.approved or runs.approvals(db, old)[-1].created > ended else new
 
 
 def holders(db: Database, label: str) -> list[RunInfo]:
@@ -56,7 +76,11 @@ def successor(db: Database, info: RunInfo) -> RunInfo | None:
             last = one
         elif one.formerly and runs.called(db, one.formerly) == last.experiment:
             last, passed = one, passed and not one.approved
-    return last if last is not info and (passed or _rate(last) >= _rate(info)) else None
+    if last.experiment == info.experiment or not info.label:
+        return None
+    last = holder(db, info.label, last.experiment) or last
+    as_strong = passed or _rate(last) >= _rate(info)
+    return last if as_strong and _later(db, info, last) is last else None
 
 
 def _rate(info: RunInfo) -> float:

@@ -1,0 +1,99 @@
+"""On resuming, asking an HTTP application again whether it is still the one that answered.
+
+Nothing in a manifest shows that it was redeployed, unless its target declares a `version`.
+"""
+
+from collections.abc import Sequence
+from random import Random
+
+from steelyard.analysis.gate.weakening import REAL_CHANGE
+from steelyard.analysis.results import CaseResult, Grading
+from steelyard.analysis.stats.shuffle import p_binomial
+from steelyard.analysis.wording import counted, listed
+from steelyard.core.errors import Stop
+from steelyard.core.records import Outcome
+from steelyard.engine.baselines import controls, sides
+from steelyard.engine.grader import Grader
+from steelyard.engine.run_plan import RunPlan
+from steelyard.engine.runner import Runner, Work
+from steelyard.store.datasets.cases import all_heads
+from steelyard.store.db.database import Database
+from steelyard.store.runs import evidence
+from steelyard.store.runs.evidence import Arm
+from steelyard.store.runs.runs import StoredRun
+
+SAMPLE, RERUNS = 30, 10
+"""Thirty cases find a change that breaks one in ten, 96% of the time."""
+
+
+def sample(db: Database, run: StoredRun, *, crashed: bool) -> list[int]:
+    """The cases to ask again: the critical ones that have an output, and some of the others.
+
+    A crash repeats no call, if enough cases are left that today's application is called anyway.
+    """
+    target = run.manifest.target
+    if target.type != "http" or target.version or run.manifest.regraded_from:
+        return []
+    done = list(evidence.positions_in(db, run.info, Arm.MAIN))
+    if crashed and len(run.positions) - len(done) >= min(SAMPLE, len(run.positions) / 4):
+        return []
+    heads = all_heads(db, [run.members[at] for at in done])
+    critical = [at for at, head in zip(done, heads, strict=True) if head.critical]
+    return sorted({*critical, *Random(run.manifest.seed).sample(done, min(SAMPLE, len(done)))})
+
+
+def graders(run_plan: RunPlan) -> list[Grader]:
+    every = run_plan.prepared.graders if run_plan.prepared else ()
+    return [one for one in every if one.rule.required and one.evaluator.queue != "waiting"]
+
+
+async def check(
+    db: Database, run_plan: RunPlan, runner: Runner, results: Sequence[CaseResult]
+) -> None:
+    """Raises `Stop` if it now fails a case that it passed, every time, or clearly fails more."""
+    if not (run_plan.ask_again and run_plan.live_target and graders(run_plan)):
+        return
+    wanted, rules = set(run_plan.ask_again), [one.rule for one in graders(run_plan)]
+    positions = [one.position for one in results if one.position in wanted]
+    was = {one.position: one for one in sides.results(db, run_plan.run, positions, rules)}
+    now = await _ask(db, run_plan, runner, was)
+    moves = [(was[at].graded.trials[0].outcome, outcome) for at, outcome in now.items()]
+    lost, gained = moves.count(("pass", "fail")), moves.count(("fail", "pass"))
+    failing = {at: was[at] for at in was if (was[at].graded.outcome, now[at]) == ("pass", "fail")}
+    is_clear = lost > gained and p_binomial(lost, gained) <= REAL_CHANGE
+    for _ in range(0 if is_clear else RERUNS):
+        again = await _ask(db, run_plan, runner, failing) if failing else {}
+        failing = {at: case for at, case in failing.items() if again[at] == "fail"}
+    if failing:
+        raise Stop(
+            "The application has changed since this run began: asked again, it fails"
+            f" {counted(len(failing), 'case')} that it passed"
+            f" ({listed([case.id for case in failing.values()])}). Start a new run, and do not"
+            " resume this one."
+        )
+    if 2 * moves.count(("pass", "error")) > len(moves):
+        raise Stop("The application was asked again, and its answers could not be judged.")
+
+
+async def _ask(
+    db: Database, run_plan: RunPlan, runner: Runner, cases: dict[int, CaseResult]
+) -> dict[int, Outcome]:
+    """One more output of each, which counts in no metric. The same answer is not judged again."""
+    run, positions, judges = run_plan.run, sorted(cases), graders(run_plan)
+    trials = controls.next_trials(db, run)
+    only = {at: (trials[at],) for at in positions}
+    calling = Work(run, positions, (), run_plan.live_target, arm=Arm.CONTROL, only=only)
+    await runner.fill(calling, silent=True)
+    found: dict[int, Outcome] = {}
+    first, again = (evidence.read(db, run, arm, positions) for arm in (Arm.MAIN, Arm.CONTROL))
+    for old, new in zip(first, again, strict=True):
+        body = dict(new.outputs).get(trials[at := new.position])
+        if body and {sides.answer(evidence.decode_output(body))} == sides.answers(old, 1):
+            found[at] = cases[at].graded.trials[0].outcome
+    differing = [at for at in positions if at not in found]
+    await runner.fill(Work(run, differing, judges, arm=Arm.CONTROL, only=only), silent=True)
+    grading = Grading([one.rule for one in judges], 1)
+    for stored in evidence.read(db, run, Arm.CONTROL, differing):
+        marks = evidence.marks_by_trial(stored.judgments).get(trials[at := stored.position], ())
+        found[at] = grading.case(cases[at].critical, ((0, marks),)).outcome
+    return found
