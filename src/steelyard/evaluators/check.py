@@ -18,7 +18,7 @@ from steelyard.formats.templates import EVALUATOR_NAMES, Template, evaluator_var
 T = TypeVar("T")
 
 _ITSELF = re.compile(r"\s*\{\{\s*output\s*\}\}\s*")
-_ESCAPES = re.compile(r"(?:\\(?:u....|.))+")
+_ESCAPES = re.compile(r"\\(?:u....|.)(?:\\(?:u....|.))*")  # a literal start is found quickly
 _FENCE = re.compile(r"(```+|~~~+)[ \t]*(?:[A-Za-z][\w-]*+(?=[ \t]*\r?\n)|(?i:json))?")
 
 

@@ -24,6 +24,7 @@ INVISIBLE = _UNSEEN + "".join(_PLAIN)
 _ONE = re.compile(f"[{INVISIBLE}]")
 _IS_ONE = bytes(bool(_ONE.match(chr(code))) for code in range(256))
 """The same as a table, which is several times quicker for ASCII."""
+_PLAIN_ASCII = bytes(code for code in range(128) if not _IS_ONE[code])
 _PICTURE = "[\u2190-\u27ff\u2b00-\u2bff\U0001f300-\U0001faff]"
 # In an emoji, a joiner or a flag's tags change the picture.
 _ONE_OR_EMOJI = re.compile(
@@ -34,9 +35,15 @@ _ONE_OR_EMOJI = re.compile(
 
 def visible(text: str) -> str:
     """The text without invisible characters, and with plain spaces, breaks and hyphens."""
-    if not (1 in text.encode().translate(_IS_ONE) if text.isascii() else _ONE.search(text)):
+    if not (1 in text.encode().translate(_IS_ONE) if text.isascii() else _ONE.search(_odd(text))):
         return text
     return _ONE_OR_EMOJI.sub(lambda found: found[1] or _PLAIN.get(found[0][0], ""), text)
+
+
+def _odd(text: str) -> str:
+    """Without its plain ASCII, which is often most of it, and quicker to delete than to search."""
+    data = text.encode(errors="surrogatepass").translate(None, _PLAIN_ASCII)
+    return data.decode(errors="surrogatepass")
 
 
 def escaped(text: str) -> str:
