@@ -20,7 +20,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from needs import lacking
 
-pytest_plugins = ["serving"]
+pytest_plugins = ["blank_workspaces", "serving"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
