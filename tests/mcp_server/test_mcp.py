@@ -6,10 +6,8 @@ import os
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from steelyard import Workspace
-from steelyard.cli.mcp_server.server import build
 
 APP = """
 import os, subprocess
@@ -55,6 +53,8 @@ class Agent:
 
 
 def converse(server, conversation):
+    from mcp import Client  # not above, or each process that collects this would take a second
+
     faults = []
 
     async def note(message):
@@ -71,13 +71,17 @@ def converse(server, conversation):
 
 
 def process(project, **variables):
+    from mcp import StdioServerParameters
+
     arguments = ["-m", "steelyard", "mcp", "--dir", str(project.folder)]
     env = {**os.environ, **variables}
     return StdioServerParameters(command=sys.executable, args=arguments, env=env, cwd="/")
 
 
-def in_process():
-    return build(Workspace(holdouts=False))
+def in_process(**where):
+    from steelyard.cli.mcp_server.server import build
+
+    return build(Workspace(**where, holdouts=False))
 
 
 def test_from_a_broken_run_to_its_cause_and_its_fix(project):
@@ -181,7 +185,7 @@ def test_on_a_server_it_has_the_tokens_role_and_no_holdout(project, site):
 
     def as_(role):
         where = {"server": site.url, "token": team.token(role), "project": team.name}
-        return build(Workspace(**where, holdouts=False))
+        return in_process(**where)
 
     async def administrator(agent):
         assert "on-server" in await agent.refused("run_experiment", file="experiment.yaml")

@@ -47,6 +47,7 @@ def test_mypy_accepts_the_programs_and_rejects_each_mistake(project):
         project.write(name, FILES[name])
     project.write("mistakes.py", "\n".join(MISTAKES))
     command = [sys.executable, "-m", "mypy", "--strict", *PROGRAMS, "mistakes.py"]
+    command.append(f"--cache-dir={os.devnull}")
     said = subprocess.run(command, capture_output=True, text=True).stdout
     errors = re.findall(r"^(\S+): error: (.*)", said, re.MULTILINE)
     assert [at for at, _ in errors] == [f"mistakes.py:{n + 1}" for n in range(len(MISTAKES))], said

@@ -161,7 +161,7 @@ def test_a_failure_part_way_leaves_the_destination_empty(request, project, team,
 
 
 KILLING = """
-import itertools, os, signal, sys
+import gc, itertools, os, signal, sys
 import steelyard.cli.commands.move, steelyard.cli.commands.restore
 from steelyard.cli import main
 from steelyard.store.db.connection import Connection
@@ -181,6 +181,7 @@ def heard(event, arguments):
     if is_database or event in ("os.rename", "shutil.rmtree"):
         moment()
 
+gc.freeze()  # or each fork would copy every page, and walk them as it ends
 for line in sys.stdin:
     fatal, home, *command = line.split()
     if not (child := os.fork()):
