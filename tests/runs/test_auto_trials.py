@@ -213,7 +213,7 @@ def test_an_approved_flaky_critical_case_cannot_be_worn_down(app, project):
     shutil.rmtree(".steelyard")
     app.run("case or n * 7 % 20 < 12", rows, "--baseline", "main.run", "--label", "main")
     held = merge(9)
-    assert (held.code, rules(held)) == (REVIEW, ["cumulative_regression"])
+    assert (held.code, rules(held)) == (REVIEW, ["critical_regression"])
     assert "c0 (from 18 of 20 to " in held.json["reasons"][0]
     project.cli("baseline", "approve", "main", "--reason", "Still tracked.")
     assert merge(9).code == PASS

@@ -198,3 +198,20 @@ def test_a_flaky_application_is_resumed_and_a_crash_asks_nothing_again(project):
         project.write("go", "")
         assert project.run(None, "--resume", **spec).code == PASS
         assert seen.total() == 8
+
+
+@pytest.mark.parametrize(("answer", "code"), [("yes", PASS), ("no", BLOCK)])
+def test_an_unfinished_regrade_does_not_stand_for_code_that_has_changed(project, answer, code):
+    project.write("lib.py", "A = 'yes'")
+    target = python(
+        project, "app", "exec(LOG.with_name('lib.py').read_text())\ndef f(input): return A"
+    )
+    project.run(cases("+"), target=target)
+    check = python(
+        project, "check", "def f(output): return output == 'yes' if flag('up') else None"
+    )
+    project.experiment(target=target, evaluators=[check])
+    regrade = project.cli("regrade", "latest", "experiment.yaml", "--json").json["run"]
+    project.write("up", ""), project.write("lib.py", f"A = '{answer}'")
+    resumed = project.cli("run", "experiment.yaml", "--resume", "--json")
+    assert (resumed.code, resumed.json["run"] == regrade) == (code, code == PASS)

@@ -434,3 +434,44 @@ def test_a_renamed_evaluator_keeps_its_minimum_and_its_approved_abstentions(proj
     run("old")
     project.cli("baseline", "approve", "main", "--reason", "Nobody can tell.")
     assert [rules(run("new")) for _ in range(2)] == [["no_regression"]] * 2
+
+
+def test_a_schema_that_is_loosened_in_its_file_is_held(project):
+    spec = {"evaluators": [{"type": "json_schema", "schema": "reply.json"}]}
+    project.write("reply.json", {"type": "object", "required": ["answer"]})
+    project.run(cases("+++", output='{"answer": 1}'), "--label", "main", **spec)
+    project.write("reply.json", {"type": "object"})
+    assert project.run(None, "--baseline", "main", **spec).code == PASS
+    held = project.run(cases("+++", output="{}"), "--baseline", "main", **spec)
+    assert rules(held) == ["gate_weakened"] and "passes 3 outputs" in held.json["reasons"][0]
+
+
+@pytest.mark.parametrize("added", [[SHORT | {"weight": 9}], [SHORT, "contains"]])
+def test_a_minimum_score_is_not_met_by_other_weights(project, added):
+    check = python(project, "check", "def f(output): return 0.9 if output == 'yes' else 0.87")
+    policy = {"score": 9.45}
+    assert (
+        project.run(lost(0, 5), "--label", "main", evaluators=[check, SHORT], policy=policy).code
+        == PASS
+    )
+    spec = {"evaluators": [check, *added], "policy": policy}
+    assert project.run(None, "--baseline", "main", **spec).code == PASS
+    held = project.run(cases("+" * 5, output="yes."), "--baseline", "main", **spec)
+    assert "score would be 9.35" in " ".join(held.json["reasons"])
+
+
+def test_a_secret_that_is_no_longer_listed_is_a_weaker_gate(project, monkeypatch):
+    for name in ("MY_KEY", "NEW_KEY"):
+        monkeypatch.setenv(name, "made-up-123456")
+    project.run(lost(0, 5), "--label", "main", secrets=["MY_KEY"])
+    assert project.run(None, "--baseline", "main", secrets=["NEW_KEY"]).code == PASS
+    assert rules(project.run(None, "--baseline", "main")) == ["gate_weakened"]
+
+
+def test_a_check_that_is_renumbered_and_tightened_was_not_removed(project):
+    first, second, added, tighter = (
+        {"type": "contains", "value": v} for v in ("y", "es", "s", "yes")
+    )
+    project.run(lost(0, 5), "--label", "main", evaluators=[first, second])
+    assert project.run(None, *MAIN, evaluators=[added, first, tighter]).code == PASS
+    assert project.run(None, *MAIN, evaluators=[added, tighter]).code == REVIEW

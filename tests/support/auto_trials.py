@@ -241,7 +241,8 @@ def merges(layout, histories, length=20, breaking=0, seed=0):
             rates = np.where(np.isin(np.arange(layout.cases), steady[:breaking]), 0, rates)
             run = Run(random, layout, rates, baseline, labelled=True)
             fired = {check.rule for check in run.ruling.checks if check.decision != "PASS"}
-            if fired if breaking else "cumulative_regression" in fired:
+            worn = any("less often than was" in check.reason for check in run.ruling.checks)
+            if fired if breaking else worn or "cumulative_regression" in fired:
                 tripped = number
                 break
             baseline = run if run.ruling.decision == "PASS" else baseline

@@ -19,7 +19,7 @@ TARGET = "target"
 """The key of the one judgment that an output gets when the target itself was at fault."""
 
 FILES_READ = "files"
-"""The key in a judge's facts for the text of each file that its wording names."""
+"""The key in an evaluator's facts for the content of each file that its options name."""
 FORBIDDEN_TOOLS = "forbidden_tools"
 """In the details of a judgment: the forbidden tools that were called."""
 

@@ -32,7 +32,7 @@ def sample(db: Database, run: StoredRun, *, crashed: bool) -> list[int]:
     A crash repeats no call, if enough cases are left that today's application is called anyway.
     """
     target = run.manifest.target
-    if target.type != "http" or target.version or run.manifest.regraded_from:
+    if target.type != "http" or target.version:
         return []
     done = list(evidence.positions_in(db, run.info, Arm.MAIN))
     if crashed and len(run.positions) - len(done) >= min(SAMPLE, len(run.positions) / 4):

@@ -9,6 +9,7 @@ from msgspec import UNSET
 from steelyard.core.errors import BadInput, under
 from steelyard.core.options import Structured
 from steelyard.core.plugins import Host
+from steelyard.core.records import FILES_READ
 from steelyard.core.values import Case, Output, Score, excerpt
 from steelyard.evaluators.check import JsonCheck, Malformed, parsed
 from steelyard.evaluators.text import Equals
@@ -83,6 +84,9 @@ class JsonSchema(JsonCheck, kw_only=True):
                 " Give `type` or `required`.",
                 "schema",
             )
+
+    def facts(self) -> dict[str, Any]:
+        return {FILES_READ: {self.schema: self._schema}} if isinstance(self.schema, str) else {}
 
     def fingerprint(self) -> Any:
         return [self._schema, _FENCE_REVISION] if self.allow_fence else self._schema

@@ -211,7 +211,8 @@ def _cumulative_drops(
                 worn.append(f"{case.id} ({move})")
     if worn:
         reason = f"Critical cases pass less often than was approved: {listed(worn)}."
-        yield Check("cumulative_regression", "REVIEW", reason).advising(hint("approve"))
+        # Not cumulative_regression, whose reasons are shown to those who may see no case.
+        yield Check("critical_regression", "REVIEW", reason).advising(hint("approve"))
 
 
 def _with_reruns(case: CaseResult, fresh: Mapping[str, Reruns]) -> tuple[float, ...]:

@@ -1,6 +1,8 @@
 """Ways in which a run's gate is weaker than its baseline's. Each is REVIEW until approved."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, get_args
 
 from steelyard.analysis.gate.comparison import Pairing
@@ -27,13 +29,24 @@ def check(found: Sequence[str]) -> list[Check]:
 def successors(old: Sequence[Rule], new: Sequence[Rule]) -> dict[int, int]:
     """Maps each old evaluator's index to its new one: matched by version, or by name and type."""
     found: dict[int, int] = {}
-    for fields in (("name", "version"), ("version",), ("name", "type")):
+    keys: list[Callable[[Rule], object]] = [
+        attrgetter("name", "version"),
+        attrgetter("version"),
+        attrgetter("name", "type"),
+        _unnumbered,
+    ]
+    for key in keys:
         for before, was in enumerate(old):
             for after, now in enumerate(new):
-                free = before not in found and after not in found.values()
-                if free and all(getattr(was, name) == getattr(now, name) for name in fields):
+                if before not in found and after not in found.values() and key(was) == key(now):
                     found[before] = after
     return found
+
+
+def _unnumbered(rule: Rule) -> tuple[str, str]:
+    """One with no name is called contains_2, say, until another is put before it."""
+    is_default = re.fullmatch(rf"{re.escape(rule.type)}(_\d+)?", rule.name)
+    return "" if is_default else rule.name, rule.type
 
 
 def new_names(old: Sequence[Rule], new: Sequence[Rule]) -> dict[str, str]:

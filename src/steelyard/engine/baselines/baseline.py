@@ -11,6 +11,7 @@ from steelyard.analysis.gate import usage as usage_rules
 from steelyard.analysis.gate.comparison import BASELINE_TRIALS, Pairing
 from steelyard.analysis.gate.gate import Against
 from steelyard.analysis.gate.measures import evaluator_key
+from steelyard.analysis.gate.regression import EPSILON
 from steelyard.analysis.report import (
     Attribution,
     Known,
@@ -157,6 +158,8 @@ class Baseline:
                 *weakening.more_lenient(old, self.rules, as_scored, self.pairing, was.tolerance),
                 *self._hidden_by_edits(),
                 *rubrics.loosened(db, run, self.run, self.sides.as_scored, was.tolerance),
+                *self._lifted_by_weights(was),
+                *self._fewer_secrets(),
                 *traces.lost(*self._traced),
                 *(
                     said
@@ -192,7 +195,7 @@ class Baseline:
                 f" passes of {counted(len(changed), 'changed output')} cannot be trusted. Check the"
                 " judge, or give it a health test that it fails."
             )
-            yield Check("lenient_evaluator", "REVIEW", reason)
+            yield Check("lenient_evaluator", "REVIEW", reason).advising(hint("approve"))
 
     def usage_notes(self, policy: Policy) -> Iterator[str]:
         found = usage_rules.checks(policy, self.usage)
@@ -245,6 +248,26 @@ class Baseline:
                 " regression are hard to tell apart. For a stronger baseline, run the released"
                 " version with a label, and leave trials at auto."
             )
+
+    def _lifted_by_weights(self, was: Policy) -> Iterator[str]:
+        """A minimum score that is met only through new weights, or an evaluator that was added."""
+        run, old = self._candidate, self.run.manifest.evaluators
+        today = run.manifest.evaluators
+        weights = {now: old[at].weight for at, now in weakening.successors(old, today).items()}
+        rules = [structs.replace(one, weight=weights.get(at, 0)) for at, one in enumerate(today)]
+        if was.score is None or rules == today:
+            return
+        reweighed = sides.results(self._db, run, [one.position for one in self._results], rules)
+        (then, scored), (now, _) = sides.mean_score(reweighed), sides.mean_score(self._results)
+        if scored and 10 * then < was.score - EPSILON <= 10 * now:
+            yield f"under its weights the score would be {10 * then:.2f}, below policy.score"
+
+    def _fewer_secrets(self) -> Iterator[str]:
+        """Nothing looks for a secret that is no longer listed. One may just have a new name."""
+        both = (self.run.manifest, self._candidate.manifest)
+        was, now = ({*map(str, one.experiment.get("secrets") or ())} for one in both)
+        if len(now) < len(was) and not self._candidate.manifest.regraded_from:
+            yield f"secrets no longer lists {listed(sorted(was - now))}"
 
     def _hidden_by_edits(self) -> Iterator[str]:
         """Edited checks that pass outputs of this run which their old version fails."""

@@ -159,7 +159,7 @@ class PairedRuns:
 
     def attribution(self, regraded: Pairing, as_known: Pairing | None = None) -> Attribution | None:
         """`as_known` is the baseline before the drift check that produced `regraded`."""
-        old, new = _mean_score(self.original), _mean_score(self._candidate)
+        old, new = mean_score(self.original), mean_score(self._candidate)
         if not old[1] or not new[1]:
             return None
         seed = self._run.manifest.seed
@@ -226,7 +226,7 @@ def answers(stored: evidence.Stored, trials: int | None = None) -> set[bytes]:
     return {answer(evidence.decode_output(body)) for body in bodies}
 
 
-def _mean_score(cases: Sequence[CaseResult]) -> tuple[float, int]:
+def mean_score(cases: Sequence[CaseResult]) -> tuple[float, int]:
     tally = Counter(result.graded for result in cases if result.graded.scores)
     total = fsum((mean(graded.scores) or 0) * number for graded, number in tally.items())
     return total / max(1, tally.total()), tally.total()

@@ -15,7 +15,7 @@ from steelyard.analysis.gate.comparison import compare
 from steelyard.analysis.gate.weakening import successors
 from steelyard.analysis.repeats import grade
 from steelyard.core.errors import BadInput
-from steelyard.core.records import Mark, Rule
+from steelyard.core.records import FILES_READ, Mark, Rule
 from steelyard.core.values import as_text
 from steelyard.engine import served_models
 from steelyard.engine.baselines import controls, rubrics, sides
@@ -111,10 +111,15 @@ class Rejudging:
                 continue
             given = specs[before]
             kind = given.get("type") if isinstance(given, dict) else given
+            files = self._baseline.manifest.facts.get(was.name, {}).get(FILES_READ)
+            if files and isinstance(files, dict) and isinstance(given, dict):
+                named = {key: one for key, one in given.items() if isinstance(one, str)}
+                given = given | {key: files[one] for key, one in named.items() if one in files}
+                given.pop(PATHS, None)
             if kind == now.rule.type and not any(w in as_text(given) for w in ("file://", PATHS)):
                 with suppress(BadInput):
                     check = parts.evaluator(given, prepared.spec, prepared.host, after)
-                    if parts.evaluator_version(check) == was.version:
+                    if files or parts.evaluator_version(check) == was.version:
                         graders.append(Grader(check.plugin, was, now.classes))
         if graders:
             positions = [case.position for case in baseline.pairing.after]

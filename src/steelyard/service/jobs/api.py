@@ -175,7 +175,7 @@ class Jobs(Submissions):
                 f"The run {info.id} cannot be resumed, since {edits[0]} changed."
                 " Undo that, or start a new run."
             )
-        ask_again = resuming.to_ask_again(db, info)
+        ask_again = resuming.to_ask_again(db, info) if plan.targets else []
         notes = [*plan.notes, resuming.resumption_note(info, ask_again)]
         plan = msgspec.structs.replace(plan, notes=notes, ask_again=ask_again)
         run_plan = plans.run_plan_for(db, run, plan, self._actor, [])

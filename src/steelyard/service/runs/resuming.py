@@ -47,6 +47,12 @@ def may_resume(db: Database, latest: RunInfo, new: Draft) -> bool:
             f"The run {latest.id} cannot be resumed, since {listed(changes)} changed."
             f" {cure}, or run without --resume to start afresh."
         )
+    if latest.regraded_from and not old.manifest.target.recorded and _is_outdated(db, latest, new):
+        new.notes.append(
+            f"The run {latest.id} was not resumed: it is a re-grade, and the application's code may"
+            f" have changed since its outputs were made. To finish it, re-grade {latest.id}."
+        )
+        return False
     plugins = new.prepared.plugins.values()
     if any(is_callable(one) and not getattr(one, "version", None) for one in plugins):
         new.notes.append(
@@ -55,6 +61,17 @@ def may_resume(db: Database, latest: RunInfo, new: Draft) -> bool:
         )
         return False
     return True
+
+
+def _is_outdated(db: Database, regrade: RunInfo, new: Draft) -> bool:
+    """A re-grade keeps no hashes of the code: the run that made its outputs does."""
+    source: RunInfo | None = regrade
+    while source and source.regraded_from:
+        source = next(runs.find(db, id=source.regraded_from), None)
+    if source is None or source.foreign:
+        return True
+    folder = new.prepared.spec.origin.folder
+    return bool(code_state.changes(db, source, runs.manifest(db, source), folder))
 
 
 def to_ask_again(db: Database, info: RunInfo) -> list[int]:
