@@ -97,11 +97,31 @@ def test_with_no_file_a_new_name_has_the_same_target_and_evaluators(project, any
     assert baseline("small", cases("+" * 9, other="no"), target=OTHER)[1] is None
 
 
-def test_a_stored_experiment_is_gone_once_it_has_another_name(project):
+def test_a_stored_experiment_keeps_its_baselines_and_takes_no_others(project):
     workspace, spec = Workspace(), {"dataset": GOOD, **RECORDED}
     for name in ("eu", "us"):
         workspace.library.save("experiment", name, spec)
         last = evaluate({"use": name}, label="main")
         assert last.report.comparison is None
-    workspace.library.save("experiment", "us", spec | {"name": "usa", "dataset": BAD} | LAX)
-    assert evaluate({"use": "us"}, label="main").report.comparison.baseline == last.id
+    workspace.approve(last, "Released.")
+    for name in ("us", "its own"):  # a copy, whose name is then put right
+        workspace.library.save("experiment", "copy", spec | {"name": name})
+    assert workspace.runs(experiment="its own") == []
+    for name in ("usa", "us"):
+        workspace.library.save("experiment", "us", spec | {"name": name, "dataset": BAD} | LAX)
+        assert evaluate({"use": "us"}).report.comparison.baseline == last.id
+    workspace.library.archive("experiment", "us")
+    assert evaluate({"use": "copy"}, label="main").report.comparison.baseline == last.id
+
+
+def test_a_label_is_saved_only_while_it_is_one_experiments(project):
+    def saved():
+        return project.cli("baseline", "save", "main", "main.run").code == 0
+
+    run(project, "a.yaml", "a", GOOD)
+    assert run(project, "a.yaml", "abandoned", BAD).code == BLOCK
+    run(project, "a.yaml", "a", GOOD)
+    assert saved()
+    run(project, "b.yaml", "b", GOOD, "--label", "main", "--baseline", "main")
+    run(project, "a.yaml", "a", GOOD)
+    assert not saved()

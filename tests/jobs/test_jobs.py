@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from dbos import DBOS
+from runs import judge, verdict
 from servers import SILENCE, Response, error_reply, openai_reply, serve
 from serving import until
 
@@ -448,3 +449,20 @@ def test_an_editor_runs_an_admins_stored_scenario(workspace, project):
     again = ended(editor, editor.jobs.call("regrade", {"run": job.run, "fresh": True}))
     for report in (workspace.get(job.run).report, workspace.get(again.run).report):
         assert (report.decision, report.score) == (direct.decision, direct.score)
+
+
+def test_a_worker_asks_a_redeployed_application_again(workspace):
+    deployed = []
+
+    def model(request):
+        return verdict("wrong-answer" not in request.prompt) if deployed else error_reply(401)
+
+    def application(_):
+        return Response("wrong-answer" if deployed else "yes")
+
+    with serve(application) as app, serve(model) as at:
+        parts = {"target": {"type": "http", "url": app.url}, "evaluators": [judge(at, repeats=1)]}
+        job = ended(workspace, workspace.jobs.submit({"dataset": CASES[:1]} | parts))
+        deployed.append(True)
+        assert ended(workspace, workspace.jobs.resume(job.run)).result["decision"] == "INVALID"
+    assert "The application has changed" in workspace.get(job.run).reasons[0]

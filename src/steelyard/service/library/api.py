@@ -20,6 +20,7 @@ from steelyard.service.jobs.submissions import Submissions
 from steelyard.service.library import names as naming
 from steelyard.service.library import validation
 from steelyard.service.library.assembly import Assembly
+from steelyard.service.runs import labels
 from steelyard.service.runs.arguments import RunArguments
 from steelyard.spec.experiment import WHOLES
 from steelyard.spec.instances import as_spec
@@ -86,6 +87,8 @@ class Library(UseCases):
                 folder=folder,
             )
             library.add(db, item)
+            if latest and kind == "experiment":
+                labels.follow_edit(db, latest, item)
         return item
 
     def get(self, kind: Kind, name: str) -> Item:

@@ -17,7 +17,7 @@ from steelyard.core.records import Manifest
 from steelyard.core.values import digest
 from steelyard.engine.manifest import FILE, REPOSITORY, checkout
 from steelyard.spec.origin import Origin
-from steelyard.store import library
+from steelyard.store import library, renames
 from steelyard.store.datasets.cases import all_cases, members
 from steelyard.store.db.database import Database
 from steelyard.store.runs import baselines, runs
@@ -71,6 +71,19 @@ def own(db: Database, found: Sequence[Holder], new: Manifest, origin: Origin) ->
     return None
 
 
+def follow_edit(db: Database, was: library.Item, now: library.Item) -> None:
+    """A stored experiment whose `name` is edited keeps its runs, and so its approved baseline.
+
+    Not if either name is another's: one that had runs before, or has them already.
+    """
+    old, new = _runs_name(db, was), str(now.spec.get("name", now.name))
+    is_taken = runs.called(db, new) != old and next(runs.find(db, experiment=new), None)
+    if old != new and not is_taken and (first := runs.first(db, old)):
+        source = _item(db, runs.manifest(db, first))
+        if source and source.name == now.name:
+            renames.experiment(db, old, new)
+
+
 def _is_gone(db: Database, old: Holder, new: Manifest, origin: Origin) -> bool | None:
     """Whether its file or library item is removed, or has the new name. None if unknown."""
     if old.stored is not None:
@@ -113,17 +126,22 @@ def _holder(
 
 
 def _is_stored(db: Database, info: RunInfo, manifest: Manifest) -> bool | None:
-    def names_it(item: library.Item) -> bool:
-        return runs.called(db, item.spec.get("name", item.name)) == info.experiment
+    was = _item(db, manifest)
+    if not (was and _runs_name(db, was) == info.experiment):
+        return None
+    now = library.get(db, "experiment", was.name)
+    return bool(now and _runs_name(db, now) == info.experiment and not now.archived)
 
+
+def _item(db: Database, manifest: Manifest) -> library.Item | None:
     used = (manifest.experiment.get("library") or {}).get("experiment", "")
     name, _, version = used.rpartition("@")
-    number = int(version) if re.fullmatch("[0-9]{1,9}", version) else None
-    was = library.get(db, "experiment", name, number) if number and name.isprintable() else None
-    if not (was and names_it(was)):
-        return None
-    now = library.get(db, "experiment", name)
-    return bool(now and names_it(now) and not now.archived)
+    is_sound = re.fullmatch("[0-9]{1,9}", version) and name.isprintable()
+    return library.get(db, "experiment", name, int(version)) if is_sound else None
+
+
+def _runs_name(db: Database, item: library.Item) -> str:
+    return runs.called(db, item.spec.get("name", item.name))
 
 
 def _setup(manifest: Manifest) -> str:

@@ -97,11 +97,13 @@ def require_accepted(info: RunInfo, purpose: str) -> None:
 def require_one_experiment(db: Database, reference: Reference) -> None:
     """A label that unrelated experiments share does not say whose run is meant."""
     labelled = list(runs.find(db, label=os.fspath(reference)))
-    names = {info.id: info.experiment for info in labelled}
-    # An experiment that was gated against another has taken its place.
-    gated = ((names.get(info.baseline or ""), info.experiment) for info in labelled)
-    replaced = {before for before, after in gated if before != after}
-    if len(rivals := set(names.values()) - replaced) > 1:
+    names, rivals = {info.id: info.experiment for info in labelled}, set[str]()
+    for info in reversed(labelled):
+        # A run that was gated against another name has taken its place, until that one runs again.
+        if info is labelled[0] or baselines.took_label(info):
+            rivals -= {names.get(info.baseline or ""), info.formerly}
+            rivals.add(info.experiment)
+    if len(rivals) > 1:
         raise BadInput(
             f'The experiments {listed(sorted(rivals))} all use the label "{os.fspath(reference)}".'
             " Name the run by its id.",

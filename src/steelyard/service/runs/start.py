@@ -384,7 +384,7 @@ def _baseline(
     reference = named.run if named else reference
     found = None if reference is None else _find(db, options, new, reference)
     if found and not named and runs.called(db, spec.experiment.name) != found.experiment:
-        new.notes.append(f'The baseline is a run of another experiment, "{found.experiment}".')
+        new.notes.append(f'The baseline is a run of the experiment "{found.experiment}".')
     return found, replaced.experiment if replaced and not replaced.is_own else None
 
 

@@ -198,6 +198,11 @@ def get(db: Database, id: str) -> RunInfo:
     return next(find(db, id=id))
 
 
+def first(db: Database, experiment: str) -> RunInfo | None:
+    rows = db.query("SELECT id FROM runs WHERE experiment = ? ORDER BY key LIMIT 1", [experiment])
+    return get(db, rows[0][0]) if rows else None
+
+
 def find(
     db: Database,
     *,
