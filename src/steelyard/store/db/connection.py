@@ -220,6 +220,9 @@ class Connection(Generic[P]):
     def erase_on_delete(self) -> None:
         """From now on, leave nothing of deleted rows in SQLite's free pages."""
 
+    def cache_little(self) -> None:
+        """For a connection that mostly appends, and so seldom needs a page again."""
+
     def vacated(self, table: str, size: int) -> None:
         """This transaction deleted so many bytes, and new rows should take their room.
 
@@ -328,6 +331,7 @@ class Sqlite(Connection[P]):
                 yield
         finally:
             self.query(f"PRAGMA wal_autocheckpoint = {pages}")
+        self.query("PRAGMA shrink_memory")
         self._checkpoint = Thread(target=checkpoint, name="steelyard-checkpoint")
         self._checkpoint.start()
 
@@ -347,6 +351,9 @@ class Sqlite(Connection[P]):
         self.query("VACUUM")
         if self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise self._failed(Exception("another process keeps reading it. Stop that one."))
+
+    def cache_little(self) -> None:
+        self.query("PRAGMA cache_size = 256")
 
     def erase_on_delete(self) -> None:
         self.query("PRAGMA secure_delete = ON")

@@ -56,9 +56,10 @@ class Writer:
             self._timer = asyncio.get_running_loop().call_later(PATIENCE, self._start)
 
     def extend(self, into: str, rows: list[Row], size: int) -> None:
-        """As `add`, for at least one row."""
+        """As `add`, for at least one row. Such rows come quickly, so more go in one commit."""
         self._rows[into] += rows[:-1]
         self.add(into, rows[-1], size + 200 * (len(rows) - 1))
+        self.full = self._bytes > 3 * BATCH_BYTES
 
     async def commit(self) -> None:
         """Return once every row added so far is on disk."""
@@ -117,7 +118,9 @@ class Writer:
         if not (batch or (last and self._packer.unfinished)):
             return
         try:
-            self._db = self._db or self._location.connect()
+            if not self._db:
+                self._db = self._location.connect()
+                self._db.cache_little()
             with self._db.transaction():
                 for into, rows in batch.items():
                     if into in (media.FILES, media.USES):  # sorted, so that no two runs deadlock
