@@ -112,12 +112,12 @@ def test_the_run_grades_from_the_end_while_the_process_is_behind(project, pregra
     assert results(project, on_two) == results(project, evaluate(dataset()))
 
 
-def test_cases_pair_whichever_process_hashed_them(project, pregraded, monkeypatch):
+def test_the_marks_in_hand_pair_with_those_that_are_stored(project, pregraded):
     baseline = evaluate(dataset())
-    assert pregraded
-    monkeypatch.setattr(pregrader, "_cores", lambda: 1)
-    run = evaluate([case | {"note": "a new row"} for case in dataset()], baseline=baseline.id)
-    assert run.report.comparison.shared == SIZE
+    pregraded.clear()
+    run = evaluate(dataset(), baseline=baseline.id)
+    comparison = run.report.comparison
+    assert len(pregraded) == comparison.unchanged_pass + comparison.unchanged_fail == SIZE
 
 
 def test_a_selection_and_a_resumed_run_take_nothing_from_it(project, pregraded):

@@ -27,6 +27,7 @@ from steelyard.store.runs.evidence import JUDGMENTS, OUTPUTS
 class _Rows:
     def __init__(self) -> None:
         self.tables: dict[str, tuple[list[int], list[bytes]]] = {}
+        self._last: dict[str, bytes] = {}
         self.clear()
 
     def clear(self) -> None:
@@ -37,7 +38,9 @@ class _Rows:
             sys.exit()
         positions, bodies = self.tables[into]
         positions.append(row[2])
-        bodies.append(row[4])
+        # Consecutive passes often have the same judgments, which are then sent empty.
+        bodies.append(b"" if bodies and row[4] == self._last[into] else row[4])
+        self._last[into] = row[4]
 
 
 def main() -> None:
@@ -57,7 +60,7 @@ def main() -> None:
         graders.append(Grader(evaluator, rule, classes))
     keeper, position = Keeper(rows := _Rows(), host), 0
     with os.fdopen(results, "wb") as file, os.fdopen(hashes, "wb") as hashed:
-        for encoded, digests in _batches(cases, hashed):
+        for encoded in _batches(cases, hashed):
             if has_marker(encoded):
                 return
             batch = decode_batch(encoded)
@@ -66,25 +69,24 @@ def main() -> None:
                     slot = Slot((0, 0, position, 0), case, output, False, ())
                     keeper.grade_at_once(slot, keeper.keep_output(slot, output), graders, [])
                 position += 1
-            length = file.write(msgspec.msgpack.encode((batch.heads(digests), rows.tables)))
+            length = file.write(msgspec.msgpack.encode((batch.heads, rows.tables)))
             file.flush()
             os.write(1, LENGTH.pack(length))
             rows.clear()
 
 
-def _batches(file: int, hashed: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """Each batch with its digests. Hashing comes first, since the run needs those first."""
-    waiting: deque[tuple[int, int, bytes]] = deque()
+def _batches(file: int, hashed: IO[bytes]) -> Iterator[bytes]:
+    """Those to grade. All that have come are hashed first, since the run needs that first."""
+    waiting: deque[tuple[int, int]] = deque()
     end = 0
     while True:
         if (not waiting or select([0], [], [], 0)[0]) and (header := os.read(0, LENGTH.size)):
             (length,) = LENGTH.unpack(header)
-            hashed.write(digests := decode_batch(os.pread(file, length, end)).digests())
+            hashed.write(decode_batch(os.pread(file, length, end)).hashes())
             hashed.flush()
-            waiting.append((end, length, digests))
+            waiting.append((length, end))
             end += length
         elif waiting:
-            start, length, digests = waiting.popleft()
-            yield os.pread(file, length, start), digests
+            yield os.pread(file, *waiting.popleft())
         else:
             return

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import repeat
+from itertools import accumulate, repeat
 from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryFile
 from typing import Any, Self
@@ -19,7 +19,7 @@ from typing import Any, Self
 import msgspec
 from msgspec import structs
 
-from steelyard.core.plugins import Recording, Source, is_built_in
+from steelyard.core.plugins import Recording
 from steelyard.engine.host import RunHost
 from steelyard.engine.pregrading import LENGTH
 from steelyard.engine.prepared import PreparedExperiment
@@ -40,6 +40,15 @@ _NOT_PICKLED = (pickle.PicklingError, AttributeError, TypeError)
 # SQLite's driver binds a bytearray several times faster than bytes.
 _Tables = dict[str, tuple[list[int], list[bytearray]]]
 _decode = msgspec.msgpack.Decoder(tuple[Heads, _Tables]).decode
+
+
+def _finished(batch: bytes) -> tuple[Heads, _Tables]:
+    """An empty body stands for the one before it."""
+    heads, tables = _decode(batch)
+    for _, bodies in tables.values():
+        if not all(bodies):
+            bodies[:] = accumulate(bodies, lambda before, body: body or before)
+    return heads, tables
 
 
 class Pregraded:
@@ -78,9 +87,7 @@ class Pregrader:
         self._prepared = self._child = None
         self._resources.close()
 
-    def follow(
-        self, snapshot: Snapshot, prepared: PreparedExperiment, sources: Iterable[Source]
-    ) -> None:
+    def follow(self, snapshot: Snapshot, prepared: PreparedExperiment) -> None:
         """It does nothing unless the results would be the same in any process, and all wanted."""
         host, target = prepared.host, prepared.target
         if (
@@ -93,11 +100,9 @@ class Pregrader:
             and not (host.secrets.redacts or prepared.spec.experiment.early_stop)
             and _cores() > 1
         ):
-            # An outside source's values may not hash as they do once they have been JSON.
-            plain = all(map(is_built_in, sources))
-            self._prepared, snapshot.on_batch = prepared, partial(self._add, snapshot, plain)
+            self._prepared, snapshot.on_batch = prepared, partial(self._add, snapshot)
 
-    def _add(self, snapshot: Snapshot, plain: bool) -> None:
+    def _add(self, snapshot: Snapshot) -> None:
         if not self._prepared or snapshot.media:
             return
         if not (self._child or snapshot.size > FIRST or snapshot.is_large):
@@ -105,7 +110,7 @@ class Pregrader:
         try:
             child = self._child or self._start(self._prepared, snapshot)
             assert child.stdin
-            snapshot.hashed = self._hashed if plain else None
+            snapshot.hashed = self._hashed
             snapshot.file.flush()
             for length in snapshot.lengths[self._sent :]:
                 os.write(child.stdin.fileno(), LENGTH.pack(length))
@@ -138,7 +143,7 @@ class Pregrader:
                 if not header:
                     break
                 (length,) = LENGTH.unpack(header)
-                heads, tables = _decode(os.pread(self._rows.fileno(), length, offset))
+                heads, tables = _finished(os.pread(self._rows.fileno(), length, offset))
                 if done.size + len(heads.ids) > end:
                     break
                 await runner.keep_rows(work.run.info.key, tables)

@@ -154,7 +154,7 @@ def draft(
         host.media.snapshots.update(version.hash for _, version in binding.bound)
         inspection = Inspection(spec.origin, [*sources, *prepared.parts], spec.experiment.group_by)
         if pregrader and options.selection == Selection():
-            pregrader.follow(snapshot, prepared, [part.plugin for part in sources])
+            pregrader.follow(snapshot, prepared)
         with visibility.discreet(connect, inspection.complaint):
             intake.read(sources, snapshot, inspection, host)
             notes = inspection.finish()

@@ -11,7 +11,7 @@ from io import BytesIO
 from itertools import accumulate, chain
 from operator import attrgetter, sub
 from os import SEEK_END
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 from msgspec import Struct
@@ -27,8 +27,8 @@ _BATCH_ROWS = 256
 _COLUMNS = ("hash", "id", "content", "critical", "slices", "body")
 _NEW_HASH = sha256().copy
 """Quicker than `sha256`, for which OpenSSL looks up the algorithm each time."""
-_HASH, _CONTENT_HASH = 16, 8
-"""The bytes that are kept of a SHA-256."""
+_HASH = 16
+"""The bytes that are kept of a case's SHA-256."""
 _CONTENT = attrgetter("input", "context", "expected", "critical")
 
 encode = msgspec.json.Encoder().encode
@@ -57,33 +57,17 @@ class Heads(Struct, array_like=True):
         return map(Head, self.ids, self.contents, critical, slices)
 
 
-class _Content(Struct, gc=False):
-    """A case without its metadata, which the decoder then skips."""
-
-    input: Any
-    context: Any = None
-    expected: Any = None
-    critical: bool = False
-
-
 class CaseBatch(Struct, array_like=True):
     """Cases by column. SQLite's driver binds a bytearray several times faster than bytes."""
 
-    ids: list[str]
-    critical: list[int]
-    slices: list[str | None]
+    heads: Heads
     bodies: list[bytearray]
 
-    def digests(self) -> bytes:
-        return _digests(self.bodies, map(_decode_content, self.bodies))
-
-    def heads(self, digests: bytes) -> Heads:
-        contents = struct.unpack_from(f"<{len(self.ids)}q", digests, _HASH * len(self.ids))
-        return Heads(self.ids, contents, self.critical, self.slices)
+    def hashes(self) -> bytes:
+        return _hashes(self.bodies, _HASH)
 
 
 decode_batch = msgspec.msgpack.Decoder(CaseBatch).decode
-_decode_content = msgspec.json.Decoder(_Content).decode
 
 
 class Snapshot:
@@ -98,7 +82,7 @@ class Snapshot:
         """The images and PDFs that came with its cases."""
         self.on_batch: Callable[[], None] | None = None
         self.hashed: Callable[[], bytes] | None = None
-        """Set if another process hashes the batches. Returns their `digests`, as far as it got."""
+        """Set if another process hashes the batches. Returns their `hashes`, as far as it got."""
         self.media: set[str] = set()
         """The references in its cases."""
         self.file = tempfile.SpooledTemporaryFile(BATCH_BYTES)  # noqa: SIM115
@@ -106,7 +90,7 @@ class Snapshot:
         """Of the batches in `file`, for `decode_batch`."""
         self._places: list[tuple[int, int]] = []
         """Where each batch starts, and its number of cases."""
-        self._digests: list[bytes] = []
+        self._hashes: list[bytes] = []
         self._cases: list[Case] = []
         self._bodies: list[bytes] = []
         self._bytes = 0
@@ -138,8 +122,9 @@ class Snapshot:
             self._spool()
 
     def heads(self) -> Iterator[Head]:
-        for batch, digests in self._batches():
-            yield from batch.heads(digests)
+        self._spool()
+        for number in range(len(self.lengths)):
+            yield from self._batch(number).heads
 
     def save(self, db: Database, keys: Sequence[int] | None = None) -> None:
         """`keys` are those that `save_cases` gave, if it has been called."""
@@ -152,12 +137,13 @@ class Snapshot:
     def save_cases(self, db: Database) -> Sequence[int]:
         """The key of each case, which is stored unless it was before. Call it in a transaction."""
         keys, top = array("q"), _top_key(db)
-        for batch, digests in self._batches():
-            all_hashes = bytearray(digests[: _HASH * len(batch.ids)])
-            hashes = [all_hashes[at : at + _HASH] for at in range(0, len(all_hashes), _HASH)]
-            values = (hashes, *msgspec.structs.astuple(batch.heads(digests)), batch.bodies)
+        self._finish()
+        for number, joined in enumerate(map(bytearray, self._hashes)):
+            batch = self._batch(number)
+            hashes = [joined[at : at + _HASH] for at in range(0, len(joined), _HASH)]
+            values = (hashes, *msgspec.structs.astuple(batch.heads), batch.bodies)
             columns = dict(zip(_COLUMNS, values, strict=True))
-            if not any(batch.slices):
+            if not any(batch.heads.slices):
                 del columns["slices"]  # SQLite's driver is slow to bind None
             rows = list(zip(*columns.values(), strict=True))
             db.insert(f"cases ({', '.join(columns)})", rows, "ON CONFLICT DO NOTHING")
@@ -175,48 +161,38 @@ class Snapshot:
         """A column at a time, which is far quicker than a case at a time."""
         if not (cases := self._cases):
             return
-        columns = (
+        contents = _hashes(map(canonical, map(_CONTENT, cases)), 8)
+        heads = Heads(
             [case.id for case in cases],
+            struct.unpack(f"<{len(cases)}q", contents),
             [+case.critical for case in cases],
             [_slices(tuple(s) if isinstance(s := case.slice, list) else s) for case in cases],
-            self._bodies,
         )
         if not self.hashed:
-            self._keep(_digests(self._bodies, cases))
+            self._keep(_hashes(self._bodies, _HASH))
         self._places.append((self.file.seek(0, SEEK_END), len(cases)))
-        self.lengths.append(self.file.write(msgspec.msgpack.encode(columns)))
+        self.lengths.append(self.file.write(msgspec.msgpack.encode((heads, self._bodies))))
         self._cases, self._bodies, self._bytes = [], [], 0
         if self.on_batch:
             self.on_batch()
 
-    def _keep(self, digests: bytes) -> None:
-        self._hash.update(digests[: len(digests) // (_HASH + _CONTENT_HASH) * _HASH])
-        self._digests.append(digests)
+    def _keep(self, hashes: bytes) -> None:
+        self._hash.update(hashes)
+        self._hashes.append(hashes)
 
     def _finish(self) -> None:
         """Hash what the other process has not, without waiting for it."""
         self._spool()
-        if self.hashed and (left := range(len(self._digests), len(self._places))):
+        if self.hashed and (left := range(len(self._hashes), len(self._places))):
             theirs = BytesIO(self.hashed())
-            theirs.seek(sum(map(len, self._digests)))
+            theirs.seek(sum(map(len, self._hashes)))
             for number in left:
-                size = self._places[number][1] * (_HASH + _CONTENT_HASH)
-                digests = theirs.read(size)
-                self._keep(digests if len(digests) == size else self._batch(number).digests())
+                hashes = theirs.read(size := self._places[number][1] * _HASH)
+                self._keep(hashes if len(hashes) == size else self._batch(number).hashes())
 
     def _batch(self, number: int) -> CaseBatch:
         self.file.seek(self._places[number][0])
         return decode_batch(self.file.read(self.lengths[number]))
-
-    def _batches(self) -> Iterator[tuple[CaseBatch, bytes]]:
-        self._finish()
-        return ((self._batch(number), digests) for number, digests in enumerate(self._digests))
-
-
-def _digests(bodies: Iterable[bytes | bytearray], cases: Iterable[Case | _Content]) -> bytes:
-    """The hash of each body, and then of each case's content."""
-    contents = map(canonical, map(_CONTENT, cases))
-    return _hashes(bodies, _HASH) + _hashes(contents, _CONTENT_HASH)
 
 
 def _hashes(texts: Iterable[bytes | bytearray], size: int) -> bytes:
