@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import accumulate, repeat
+from itertools import repeat
 from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryFile
 from typing import Any, Self
@@ -46,8 +46,9 @@ def _finished(batch: bytes) -> tuple[Heads, _Tables]:
     """An empty body stands for the one before it."""
     heads, tables = _decode(batch)
     for _, bodies in tables.values():
-        if not all(bodies):
-            bodies[:] = accumulate(bodies, lambda before, body: body or before)
+        for at, body in enumerate(bodies):
+            if not body:
+                bodies[at] = bodies[at - 1]
     return heads, tables
 
 
