@@ -75,6 +75,15 @@ def test_experiments_that_differ_only_in_name_stay_apart(project, anywhere):
     assert against(run(project, "search.yaml", "search", unrelated)) is None
 
 
+def test_a_name_is_taken_over_once_and_ones_own_file_comes_first(project):
+    run(project, "old.yaml", "old", GOOD)
+    Path("old.yaml").unlink()
+    new = run(project, "new.yaml", "new", GOOD).json["run"]
+    assert against(run(project, "other.yaml", "other", GOOD)) is None
+    Path("other.yaml").unlink()
+    assert against(run(project, "new.yaml", "newer", GOOD)) == new
+
+
 def test_one_generated_file_can_hold_two_experiments(project):
     strong = run(project, "e.yaml", "strong", GOOD).json["run"]
     weak = run(project, "e.yaml", "weak", BAD[:9]).json["run"]

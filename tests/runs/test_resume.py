@@ -215,3 +215,17 @@ def test_an_unfinished_regrade_does_not_stand_for_code_that_has_changed(project,
     project.write("up", ""), project.write("lib.py", f"A = '{answer}'")
     resumed = project.cli("run", "experiment.yaml", "--resume", "--json")
     assert (resumed.code, resumed.json["run"] == regrade) == (code, code == PASS)
+
+
+@pytest.mark.parametrize("file", ["banned.txt", "banned.csv"])
+def test_judgments_are_not_resumed_once_their_evaluators_data_has_changed(project, file):
+    source = f"""
+    def f(case, output):
+        if case.id == 'c0' or flag('up'):
+            return output.text not in LOG.with_name('{file}').read_text()
+    """
+    project.write(file, "darn")
+    spec = {"evaluators": [python(project, "check", source)]}
+    assert project.run(cases("-+"), **spec).code == INVALID
+    project.write("up", ""), project.write(file, "darn no")
+    assert f"since {file} changed" in project.run(None, "--resume", **spec).err

@@ -37,6 +37,10 @@ class Grade(Struct, frozen=True, gc=False):
     judged: "Grade | None" = None
     """The evaluator's own grade, if a human review has replaced it."""
 
+    @property
+    def is_steady(self) -> bool:
+        return self.confidence is None or self.confidence > 5
+
 
 UNFINISHED = Grade("error", unfinished=True)
 

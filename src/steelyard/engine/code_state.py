@@ -33,6 +33,7 @@ _TEXT = (
     *(".txt", ".md", ".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".tmpl", ".mustache"),
     *(".hbs", ".xml", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg"),
 )
+_TABLES = (".csv", ".tsv")
 _NOT_OWN = frozenset(("node_modules", "__pycache__", "site-packages"))
 
 
@@ -41,7 +42,7 @@ def record(db: Database, info: RunInfo, manifest: Manifest, origin: Origin) -> N
     calls_code = not manifest.target.recorded and manifest.target.type != "chat"
     if not (calls_code or any(rule.type == "python" for rule in manifest.evaluators)):
         return
-    files = _contents(origin, _CODE + _TEXT if calls_code else _CODE)
+    files = _contents(origin, _CODE + _TEXT + _TABLES)
     file_hashes.put(db, info, {name: (len(text), _hash(text)) for name, text in files.items()})
 
 

@@ -327,8 +327,8 @@ class Controls:
         for result in results:
             for number, trial in enumerate(result.graded.trials):
                 grade = trial.grades[index]
-                steady = grade.confidence is None or grade.confidence > 5
-                if grade.outcome == outcome and steady and not (grade.settlement or trial.crashed):
+                is_own = not (grade.settlement or trial.crashed)
+                if grade.outcome == outcome and grade.is_steady and is_own:
                     found.append((result.position, number, grade.score or 0.0))
                     break
         Random(self._run.manifest.seed).shuffle(found)

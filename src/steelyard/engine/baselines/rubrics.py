@@ -13,6 +13,7 @@ from msgspec import structs
 
 from steelyard.analysis.gate.comparison import Pairing
 from steelyard.analysis.gate.weakening import REAL_CHANGE, successors
+from steelyard.analysis.repeats import Grade
 from steelyard.analysis.stats.shuffle import p_binomial
 from steelyard.analysis.wording import counted
 from steelyard.core.errors import BadInput
@@ -63,7 +64,7 @@ def loosened(
             (now, then.graded.trials[0], now.graded.trials[0])
             for then, now in zip(old, pairing.after, strict=True)
         )
-        moves = [(case, a.grades[0].outcome, b.grades[after].outcome) for case, a, b in firsts]
+        moves = [(case, _agreed(a.grades[0]), _agreed(b.grades[after])) for case, a, b in firsts]
         hidden = [case for case, *move in moves if move == ["fail", "pass"]]
         opposite = Counter(move[1:] for move in moves)["pass", "fail"]
         net, p = len(hidden) - opposite, p_binomial(len(hidden), opposite)
@@ -72,6 +73,11 @@ def loosened(
         if beyond or (net > 0 and p <= REAL_CHANGE) or (voted and any(c.critical for c in hidden)):
             name, outputs = run.manifest.evaluators[after].name, counted(len(hidden), "output")
             yield f'"{name}" passes {outputs} that its old rubric fails'
+
+
+def _agreed(grade: Grade) -> str | None:
+    """The outcome, unless its repeats disagreed: a borderline output falls either way."""
+    return grade.outcome if grade.is_steady else None
 
 
 def _edited(run: Manifest, baseline: Manifest) -> Iterator[tuple[int, Rule, dict[str, Any]]]:

@@ -60,7 +60,8 @@ def own(db: Database, found: Sequence[Holder], new: Manifest, origin: Origin) ->
         return _inputs(db, members(db, new.dataset.hash))
 
     returns = any(one.is_own for one in found)
-    for one in found:
+    file = new.environment.get(FILE)
+    for one in found if returns else sorted(found, key=lambda one: not file or one.file != file):
         if one.is_own:
             return one
         gone = _is_gone(db, one, new, origin)

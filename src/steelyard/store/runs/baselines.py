@@ -58,10 +58,14 @@ def _later(db: Database, one: RunInfo, other: RunInfo) -> RunInfo:
 
 
 def holders(db: Database, label: str) -> list[RunInfo]:
-    """That of each name, newest first."""
-    names = db.query("SELECT DISTINCT experiment FROM runs WHERE label = ?", [label])
-    found = filter(None, (holder(db, label, name) for (name,) in names))
-    return sorted(found, key=lambda info: -info.key)
+    """That of each name, newest first, less the names that another has taken the label from."""
+    names: dict[str, bool] = {}
+    for info in filter(took_label, runs.find(db, label=label)):
+        names.setdefault(info.experiment, True)
+        if info.formerly:
+            names.setdefault(runs.called(db, info.formerly), False)
+    found = (holder(db, label, name) for name, is_current in names.items() if is_current)
+    return list(filter(None, found))
 
 
 def successor(db: Database, info: RunInfo) -> RunInfo | None:
