@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import fsum
+from operator import attrgetter
 
 from msgspec import Struct, structs
 
@@ -14,6 +15,7 @@ WORST_FIRST: tuple[Outcome, ...] = ("error", "fail", "pending", "pass")
 
 Marks = tuple[tuple[int, tuple[Mark, ...]], ...]
 """A case's marks as they were stored: groups of them, each with its trial's number."""
+_KEY = attrgetter("key")
 
 
 class Trial(Struct, frozen=True, gc=False):
@@ -138,7 +140,9 @@ class Grading:
             by_trial[trial] = by_trial.get(trial, ()) + group
         count = max(self.trials, max(by_trial, default=0) + 1)
         found = any(mark.found for _, group in marks for mark in group)
-        return _together([self._trial(critical, by_trial.get(n, ())) for n in range(count)], found)
+        # Evaluators answer in any order. Sorted, equal trials are graded once and are one object.
+        trials = (tuple(sorted(by_trial.get(n, ()), key=_KEY)) for n in range(count))
+        return _together([self._trial(critical, own) for own in trials], found)
 
     def _read_trial(self, critical: bool, marks: tuple[Mark, ...]) -> Trial:
         if not marks:
