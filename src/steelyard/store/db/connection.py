@@ -150,14 +150,16 @@ class Connection(Generic[P]):
         except self._failure as error:
             raise self._failed(error) from None
 
-    def insert(self, into: str, rows: Sequence[Row], then: str = "") -> list[Row]:
+    def insert(
+        self, into: str, rows: Sequence[Row], then: str = "", most: int = MOST_ROWS
+    ) -> list[Row]:
         """Many rows a statement, which spares a round trip or a lock handoff for each."""
         returned: list[Row] = []
         done = 0
         while done < len(rows):
             # Few distinct sizes, so that the statements stay compiled.
             left = len(rows) - done
-            size = left if left <= FEW_ROWS else min(MOST_ROWS, 1 << left.bit_length() - 1)
+            size = left if left <= FEW_ROWS else min(most, 1 << left.bit_length() - 1)
             values = ",".join([f"({marks(rows[0])})"] * size)
             parameters = list(chain.from_iterable(rows[done : done + size]))
             returned += self.query(f"{self._insert} {into} VALUES {values} {then}", parameters)

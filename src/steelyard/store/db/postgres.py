@@ -14,7 +14,7 @@ from psycopg.pq import TransactionStatus
 
 from steelyard.core.errors import BadInput, StoreError
 from steelyard.store.db import folder
-from steelyard.store.db.connection import Busy, Connection, P, Place, Row
+from steelyard.store.db.connection import MOST_ROWS, Busy, Connection, P, Place, Row
 from steelyard.store.db.pool import OPTIONS, SESSIONS, Session
 
 __all__ = ["SESSIONS", "Postgres"]
@@ -129,9 +129,11 @@ class Postgres(Connection[P]):
         except psycopg.Error as error:
             raise self._failed(error) from None
 
-    def insert(self, into: str, rows: Sequence[Row], then: str = "") -> list[Row]:
+    def insert(
+        self, into: str, rows: Sequence[Row], then: str = "", most: int = MOST_ROWS
+    ) -> list[Row]:
         if then or len(rows) < FEWEST_TO_COPY:
-            return super().insert(into, rows, then)
+            return super().insert(into, rows, then, most)
         try:
             with (
                 self._in_schema(),

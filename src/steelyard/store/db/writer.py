@@ -9,11 +9,13 @@ from typing import Self
 from steelyard.store import media
 from steelyard.store.datasets.cases import BATCH_BYTES
 from steelyard.store.db.connection import LEASE
-from steelyard.store.db.database import Database, Location, Row
+from steelyard.store.db.database import MOST_ROWS, Database, Location, Row
 from steelyard.store.runs import blocks, evidence
 
 PATIENCE = 0.25
 """Seconds that a row may wait when no task is waiting for it."""
+BULK_ROWS = 256
+"""In a statement, for `extend`. That is quicker, as long as no busy thread holds the GIL."""
 
 Batch = dict[str, list[Row]]
 
@@ -25,7 +27,7 @@ class Writer:
         self._db: Database | None = None
         self._rows: Batch = defaultdict(list)
         self._packer = blocks.Packer()
-        self._bytes = 0
+        self._bytes, self._most = 0, MOST_ROWS
         self._waiting: list[asyncio.Future[None]] = []
         self._writing: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -42,7 +44,7 @@ class Writer:
             self._timer.cancel()
         self._waiting = []  # their tasks have ended
         try:
-            self._thread.submit(self._write, self._take(), last=raised is None).result()
+            self._thread.submit(self._write, *self._take(), last=raised is None).result()
         finally:
             self._thread.shutdown()
             if self._db:
@@ -59,7 +61,7 @@ class Writer:
         """As `add`, for at least one row. Such rows come quickly, so more go in one commit."""
         self._rows[into] += rows[:-1]
         self.add(into, rows[-1], size + 200 * (len(rows) - 1))
-        self.full = self._bytes > 3 * BATCH_BYTES
+        self.full, self._most = self._bytes > 3 * BATCH_BYTES, BULK_ROWS
 
     async def commit(self) -> None:
         """Return once every row added so far is on disk."""
@@ -82,9 +84,10 @@ class Writer:
         if self._failure:
             raise self._failure
 
-    def _take(self) -> Batch:
-        rows, self._rows, self._bytes, self.full = self._rows, defaultdict(list), 0, False
-        return rows
+    def _take(self) -> tuple[Batch, int]:
+        taken, self._rows, self._most = (self._rows, self._most), defaultdict(list), MOST_ROWS
+        self._bytes, self.full = 0, False
+        return taken
 
     def _start(self) -> None:
         if self._timer:
@@ -94,7 +97,7 @@ class Writer:
             return
         waiting, self._waiting = self._waiting, []
 
-        loop, batch = asyncio.get_running_loop(), self._take()
+        loop, taken = asyncio.get_running_loop(), self._take()
         self._writing = writing = loop.create_future()
 
         def finished() -> None:
@@ -107,12 +110,12 @@ class Writer:
         def write() -> None:
             """Not `run_in_executor`, which keeps the calls waiting for another turn of the loop."""
             with suppress(Exception):  # it is kept as `_failure`
-                self._write(batch)
+                self._write(*taken)
             loop.call_soon_threadsafe(finished)
 
         self._thread.submit(write)
 
-    def _write(self, batch: Batch, *, last: bool = False) -> None:
+    def _write(self, batch: Batch, most: int, *, last: bool = False) -> None:
         # After one lost batch nothing more is written: a judgment must never outlive its output.
         self.require_sound()
         if not (batch or (last and self._packer.unfinished)):
@@ -128,7 +131,7 @@ class Writer:
                     elif into == evidence.REPLAYS:
                         self._db.insert(into, list(map(evidence.compressed_replay, rows)))
                     else:
-                        self._db.insert(into, rows)
+                        self._db.insert(into, rows, most=most)
                 self._packer.add(self._db, batch.get(evidence.JUDGMENTS, ()))
                 if last:
                     self._packer.finish(self._db)
