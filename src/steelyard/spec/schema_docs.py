@@ -2,9 +2,10 @@
 
 import ast
 import inspect
+import sys
+from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from textwrap import dedent
 
 
 def summary(struct: type) -> str:
@@ -22,12 +23,33 @@ def field_docs(struct: type) -> dict[str, str]:
 @cache
 def _own(struct: type) -> dict[str, str]:
     try:
-        (node,) = ast.parse(dedent(inspect.getsource(struct))).body
-    except (OSError, TypeError, SyntaxError):  # built in, made by a call, or typed at a prompt
+        source = inspect.getsource(sys.modules[struct.__module__])
+        return _by_class(source).get(struct.__qualname__, {})
+    except (KeyError, OSError, TypeError, SyntaxError):  # built in, or typed at a prompt
         return {}
+
+
+@cache
+def _by_class(source: str) -> dict[str, dict[str, str]]:
+    """Asking `inspect` for each class's source would parse the whole module each time."""
+    return dict(reversed(list(_classes(ast.parse(source), ""))))
+
+
+def _classes(around: ast.AST, prefix: str) -> Iterator[tuple[str, dict[str, str]]]:
+    for node in ast.iter_child_nodes(around):
+        if isinstance(node, ast.ClassDef):
+            yield prefix + node.name, _fields(node)
+            yield from _classes(node, f"{prefix}{node.name}.")
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield from _classes(node, f"{prefix}{node.name}.<locals>.")
+        elif not isinstance(node, ast.expr):
+            yield from _classes(node, prefix)
+
+
+def _fields(node: ast.ClassDef) -> dict[str, str]:
     return {
         ast.unparse(field.target): _line(after.value.value)
-        for field, after in pairwise(getattr(node, "body", ()))
+        for field, after in pairwise(node.body)
         if isinstance(field, ast.AnnAssign)
         and isinstance(after, ast.Expr)
         and isinstance(after.value, ast.Constant)
