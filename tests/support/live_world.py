@@ -1,14 +1,17 @@
 """The flaky world as a target and a judge, for the real runner to call and a server to count."""
 
+import asyncio
 import json
 import re
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from random import Random
-from threading import Lock
+from threading import Lock, Thread
+from types import SimpleNamespace
 
 import numpy as np
-from servers import openai_reply, serve
+from aiohttp import web
+from servers import Request, openai_reply
 from worlds import broken, flaky_rates
 
 from steelyard import Workspace
@@ -48,6 +51,30 @@ class Models:
         if request.json["model"] == "target":
             return openai_reply(self.answer(request.prompt))
         return openai_reply(json.dumps({"reason": "Read.", "pass": self.verdict(request.prompt)}))
+
+
+@contextmanager
+def serve(reply):
+    """On one thread. With one for each of 64 connections, the server cost more than the runs."""
+    requests, loop = [], asyncio.new_event_loop()
+
+    async def answer(sent):
+        requests.append(Request(sent.method, sent.path, sent.headers, await sent.read(), 0))
+        return web.json_response(reply(requests[-1]))
+
+    async def start():
+        await (runner := web.ServerRunner(web.Server(answer, access_log=None))).setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        return runner
+
+    (thread := Thread(target=loop.run_forever)).start()
+    with ExitStack() as held:
+        held.callback(loop.close)
+        held.callback(thread.join)
+        held.callback(loop.call_soon_threadsafe, loop.stop)
+        runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
+        held.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())
+        yield SimpleNamespace(url=f"http://127.0.0.1:{runner.addresses[0][1]}", requests=requests)
 
 
 @contextmanager
