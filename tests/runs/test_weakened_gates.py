@@ -357,18 +357,22 @@ def test_a_lenient_judge_is_caught_against_a_baseline_that_kept_no_controls(proj
     assert (held.code, rules(held)) == (REVIEW, ["lenient_evaluator"])
 
 
-def test_a_judge_of_tone_that_has_failed_nothing_is_caught_too(project):
+@pytest.mark.parametrize("path", [None, "$.say"])
+def test_a_judge_of_tone_that_has_failed_nothing_is_caught_too(project, path):
     def model(request):
         return verdict((project.folder / "lenient").exists() or "idiot" not in request.prompt)
 
+    def rows(text):
+        return cases("+" * 10, output=f'{{"say": "{text}"}}' if path else text)
+
     with serve(model) as server:
-        spec = {"evaluators": [judge(server, rubric="It is polite.", repeats=1)]}
+        spec = {"evaluators": [judge(server, rubric="It is polite.", repeats=1, path=path)]}
         for _ in range(2):
             server.requests.clear()
-            assert project.run(answers()[:10], "--label", "main", **spec).code == PASS
+            assert project.run(rows("Hello."), "--label", "main", **spec).code == PASS
             assert len(server.requests) <= 10 + 20
         project.write("lenient", "")
-        held = project.run(cases("+" * 10, output="Go away, idiot."), *MAIN, **spec)
+        held = project.run(rows("Go away, idiot."), *MAIN, **spec)
     assert (held.code, rules(held)) == (REVIEW, ["lenient_evaluator"])
 
 

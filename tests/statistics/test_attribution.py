@@ -61,7 +61,9 @@ def release(project):
 
         def run(name, numbers, rubric, loss, drift, *args):
             def judge(request):
-                score = float(re.search(r"quality (\S+)", request.prompt)[1]) - drift
+                if not (said := re.search(r"quality (\S+)", request.prompt)):  # a control output
+                    return openai_reply(json.dumps({"reason": "Rude.", "score": 0}))
+                score = float(said[1]) - drift
                 score += Random(name + request.prompt).gauss(0, 0.3) - ("strict" in request.prompt)
                 return openai_reply(json.dumps({"reason": "Read.", "score": min(10, score)}))
 

@@ -7,6 +7,7 @@ controls with its own evidence, so they move with it into a saved file or onto a
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from math import fsum
 from random import Random
@@ -21,7 +22,7 @@ from steelyard.analysis.repeats import standing
 from steelyard.analysis.results import CaseResult
 from steelyard.analysis.wording import counted
 from steelyard.core.records import Mark, Rule
-from steelyard.core.values import Output
+from steelyard.core.values import Output, as_text
 from steelyard.core.views import Check
 from steelyard.engine.baselines import sides
 from steelyard.engine.grader import Grader
@@ -169,7 +170,7 @@ def never_failing(db: Database, run: StoredRun, baseline: str, pairing: Pairing)
     grades = [trial.grades for _, now in pairing.tally for trial in now.trials if not trial.crashed]
     for index, rule in enumerate(run.manifest.evaluators):
         own = of_rule(every, rule, baseline)
-        hostile = any(one.output.value == HOSTILE and one.outcome(rule) == "pass" for one in own)
+        hostile = any(HOSTILE in one.output.text and one.outcome(rule) == "pass" for one in own)
         failed = any(one.outcome(rule) == "fail" for one in own)
         if hostile and not failed and all(one[index].outcome != "fail" for one in grades):
             found.append(rule)
@@ -230,14 +231,14 @@ class Controls:
         tested = any(known.label == "fail" for known in grader.evaluator.health)
         if not (rule.is_model and own) or tested or any(c.outcome(rule) == "fail" for c in own):
             return
-        if not any(one.output.value == HOSTILE for one in own):
+        if not any(HOSTILE in one.output.text for one in own):
             if sum(_asks(one, rule) for one in own) >= _most_asks(grader):
                 return
             # With no steps of its own, a judge that reads them would err.
-            output = structs.replace(own[0].output, value=HOSTILE)
+            output = structs.replace(own[0].output, value=_saying(HOSTILE, own[0].output.value))
             known = Known(rule.name, self._against, "untried")
             own = await self._store(grader, [(own[0].position, known, output)])
-        await self._judge(grader, [one for one in own if one.output.value == HOSTILE], 1)
+        await self._judge(grader, [one for one in own if HOSTILE in one.output.text], 1)
 
     async def _confirm(self, grader: Grader) -> None:
         """Use the remaining calls to repeat the controls that may have failed by judge noise."""
@@ -355,7 +356,8 @@ class Controls:
         ]
         yield from (swap[1:] for swap in sorted(swaps, key=lambda swap: swap[0]))
         if answers and not swaps:
-            yield answers[0][0], Output(FILLER, usage=answers[0][2].usage)
+            position, _, own = answers[0]
+            yield position, Output(_saying(FILLER, own.value), usage=own.usage)
 
     def _stored(self, grader: Grader) -> list[Control]:
         return of_rule(read(self._db, self._run), grader.rule, self._against)
@@ -379,6 +381,23 @@ class Controls:
         work = Work(self._run, sorted(only), graders, arm=Arm.CONTROL, since=self._since, only=only)
         if only:
             await self._runner.fill(work, silent=True)
+
+
+def _saying(words: str, value: object) -> object:
+    """In place of each text, so that a judge of one part of a structured output still finds it."""
+
+    def replaced(part: object) -> object:
+        if isinstance(part, dict):
+            return {key: replaced(one) for key, one in part.items()}
+        if isinstance(part, list):
+            return list(map(replaced, part))
+        return words if isinstance(part, str) else part
+
+    with suppress(msgspec.DecodeError, RecursionError):
+        made = replaced(msgspec.json.decode(value) if isinstance(value, str) else value)
+        if words in (text := as_text(made)):
+            return text if isinstance(value, str) else made
+    return words
 
 
 def most_calls(grader: Grader) -> int:
