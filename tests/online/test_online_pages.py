@@ -30,6 +30,10 @@ def test_from_an_empty_page_to_a_candidate_with_hostile_text(site, chromium):
         page.click("text=Save rule")
         page.wait_for_selector("#outcome >> text=no expected answer")
         page.get_by_role("button", name="Remove evaluator 1").click()
+        page.get_by_role("button", name="Add Context precision").click()
+        assert page.get_by_role("textbox", name="Value").input_value().strip() == "null"
+        assert page.get_by_role("combobox", name="Value").input_value() == "yaml"
+        page.get_by_role("button", name="Remove evaluator 1").click()
         page.get_by_role("button", name="Add Valid JSON").click()
         page.wait_for_selector("text=1. Valid JSON")
         page.get_by_label("Sample rate").fill("100")
@@ -93,8 +97,8 @@ def test_the_form_offers_no_evaluator_that_a_rule_refuses_unwarned(site):
         try:
             shop.workspace.online.save_rule("any", {"evaluators": [spec]}, replace=True)
         except BadInput as error:
-            if "no expected answer" in str(error):
+            if "no expected answer" in str(error) and type != "context_precision":
                 said = visitor.post("/online/rule", 200, do=f"add:type:{type}")
                 assert "A trace has no expected answer, so fill in" in said, type
                 warned.add(type)
-    assert {"contains", "context_precision"} <= warned
+    assert {"contains", "abstention"} <= warned

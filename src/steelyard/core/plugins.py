@@ -232,8 +232,10 @@ class Evaluator(Plugin, kw_only=True):
     """The gallery's heading that it is listed under: an existing one, or its own."""
     needs_expected: ClassVar[bool] = False
     """By default it reads the case's expected answer, which a production trace lacks."""
-    without_expected: ClassVar[tuple[str, ...]] = ()
-    """Options that take that answer's place. With none, the form of a production rule omits it."""
+    without_expected: ClassVar[dict[str, Any]] = {}
+    """Options that take that answer's place, each with a value, or "" if the user must give it.
+    With none, the form of a production rule does not offer it.
+    """
     default_failure: ClassVar[str] = "other"
     steady: ClassVar[bool] = True
     """Deterministic: the same output always gets the same verdict, so one repeat is enough."""

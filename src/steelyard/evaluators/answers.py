@@ -207,7 +207,7 @@ class Abstention(_StatusCheck, kw_only=True):
     display_name = "Abstention"
     category = "Agents"
     needs_expected = True
-    without_expected = ("should",)
+    without_expected = {"should": ""}
     default_failure = "abstention_failure"
     revision = 2
     needs_admin = False
@@ -267,7 +267,7 @@ class ReviewRouting(JsonCheck, kw_only=True):
     display_name = "Escalation to a person"
     category = "Agents"
     needs_expected = True
-    without_expected = ("should",)
+    without_expected = {"should": ""}
     default_failure = "review_routing_failure"
     needs_admin = False
 

@@ -78,7 +78,7 @@ class Number(PartCheck, kw_only=True):
     display_name = "Number"
     category = "Expected answer"
     needs_expected = True
-    without_expected = ("min", "max", "value")
+    without_expected = {"min": "", "max": "", "value": ""}
     revision = 5
     needs_admin = False
 

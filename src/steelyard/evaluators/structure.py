@@ -140,7 +140,7 @@ class JsonPath(Equals, kw_only=True):
     display_name = "JSON field"
     category = "Text and JSON"
     needs_expected = True
-    without_expected = ("value", "any", "exists")
+    without_expected = {"value": "", "any": "", "exists": ""}
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

@@ -76,7 +76,7 @@ class ToolCalls(ShareCheck, kw_only=True):
     display_name = "Tool calls"
     category = "Agents"
     needs_expected = True
-    without_expected = ("forbidden", "max_steps", "value")
+    without_expected = {"forbidden": "", "max_steps": "", "value": ""}
     needs_admin = False
 
     def prepare(self, host: Host) -> None:

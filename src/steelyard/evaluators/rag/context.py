@@ -174,7 +174,7 @@ class ContextPrecision(PassageMetric, kw_only=True):
     display_name = "Context precision"
     category = "RAG"
     needs_expected = True
-    without_expected = ("value",)
+    without_expected = {"value": None}
     asks = (questions.PRECISION,)
     needs_admin = False
 

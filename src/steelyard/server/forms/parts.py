@@ -60,12 +60,17 @@ class Part:
 
     def ask_in_place_of_expected(self) -> None:
         """For a production rule: unfold the options that stand in for an expected answer."""
-        if keys := getattr(self._struct(), "without_expected", ()):
-            by_key = {one.key: one for one in self.fields}
-            asked = {key: structs.replace(by_key[key], common=True) for key in keys}
-            self.fields = list((by_key | asked).values())
-            labels = " or ".join(f"“{one.label}”" for one in asked.values())
-            self.about += f" A trace has no expected answer, so fill in {labels}."
+        options = getattr(self._struct(), "without_expected", {})
+        self.fields = [
+            structs.replace(one, common=True) if one.key in options else one for one in self.fields
+        ]
+        if labels := [f"“{self.label(key)}”" for key, value in options.items() if value == ""]:
+            self.about += f" A trace has no expected answer, so fill in {' or '.join(labels)}."
+
+    def in_place_of_expected(self) -> Typed:
+        """Those of these options that the type fills in itself."""
+        options = getattr(self._struct(), "without_expected", {})
+        return values.write(self.fields, {key: one for key, one in options.items() if one != ""})
 
     def read(self) -> dict[str, Any] | None:
         options = values.read(self.fields, self._typed) | unlisted(self._typed, self.prefix)

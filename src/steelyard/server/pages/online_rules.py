@@ -46,6 +46,7 @@ def proceed(request: Web, workspace: Project, data: Fields) -> Html:
     try:
         if do == "add":
             draft = draft.add(subject)
+            draft = Draft(draft.typed | draft.evaluators[-1].in_place_of_expected())
         elif do == "remove":
             draft = draft.remove(subject)
         elif do == "save":
