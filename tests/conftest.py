@@ -65,7 +65,7 @@ LONG = """
     rest_generated demo accounts_pages pages_curation_browser codegen kills file_store sandbox
     baseline_pages evaluator_pages rest_mutated pytest_plugin online_pages monotonic traced_agents
     python_processes remote backups capture dialects codegen_tampering nginx compose monitoring
-    full_disk
+    full_disk weakened_gates promptfoo auto_trials poolers stored_formats groups_served groups
 """
 """These modules start first, so that no process is left to finish one of them alone."""
 
