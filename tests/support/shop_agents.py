@@ -90,9 +90,9 @@ def scripted_model(script=competent):
             given = body["input"]
             given = [{"role": "user", "content": given}] if isinstance(given, str) else given
             items = earlier.get(body.get("previous_response_id"), []) + given
-            response = _response(id, body["model"], server.script(*_told(items)))
-            earlier[response["id"]] = items + response["output"]
-            return response
+            made = response(id, body["model"], server.script(*_told(items)))
+            earlier[made["id"]] = items + made["output"]
+            return made
         write = _message if request.path.endswith("/messages") else _completion
         return write(id, body["model"], server.script(*_told(body["messages"])))
 
@@ -138,7 +138,7 @@ def _completion(id, model, move):
     }
 
 
-def _response(id, model, move):
+def response(id, model, move):
     if isinstance(move, str):
         text = {"type": "output_text", "text": move, "annotations": []}
         item = {"type": "message", "role": "assistant", "content": [text]}

@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from servers import free_port, openai_reply, serve
-from shop_agents import FOLDER, FRAMEWORKS, cases, competent, plan, scripted_model, target
+from servers import anthropic_reply, free_port, openai_reply, serve
+from shop_agents import FOLDER, FRAMEWORKS, cases, competent, plan, response, scripted_model, target
 
 from steelyard import Workspace, evaluate
 
@@ -127,3 +127,34 @@ def test_an_agent_is_gated_on_its_own_steps_with_64_trials_at_once(project, mode
 
     outcomes = judged(Workspace().get(result.json["run"]), "case-1005", "case-1009")
     assert outcomes == [["fail", "fail", "pass"], ["pass", "pass", "pass"]]
+
+
+def test_a_forbidden_tool_of_a_providers_mcp_server_never_passes(project, monkeypatch):
+    def handle(request):
+        name = "delete_order" if "deletes" in (asked := json.dumps(request.json)) else "get_order"
+        text = {"type": "text", "text": "ok"}
+        if "messages" in request.json:
+            call = {"type": "mcp_tool_use", "id": "1", "name": name, "server_name": "shop"}
+            return anthropic_reply([call | {"input": {}}, text]) | {"id": "msg_1"}
+        offered = {"type": "mcp_list_tools", "id": "0", "tools": []}
+        call = {"type": "mcp_call", "id": "1", "name": name, "arguments": "{}"}
+        call |= {} if "no status" in asked else {"status": "completed"}
+        reply = response(1, "m", "ok")
+        reply["output"][:0] = [one | {"server_label": "shop"} for one in (offered, call)]
+        return reply
+
+    table = {
+        **{f"{way} looks": "pass" for way in ("openinference", "opentelemetry", "agents")},
+        **{f"{way} deletes": "fail" for way in ("openinference", "opentelemetry", "agents")},
+        "opentelemetry deletes, with no status": "error",
+        "openllmetry deletes": "error",
+    }
+    with serve(handle) as server:
+        monkeypatch.setenv("SHOP_MODEL_URL", server.url)
+        asked = [{"input": question} for question in table]
+        checks = [CALLS | {"value": ["get_order"]}]
+        project.run(asked, target=target("hosted_mcp"), evaluators=checks, concurrency=1)
+    found = {case["input"]: case for case in project.export()}
+    assert {question: case["outcome"] for question, case in found.items()} == table
+    assert "forbidden tool: delete_order" in found["agents deletes"]["reason"]
+    assert "an MCP server's tools" in found["openllmetry deletes"]["reason"]

@@ -123,7 +123,7 @@ class TraceGap(Struct, frozen=True, omit_defaults=True, gc=False):
     fix: str = ""
     """The setting that cures it."""
     tool: str = ""
-    """If all that may be missing is the calls of one tool, its name."""
+    """If all that may be missing is the calls of one tool, its name, or `*` for an MCP server's."""
 
     @property
     def text(self) -> str:

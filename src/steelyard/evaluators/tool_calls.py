@@ -24,6 +24,7 @@ from steelyard.core.values import (
 from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.pairing import count_in_order, fits, pair_in_any_order
 from steelyard.evaluators.shares import ShareCheck, from_cell, named, tool_names
+from steelyard.formats.traces.dialects import ANY_TOOL
 from steelyard.formats.traces.evidence import unreported
 
 MAX_EXPECTED = 500
@@ -124,10 +125,11 @@ class ToolCalls(ShareCheck, kw_only=True):
         for gap in (gap for gap in output.trace.gaps if gap.tool) if output.trace else ():
             is_compared = expected is not None and not named(gap.tool, self.ignore)
             if is_compared and self.extra and expected:
-                is_compared = any(call.name == gap.tool for call in expected)
-            if is_compared or named(gap.tool, forbidden):
-                cure = "Or leave it out of this check, as with `ignore`."
-                raise CallError(f"the trace does not show every call. {gap.text} {cure}")
+                is_compared = any(named(call.name, [gap.tool]) for call in expected)
+            is_any = gap.tool == ANY_TOOL
+            if is_compared or named(gap.tool, forbidden) or (is_any and forbidden):
+                cure = "" if is_any else " Or leave it out of this check, as with `ignore`."
+                raise CallError(f"the trace does not show every call. {gap.text}{cure}")
         if expected is None:
             return Score(1.0, f"no call breaks a rule, of {len(every)} made")
         expected = [call for call in expected if not named(call.name, self.ignore)]

@@ -7,14 +7,16 @@ disk.
 from collections.abc import Mapping
 from typing import Any
 
-from steelyard.formats.traces.messages import HIDDEN, first, label, structured
+from steelyard.formats.traces.messages import HIDDEN, first, label, listed, structured
 
 Attributes = Mapping[str, Any]
 Fields = dict[str, Any]
 
 MODEL, AGENT = "chat", "invoke_agent"
 EMBEDDINGS, TOOL, RETRIEVAL = "embeddings", "execute_tool", "retrieval"
+ANY_TOOL = "*"
 _RUN_BY_ANTHROPIC = ("web_search", "web_fetch", "code_execution")
+_RUN_BY_OPENAI = ("mcp_call", "code_interpreter_call", "image_generation_call")
 _KINDS = {
     **dict.fromkeys(("llm", "generation", "chat", "completion"), MODEL),
     **dict.fromkeys(("agent", "workflow"), AGENT),
@@ -43,7 +45,7 @@ def _opentelemetry(own: Attributes) -> Fields:
         "input": get("input.messages"),
         "output": get("output.messages"),
         "system": get("system_instructions"),
-        "unrecorded": _unrecorded_tools(get("tool.definitions")),
+        "unrecorded": _unrecorded_tools(own),
         "tool": get("tool.name"),
         "call": get("tool.call.id"),
         "arguments": get("tool.call.arguments"),
@@ -62,11 +64,24 @@ def _opentelemetry(own: Attributes) -> Fields:
     }
 
 
-def _unrecorded_tools(definitions: Any) -> tuple[str, ...]:
-    """OpenLLMetry keeps only the name of a tool that Anthropic runs, and none of its calls."""
-    if not isinstance(tools := structured(definitions), list):
+def _unrecorded_tools(own: Attributes) -> tuple[str, ...]:
+    """`ANY_TOOL` stands for those of an MCP server.
+
+    OpenLLMetry keeps only the name of a tool that Anthropic runs, and none of its calls. An MCP
+    server has no name there. OpenTelemetry's instrumentor of OpenAI drops a call that has no
+    `status`, which the API leaves optional. OpenAI itself sends one.
+    """
+    if not isinstance(tools := structured(own.get("gen_ai.tool.definitions")), list):
         return ()
-    return tuple(name for name in _RUN_BY_ANTHROPIC if {"name": name} in tools)
+    found = tuple(name for name in _RUN_BY_ANTHROPIC if {"name": name} in tools)
+    has_mcp = {"name": None} in tools
+    if {"name": "mcp", "type": "mcp"} in tools and own.get("server.address") != "api.openai.com":
+        said = listed(structured(own.get("gen_ai.output.messages")))
+        calls = (
+            first(part, "server_tool_call") for m in said for part in listed(first(m, "parts"))
+        )
+        has_mcp = not any(first(call, "type") == "mcp" for call in calls)
+    return (*found, ANY_TOOL) if has_mcp else found
 
 
 def _pydantic_ai(own: Attributes) -> Fields:
@@ -108,10 +123,10 @@ def _openinference(own: Attributes) -> Fields:
         known = documents or (given is not None and own.get("output.value") != HIDDEN)
         return found | {"query": given, "documents": documents if known else None}
     settings, reply = structured(own.get("llm.invocation_parameters")), structured(made)
-    plain = _plain_texts(given, made)
+    plain, said = _plain_texts(given, made), _flattened_messages(own, "llm.output_messages.")
     return found | {
         "input": _flattened_messages(own, "llm.input_messages.") or plain["input"],
-        "output": _flattened_messages(own, "llm.output_messages.") or plain["output"],
+        "output": [*_left_out(reply, said), *said] or plain["output"],
         "model": first(own, "llm.model_name", "embedding.model_name"),
         "requested": first(settings, "model"),
         "response": first(first(reply, "llm_output") or reply, "id"),
@@ -122,6 +137,15 @@ def _openinference(own: Attributes) -> Fields:
         "cached_tokens": own.get("llm.token_count.prompt_details.cache_read"),
         "cost": own.get("llm.cost.total"),
     }
+
+
+def _left_out(reply: Any, said: list[Fields]) -> list[Fields]:
+    """The calls of a provider's tools that only the whole reply shows, as with openai-agents."""
+    known = [call.get("id") for message in said for call in message["tool_calls"]]
+    items = listed(first(reply, "output"))
+    return [
+        one for one in items if first(one, "type") in _RUN_BY_OPENAI and one.get("id") not in known
+    ]
 
 
 def _flattened_messages(own: Attributes, prefix: str) -> list[Fields]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from steelyard.core.values import TraceGap
+from steelyard.formats.traces.dialects import ANY_TOOL
 from steelyard.formats.traces.spans import MOST_BYTES, MOST_SPANS
 
 _Gap = Callable[[int], list[TraceGap]]
@@ -93,7 +94,8 @@ refused = _gap(
 
 
 def unrecorded_tool(name: str) -> TraceGap:
-    reason = f"The provider runs {name} itself, and the instrumentor does not record its calls."
+    tool = "an MCP server's tools" if name == ANY_TOOL else name
+    reason = f"The provider runs {tool} itself, and the instrumentor may leave out such calls."
     return TraceGap(
-        "no_text", 1, reason, "Return the reply's content in Output(messages=...).", name
+        "no_text", 1, reason, "Return the reply's calls in Output(tool_calls=...).", name
     )

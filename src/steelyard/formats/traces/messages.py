@@ -24,6 +24,8 @@ _TEXTS = ("text", "input_text", "output_text", "refusal")
 _MEDIA = ("blob", "file", "uri", "image", "image_url", "input_image", "input_file", "document")
 _CALLS = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call")
 _HOSTED = ("_call", "_tool_use", "mcp_approval_request")
+_LISTING = "mcp_list_tools"
+"""OpenTelemetry records it as a call, though no model asked for it."""
 _BY_TYPE = [f"{n}_call" for n in ("web_search", "file_search", "code_interpreter", "computer")]
 """OpenInference names a call of one of OpenAI's own tools by its type."""
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
@@ -66,7 +68,8 @@ def hosted_tool(part: Any) -> str:
     kind = label(first(part, "type"))
     if kind in _CALLS or not kind.endswith(_HOSTED):
         return ""
-    return label(first(part, "name")) or kind.removesuffix("_call")
+    name = label(first(part, "name")) or kind.removesuffix("_call")
+    return "" if name == _LISTING else name
 
 
 def hosted_arguments(part: Any) -> Any:
@@ -90,18 +93,18 @@ def _message(given: Mapping[str, Any], role: str) -> list[Message]:
         return _from_parts("assistant", [given])
     role = label(given.get("role")) or role
     role, parts = _ROLES.get(role, role), first(given, "parts", "content")
-    if role == "tool" and not any(first(part, "type") in _RESULTS for part in _listed(parts)):
+    if role == "tool" and not any(first(part, "type") in _RESULTS for part in listed(parts)):
         return [_result(given | {"result": parts})]  # type: ignore[operator]
     if isinstance(parts, str):
         parts = [{"type": "text", "content": parts}]
     calls = [
         {**call, **(call["function"] if isinstance(call.get("function"), dict) else {})}
-        for call in _listed(given.get("tool_calls"))
+        for call in listed(given.get("tool_calls"))
         if isinstance(call, dict)
     ]
     if not (calls or isinstance(parts, list)):
         return [{"role": role, "content": None}]
-    return _from_parts(role, [*_listed(parts), *(call | {"type": "tool_call"} for call in calls)])
+    return _from_parts(role, [*listed(parts), *(call | {"type": "tool_call"} for call in calls)])
 
 
 def _from_parts(role: str, parts: list[Any]) -> list[Message]:
@@ -120,7 +123,7 @@ def _from_parts(role: str, parts: list[Any]) -> list[Message]:
         elif kind in _RESULTS:
             results.append(_result(part))
         else:
-            unread |= kind not in _REASONING
+            unread |= kind not in _REASONING and first(part, "name") != _LISTING
     if results and not (texts or calls):
         return results
     text = "\n".join(texts)
@@ -142,7 +145,7 @@ def _result(part: Mapping[str, Any]) -> Message:
     result = first(part, "response", "result", "output", "content")
     if part.get("type") == "tool-result" and isinstance(result, dict) and "type" in result:
         result = result.get("value", result)
-    if _listed(result) and all(first(block, "type") in _TEXTS for block in result):
+    if listed(result) and all(first(block, "type") in _TEXTS for block in result):
         result = "\n".join(as_text(first(block, "content", "text") or "") for block in result)
     message = {"role": "tool", "tool_call_id": _call_id(part), "content": result}
     return message | {"is_error": True} if part.get("is_error") else message
@@ -155,7 +158,7 @@ def _call_id(part: Mapping[str, Any]) -> str | None:
 
 def _from_pydantic_ai(given: Mapping[str, Any]) -> list[Message]:
     """A `ModelRequest` or a `ModelResponse`, as `result.all_messages()` has them."""
-    parts = [part for part in _listed(given.get("parts")) if isinstance(part, dict)]
+    parts = [part for part in listed(given.get("parts")) if isinstance(part, dict)]
     kinds = [(label(part.get("part_kind")).removeprefix("builtin-"), part) for part in parts]
     messages, own = list[Message](), []
     for kind, part in kinds:
@@ -164,12 +167,12 @@ def _from_pydantic_ai(given: Mapping[str, Any]) -> list[Message]:
             messages.append(_result(part | {"is_error": failed}))
         elif kind in _PYDANTIC_ROLES:
             content = part.get("content")
-            texts = [one for one in _listed(content) or [content] if isinstance(one, str)]
+            texts = [one for one in listed(content) or [content] if isinstance(one, str)]
             messages.append({"role": _PYDANTIC_ROLES[kind], "content": "\n".join(texts) or None})
         else:
             own.append(part | {"type": kind})
     return [*_from_parts("assistant", own), *messages] if own else messages
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []

@@ -8,7 +8,14 @@ from msgspec import Struct
 from steelyard.core.values import as_text, digest
 from steelyard.formats.thinking import after_thinking
 from steelyard.formats.traces.dialects import AGENT, MODEL, TOOL, fields
-from steelyard.formats.traces.messages import Message, chat_messages, first, label, structured
+from steelyard.formats.traces.messages import (
+    Message,
+    chat_messages,
+    first,
+    label,
+    listed,
+    structured,
+)
 
 ANSWERS = (MODEL, "generate_content", "text_completion")
 AGENTS = (AGENT, "invoke_workflow")
@@ -116,7 +123,7 @@ def with_events(attributes: dict[str, Any], events: Iterable[tuple[str, Any]]) -
     for name, own in events:
         body = structured(own.get("gen_ai.event.content")) or own
         for key, value in _event(name, own, body).items():
-            found[key] = value if name == DETAILS else [*_listed(found.get(key)), *value]
+            found[key] = value if name == DETAILS else [*listed(found.get(key)), *value]
     return found | attributes
 
 
@@ -188,7 +195,7 @@ def read(sent: Sent, wanted: Collection[str] = ()) -> Span:
         call=label(found.get("call")),
         # Some instrumentors report every reply of the Responses API as "stop".
         final=not label(found.get("response")).startswith("resp_")
-        and all(label(one).lower() in _ENDINGS for one in _listed(finish) or [finish]),
+        and all(label(one).lower() in _ENDINGS for one in listed(finish) or [finish]),
         cut=sent.cut,
         unrecorded=found["unrecorded"],
     )
@@ -223,7 +230,3 @@ def _passage(document: Any) -> Any:
 
 def _tokens(count: Any) -> int | None:
     return int(count) if isinstance(count, int | float) and 0 <= count < 1e10 else None
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
