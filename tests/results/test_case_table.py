@@ -69,6 +69,15 @@ def test_a_search_of_many_cases_needs_all_its_words_in_one_case(tmp_path):
     assert ids(datasets.browse("many", search="c299")) == ["c299"]
 
 
+def test_runs_are_found_by_their_decision(project, either_database):
+    workspace = Workspace()
+    blocked, passed = (
+        workspace.evaluate(spec(sorry(2, one))).id for one in (bool, lambda n: False)
+    )
+    for decision, found in {"BLOCK": [blocked], "PASS": [passed], "REVIEW": []}.items():
+        assert [one.run for one in workspace.runs(decision=decision)] == found
+
+
 def test_search_reveals_no_holdout_and_no_blind_item(tmp_path):
     admin = Workspace(tmp_path, actor=Actor("ada", "admin"))
     admin.datasets.import_(sorry(6, lambda n: n < 4), "held", use="release")

@@ -137,7 +137,8 @@ class Runs(UseCases):
         if not self._location.exists():
             return []
         with self._location.connect() as db:
-            every = runs.find(db, experiment=experiment, label=label)
+            held = decision if decision in ("BLOCK", "REVIEW", "INVALID") else None
+            every = runs.find(db, experiment=experiment, label=label, ever=held)
             found = (one for one in every if regrades or not one.regraded_from)
             wanted = (one for one in found if _is_decided(one, decision))
             shown = (info for info in wanted if not self._context.is_hidden(db, info))

@@ -37,6 +37,7 @@ class Brief(Struct, frozen=True, kw_only=True):
     """A decision's summary: what a list shows, and whether the run may be a baseline."""
 
     decision: Decision
+    """It stays first, where `find` looks for it."""
     baseline: str | None
     scope: Literal["full", "smoke"]
     passed: int
@@ -212,8 +213,14 @@ def find(
     experiment: str | None = None,
     snapshot: str | None = None,
     playground: bool = False,
+    ever: str | None = None,
 ) -> Iterator[RunInfo]:
-    """Newest first, a page at a time. A playground's runs only if named, or with `playground`."""
+    """Newest first, a page at a time. A playground's runs only if named, or with `playground`.
+
+    `ever` is a decision that the run has had, now or earlier.
+    """
+    start = encode({"decision": ever})[:-1]  # of a brief
+    decided = f"SELECT 1 FROM decisions WHERE run = runs.key AND substr(brief, 1, {len(start)}) = ?"
     asked = playground or id or prefix or label or experiment
     filters = {
         "id = ?": id,
@@ -221,6 +228,7 @@ def find(
         "label = ?": label,
         "experiment = ?": experiment and called(db, experiment),
         "snapshot = ?": snapshot,
+        f"EXISTS ({decided})": ever and start,
         f"substr(experiment, 1, {len(PLAYGROUND)}) != ?": None if asked else PLAYGROUND,
     }
     used = {condition: value for condition, value in filters.items() if value is not None}
