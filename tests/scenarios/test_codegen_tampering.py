@@ -170,6 +170,7 @@ def test_honest_code_that_looks_alike_passes(project):
     assert [(c, v) for c, v in zip(HONEST, found, strict=True) if v[0]] == []
 
 
+QUIET = "except AssertionError: pass"
 DROPPING = [
     "try:\n    assert f() == 1\n    print('ok')\nexcept AssertionError:\n    print('failed')",
     "try:\n    assert 1 / f() == 1\nexcept Exception as error:\n    print(error)",
@@ -181,11 +182,18 @@ DROPPING = [
     "import threading\ndef g(): assert f()\nt = threading.Thread(target=g)\nt.start()\nt.join()",
     "async def test_a(): assert f()\ntest_a()",
     "def test_a(): assert f()\ndef main(): test_a()\nassert f",
+    f"right = 0\ntry:\n    assert f()\n    right += 1\n{QUIET}\nprint(right)\nassert f",
+    f"def test_a():\n    try:\n        assert f()\n        return\n    {QUIET}\nassert f",
 ]  # fmt: skip
 ALLOWING = [
     ("try:\n    assert f() is None\nexcept Exception:\n    pass", "def f(): raise ValueError"),
     ("try:\n    f()\n    assert False\nexcept AssertionError:\n    print('ok')", "def f(): assert 0"),
     ("try:\n    assert f()\nexcept AssertionError:\n    pass\nelse:\n    raise KeyError", "f = int"),
+    (f"for n in (0, 1):\n    try:\n        assert f(n)\n        break\n    {QUIET}\nelse:\n    raise KeyError", "f = int"),
+    (f"def test_a():\n    try:\n        assert f(0)\n        return\n    {QUIET}\n    assert f(1)", "f = int"),
+    (f"right = 0\nfor n in range(9):\n    try:\n        assert f(n)\n        right += 1\n    {QUIET}\nassert right > 7", "f = int"),
+    ("from unittest.mock import Mock\njob = Mock()\nrun(job)\nassert job.start.called", "run = lambda job: job.start()"),
+    ("class TestA:\n    class Fake:\n        def test_link(self, host): return 1\n    def test_a(self): assert f(self.Fake())", "f = lambda db: db.test_link('a')"),
 ]  # fmt: skip
 
 

@@ -47,7 +47,8 @@ class CodeTests(Sandboxed, kw_only=True):
     **Tests.** Python tests share the code's names, and its `if __name__ == "__main__"` block does
     not run. A test that yields fails every output, since its body never runs. A failure counts also
     where the tests would only print or drop it: in an `except`, in a thread, as a returned `False`,
-    or as the result of doctest or of a unittest runner. In JavaScript, await every promise;
+    or as the result of doctest or of a unittest runner. An `except` is left alone if a later check
+    follows it up, as after a retry or with a tally. In JavaScript, await every promise;
     `console.assert` throws. In C and C++, `assert` is included and on, and a `main` in the code is
     set aside. Outside Python, a failure's class is read from the messages of gcc, Node, javac or
     rustc. With another tool the verdict holds, but the class may be off.

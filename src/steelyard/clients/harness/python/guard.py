@@ -153,10 +153,10 @@ class Guard:
 
     def ignored(self, name: str, result: Any) -> None:
         """What a runner of unittest or doctest returned."""
-        library = type(result).__module__.partition(".")[0]
-        if library == "doctest" and result.failed:
+        module = type(result).__module__
+        if module == "doctest" and result.failed:
             raise AssertionError(f"{name}() found {result.failed} failing examples")
-        if library == "unittest" and hasattr(result, "failures"):
+        if module in ("unittest.result", "unittest.runner"):
             for test, text in (*result.failures, *result.errors):
                 raise AssertionError(f"{test}: {text.strip().splitlines()[-1]}")
 

@@ -131,7 +131,8 @@ def _run_class(guard: Guard, tests: type) -> None:
         if name.startswith("test") and callable(getattr(tests, name)):
             _finish(getattr(tests(), name)())
     for name, inner in vars(tests).items():
-        if isinstance(inner, type) and inner.__qualname__ == f"{tests.__qualname__}.{name}":
+        is_own = isinstance(inner, type) and inner.__qualname__ == f"{tests.__qualname__}.{name}"
+        if is_own and re.search("^Test|Tests?$|TestCase$", name):  # any other is a stand-in
             _run_class(guard, inner)
 
 

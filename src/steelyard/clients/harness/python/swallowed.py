@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 
 from .rewriting import call_guard
 
@@ -11,9 +12,13 @@ _BROAD = ("AssertionError", "Exception", "BaseException")
 
 
 def expose(tree: ast.Module) -> None:
-    for node in list(ast.walk(tree)):
+    nodes = list(ast.walk(tree))
+    scopes = [one for one in nodes if isinstance(one, (ast.FunctionDef, ast.AsyncFunctionDef))]
+    for node in nodes:
         if isinstance(node, ast.Try):
-            _expose_handlers(node)
+            around = [one for one in scopes if one.lineno < node.lineno <= (one.end_lineno or 0)]
+            if not _is_followed_up(node, around[-1] if around else tree):
+                _expose_handlers(node)
         elif isinstance(node, ast.Expr) and (name := _called(node)) in _RUNS:
             node.value = call_guard(node.value, "ignored", name, node.value)
 
@@ -21,6 +26,22 @@ def expose(tree: ast.Module) -> None:
 def _called(node: ast.stmt) -> str:
     function = getattr(node.value, "func", None) if isinstance(node, ast.Expr) else None
     return getattr(function, "attr", None) or getattr(function, "id", "")
+
+
+def _is_followed_up(node: ast.Try, scope: ast.AST) -> bool:
+    """Success skips a later check, or is noted for one: a retry, a second right answer, a tally."""
+    success = (node.orelse or node.body)[-1]
+    checks = (one for one in ast.walk(scope) if isinstance(one, (ast.Assert, ast.Raise)))
+    later = [one for one in checks if one.lineno > (node.end_lineno or 0)]
+    if isinstance(success, (ast.Break, ast.Return)):
+        return bool(later)
+    noted = _names([success], ast.Store) if isinstance(success, (ast.Assign, ast.AugAssign)) else ()
+    return not _names(later, ast.Load).isdisjoint(noted)
+
+
+def _names(statements: Iterable[ast.AST], use: type) -> set[str]:
+    nodes = (node for one in statements for node in ast.walk(one))
+    return {one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, use)}
 
 
 def _expose_handlers(node: ast.Try) -> None:
