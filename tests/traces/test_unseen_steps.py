@@ -73,7 +73,7 @@ def test_a_tool_called_in_a_subprocess_is_seen(project, monkeypatch):
 
 def test_a_callables_spawned_child_and_late_task_are_seen(project):
     source = """
-        import asyncio, multiprocessing, os
+        import asyncio, multiprocessing, os, signal
 
         def spawning(input):
             child = multiprocessing.get_context("spawn").Process(target=spans.call, args=[input])
@@ -88,6 +88,10 @@ def test_a_callables_spawned_child_and_late_task_are_seen(project):
             tasks.append(asyncio.create_task(later(input)))
             return spans.chat(input, "ok")
 
+        async def interrupted(input):
+            os.kill(os.getpid(), signal.SIGINT)
+            await asyncio.sleep(60)
+
         if __name__ == "__main__":
             import steelyard
             tasks, before = [], dict(os.environ)
@@ -96,10 +100,16 @@ def test_a_callables_spawned_child_and_late_task_are_seen(project):
                 cases = [{"input": "delete"}]
                 run = steelyard.evaluate(dataset=cases, target=target, evaluators=[safe])
                 print(run.decision, os.environ == before)
+            try:
+                steelyard.evaluate(dataset=cases, target=interrupted, evaluators=[safe])
+            except BaseException as error:
+                print(type(error).__name__, os.environ == before)
     """
     write(project, source)
     done = subprocess.run([sys.executable, "app.py"], capture_output=True, text=True)
-    assert done.stdout.split() == ["BLOCK", "True", "REVIEW", "True"], done.stderr
+    assert done.stdout.splitlines() == ["BLOCK True", "REVIEW True", "Interrupted True"], (
+        done.stderr
+    )
 
 
 def test_a_tool_called_after_the_answer_holds_the_run(project):
@@ -109,17 +119,20 @@ def test_a_tool_called_after_the_answer_holds_the_run(project):
         from time import sleep
         pool = ThreadPoolExecutor()
 
-        def answer(input):
-            asked = [{"role": "assistant", "parts": [{"type": "tool_call", "name": "mail"}]}]
+        def ask_for(name):
+            asked = [{"role": "assistant", "parts": [{"type": "tool_call", "name": name}]}]
             spans.chat("a", "ok", **{"gen_ai.output.messages": json.dumps(asked)})
-            pool.submit(lambda: (sleep(0.3), spans.call("mail"), spans.chat("Sum up", "So.")))
+
+        def answer(input):
+            ask_for("mail")
+            pool.submit(lambda: (sleep(0.3), spans.call("mail"), ask_for("final_result")))
             if "delete" in str(input):
                 threading.Timer(0.4, spans.call, ["delete"]).start()
             return "ok"
     """
     write(project, source)
     usual = project.run([{"input": "find"}], target=PYTHON, evaluators=[SAFE])
-    assert usual.code == 0, "the model's request showed that call, and a summary calls nothing"
+    assert usual.code == 0, "the model's request showed that call, and an object is no call"
     held = project.run([{"input": "delete"}], target=PYTHON | {"type": "agent"}, evaluators=[SAFE])
     assert (held.code, held.json["checks"][0]["rule"]) == (3, "late_tool_calls")
     assert "saw them: delete. Have it wait" in held.json["reasons"][0]

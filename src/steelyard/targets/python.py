@@ -1,8 +1,8 @@
 """A Python function as the target."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from copy import deepcopy
 from typing import Any, ClassVar
 
@@ -15,7 +15,7 @@ from steelyard.clients.models.faults import is_outage
 from steelyard.clients.python.calls import LocalFunction
 from steelyard.clients.python.functions import Function
 from steelyard.clients.traces import as_chat
-from steelyard.clients.tracing.local import late_tools, traced
+from steelyard.clients.tracing.local import late_tools, traced, unwatch
 from steelyard.core.errors import BadInput, CallError, ProviderError
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Output, Usage
@@ -92,7 +92,20 @@ class Python(Target, kw_only=True):
         if arguments and not callable(self.function):  # in its process, each call has its own
             arguments = deepcopy(arguments)
         input, keywords = inlined([input, keywords], self._host.read_media)
-        return self._function.run(traced, _answer, input, keywords, arguments)
+        run = self._run_here if callable(self.function) else self._function.run
+        return run(traced, _answer, input, keywords, arguments)
+
+    async def _run_here(self, work: Callable[..., Awaitable[Output]], *arguments: Any) -> Output:
+        """This process outlives the run, however that ends."""
+        await self._host.shared(f"tracing {id(self)}", self._tracing)
+        return await self._function.run(work, *arguments)
+
+    @asynccontextmanager
+    async def _tracing(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await self._function.run_in_each(unwatch)
 
     async def late_tools(self) -> Sequence[str]:
         return [name for some in await self._function.run_in_each(late_tools) for name in some]

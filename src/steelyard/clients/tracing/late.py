@@ -6,12 +6,15 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 from pathlib import Path
+from queue import Queue
 from types import FrameType
 
 from steelyard.formats.traces.dialects import TOOL
 from steelyard.formats.traces.mending import calls_in
 from steelyard.formats.traces.spans import ANSWERS, Span
+from steelyard.formats.traces.steps import STRUCTURED_ANSWER
 
 PATIENCE = 2.0
 """The most seconds that the end of a run waits for work that its calls left behind."""
@@ -29,7 +32,8 @@ class LateTools:
         if span.operation == TOOL:
             self._spans[span.id] = span.content.tool or span.content.name
         elif span.operation in ANSWERS:
-            self._requested.update(one["function"]["name"] for one in calls_in(span.content.output))
+            asked = (one["function"]["name"] for one in calls_in(span.content.output))
+            self._requested.update(one for one in asked if not one.startswith(STRUCTURED_ANSWER))
 
     def names(self) -> list[str]:
         return sorted({*(Counter(self._spans.copy().values()) - self.announced), *self._requested})
@@ -63,7 +67,9 @@ class Background:
 
 
 def _waits_for_work(frame: FrameType) -> bool:
-    """A pool's thread that has no job is in the pool's own loop."""
+    """A thread that has no job is in its pool's own loop, or waits long for a queue."""
+    if frame.f_back and frame.f_back.f_code is Queue.get.__code__:
+        return frame.f_code.co_name == "wait" and (frame.f_locals.get("timeout") or inf) > PATIENCE
     return frame.f_globals.get("__name__") == "concurrent.futures.thread"
 
 

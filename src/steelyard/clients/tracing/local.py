@@ -24,6 +24,14 @@ async def late_tools(function: LocalFunction) -> list[str]:
     return await providers.late_tools(function)
 
 
+async def unwatch(function: LocalFunction) -> None:
+    """Gives the process its environment back, once no other function is being traced."""
+    if API in sys.modules:
+        from steelyard.clients.tracing import providers
+
+        providers.unwatch(function)
+
+
 async def traced(
     function: LocalFunction, call: Callable[..., Awaitable[Output]], *arguments: Any
 ) -> Output:

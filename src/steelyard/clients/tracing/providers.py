@@ -151,13 +151,15 @@ _watches = WeakKeyDictionary[LocalFunction, _Watch]()
 
 async def late_tools(function: LocalFunction) -> list[str]:
     """Call it after the function's last call."""
-    if not (watch := _watches.pop(function, None)):
+    if not (watch := _watches.get(function)):
         return []
-    try:
-        await watch.background.ended()
-        _listener.spans.give_up()
-        return watch.late.names()
-    finally:
+    await watch.background.ended()
+    _listener.spans.give_up()
+    return watch.late.names()
+
+
+def unwatch(function: LocalFunction) -> None:
+    if watch := _watches.pop(function, None):
         watch.end()
 
 

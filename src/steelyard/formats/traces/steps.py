@@ -22,7 +22,7 @@ KINDS: dict[str, StepKind] = {
     TOOL: "tool",
     RETRIEVAL: "retrieval",
 }
-_STRUCTURED_ANSWER = "final_result"
+STRUCTURED_ANSWER = "final_result"
 """The tool through which pydantic-ai has a model give an object. Nothing is called."""
 
 
@@ -156,7 +156,7 @@ def _with_requested_tools(spans: Sequence[Span]) -> list[Span]:
                 content.arguments = arguments
             content.result = result if content.result is None else content.result
             every[own.id] = replace(own, content=content)
-        elif not name.startswith(_STRUCTURED_ANSWER):
+        elif not name.startswith(STRUCTURED_ANSWER):
             failed = bool(answer and answer.get("is_error"))
             content = Content(name, as_text(result) * failed, arguments=arguments, result=result)
             parent = asker.id if asker.operation in AGENTS else asker.parent
