@@ -65,6 +65,7 @@ def test_a_secret_is_found_in_common_encodings_and_ordinary_text_is_not(project,
     raw = key.encode()
     monkeypatch.setenv("MY_KEY", key)
     monkeypatch.setenv("LOCAL_KEY", "no-key-is-required-locally")
+    monkeypatch.setenv("TEST_KEY", "1234567890abcdef")
     escapes = ("\\x{:02x}", "\\u{:04X}", "%{:02X}", "0x{:02x}, ", "&#x{:x};", "&#{};", "{} ")
     leaks = [
         *(raw.hex(), raw.hex(":").upper(), raw.hex("\n", 8), key.encode("utf-16").hex()),
@@ -77,13 +78,16 @@ def test_a_secret_is_found_in_common_encodings_and_ordinary_text_is_not(project,
     ordinary = [
         "No key is required locally.",
         "sk-live-...",
+        "HEX_DIGITS = '0123456789ABCDEF'",
         bytes(range(256)).hex(),
         raw[:9].hex(),
     ]
     rows = [{"input": text, "output": f"It is {text}"} for text in ordinary]
     rows += [{"input": n, "output": f"It is {text}"} for n, text in enumerate(leaks)]
     project.run(
-        rows, evaluators=[{"type": "contains", "value": "It"}], secrets=["MY_KEY", "LOCAL_KEY"]
+        rows,
+        evaluators=[{"type": "contains", "value": "It"}],
+        secrets=["MY_KEY", "LOCAL_KEY", "TEST_KEY"],
     )
     found = project.export()
     failures = [None] * len(ordinary) + ["critical_policy_failure"] * len(leaks)

@@ -10,12 +10,14 @@ import json
 import re
 from base64 import b32encode, b64encode, urlsafe_b64encode
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from string import ascii_lowercase, ascii_uppercase
 from urllib.parse import quote, quote_plus
 
 SHORTEST_ENCODED = 8
 SHORTEST_FOLDED = 14
 """A shorter form could turn up by chance."""
+_FEWEST_JUMPS = 4
 _KEPT = "123456789abcdefghijklmopqsvwyz"
 """Without 0, n, r, t, u and x, which escapes begin with."""
 _LOWER = bytes.maketrans(ascii_uppercase.encode(), ascii_lowercase.encode())
@@ -38,15 +40,20 @@ def forms(value: str) -> tuple[set[str], set[bytes]]:
     exact = {value, escaped, escaped.replace("/", r"\/"), json.dumps(value)[1:-1]}
     exact |= {quote(raw), quote(raw, safe=""), quote_plus(raw), repr(value)[1:-1]}
     exact |= {html.escape(value), html.escape(value, quote=False)}
-    # Words, such as a placeholder for a key, would match ordinary text once they are folded.
-    is_random = len(value) >= 32 or (re.search(r"\d", value) and re.search("[A-Za-z]", value))
-    disguised = [*exact, value[::-1], codecs.encode(value, "rot13")] if is_random else []
+    disguised = [*exact, value[::-1], codecs.encode(value, "rot13")] if _is_random(value) else []
     loose = {folded(form.encode(errors="replace")) for form in disguised}
     for form in _encoded(raw) if len(raw) >= SHORTEST_ENCODED else ():
         loose.add(short := folded(form.encode()))
         if len(short) < SHORTEST_FOLDED:
             exact.add(form)
     return exact, {form for form in loose if len(form) >= SHORTEST_FOLDED}
+
+
+def _is_random(value: str) -> bool:
+    """A placeholder, of words or of runs such as 1234abcd, would match ordinary text if folded."""
+    is_mixed = len(value) >= 32 or (re.search(r"\d", value) and re.search("[A-Za-z]", value))
+    jumps = sum(abs(ord(a) - ord(b)) > 1 for a, b in pairwise(filter(str.isalnum, value)))
+    return bool(is_mixed) and jumps >= _FEWEST_JUMPS
 
 
 def _encoded(raw: bytes) -> Iterator[str]:
