@@ -140,6 +140,37 @@ def test_a_tool_called_after_the_answer_holds_the_run(project):
     assert project.cli("regrade", "latest").code == 3
 
 
+def test_an_approval_allows_a_late_tool_while_the_evaluators_stay(project):
+    source = """
+        import os, threading
+
+        def answer(input):
+            for name in os.environ["LATE"].split():
+                threading.Timer(0.2, spans.call, [name]).start()
+            return spans.chat(input, "ok")
+
+        if __name__ == "__main__":
+            import steelyard
+
+            def run(late, forbidden="delete", **options):
+                os.environ["LATE"] = late
+                check = {"type": "tool_calls", "forbidden": [forbidden]}
+                given = {"dataset": [{"input": "a"}], "target": answer, "evaluators": [check]}
+                print((done := steelyard.evaluate(**given, trials=1, **options)).decision)
+                return done
+
+            run("remember", label="main")
+            steelyard.Workspace().approve(run("remember", label="main").id, reason="As designed.")
+            run("", label="main")
+            run("remember", label="main")
+            run("remember delete", baseline="main")
+            run("remember", "remember", baseline="main")
+    """
+    write(project, source)
+    done = subprocess.run([sys.executable, "app.py"], capture_output=True, text=True)
+    assert done.stdout.split() == ["REVIEW"] * 2 + ["PASS"] * 2 + ["REVIEW"] * 2, done.stderr
+
+
 def test_a_command_that_does_not_flush_has_no_trace_and_not_a_part(project, monkeypatch):
     source = """
         import os, time

@@ -461,6 +461,8 @@ class Report(Struct, frozen=True, kw_only=True):
     """Approved failures, carried forward if this run becomes the baseline."""
     accepted_gaps: dict[str, list[str]] = {}
     """By case, the evaluators whose abstention or split vote was approved."""
+    late_tools: list[str] = []
+    """Tools that may be called after the answer, once this run has passed or been approved."""
     policy: Policy
     manifest: Manifest
 

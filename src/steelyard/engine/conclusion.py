@@ -26,6 +26,7 @@ from steelyard.engine.baselines.sides import JUDGED_BEFORE
 from steelyard.engine.issues.attachments import Attached
 from steelyard.engine.judges import position
 from steelyard.engine.judges.calibrations import standing, with_alpha
+from steelyard.engine.late_tools import Late
 from steelyard.engine.redaction import withheld
 from steelyard.engine.redaction.secrets import Secrets
 from steelyard.engine.run_plan import RunPlan
@@ -79,7 +80,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     given += position.checks(evaluators, found.results, viewer)
     if (traced := traces.tally(db, run)).calls_assumed:
         given += traced.checks(viewer.views(found.results))
-    given += traces.late_tools(spending, evaluators)
+    given += (late := Late.taken_from(spending, evaluators, baseline)).checks()
     given += withheld.checks(db, run, found.results, own=True)
     own_policy = policy if own else Inherited.of(db, run).policy
     against = attribution = None
@@ -134,7 +135,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
         notes.append(f"There is no baseline, so these rules were not checked: {listed(limits)}.")
     notes += replays.notes(replayed)
     notes += cut_off.notes(outputs_cut := cut_off.count(db, run))
-    notes += traced.notes()
+    notes += [*traced.notes(), *late.notes()]
     report = Report(
         run=run.info.id,
         experiment=run.info.experiment,
@@ -184,6 +185,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
         accepted_gaps={id: list(own) for id, own in against.accepted_gaps.items()}
         if against
         else {},
+        late_tools=sorted({*late.called, *late.approved}),
         policy=policy,
         manifest=structs.replace(manifest, policy=digest(policy)),
     )

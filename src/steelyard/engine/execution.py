@@ -29,12 +29,12 @@ from steelyard.engine.baselines.verify import Rejudging
 from steelyard.engine.conclusion import Findings, conclude
 from steelyard.engine.early_stop import Draw
 from steelyard.engine.host import Handover
+from steelyard.engine.late_tools import noting_late_tools
 from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.progress import Progress, Silent
 from steelyard.engine.replays import Replays
 from steelyard.engine.run_plan import RunPlan
 from steelyard.engine.runner import Runner
-from steelyard.engine.traces import noting_late_tools
 from steelyard.engine.trials import Sampler, critical_cases, first_counts, is_complete
 from steelyard.store.db.database import Database
 from steelyard.store.db.writer import Writer

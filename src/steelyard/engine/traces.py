@@ -1,27 +1,19 @@
 """How many of a run's outputs have a whole trace, and what the others lack."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterable, Iterator
 
 import msgspec
 from msgspec import Struct
 
-from steelyard.analysis.report import Spending
 from steelyard.analysis.wording import counted, percent
-from steelyard.core.errors import Stop
-from steelyard.core.plugins import Target
-from steelyard.core.records import Rule
-from steelyard.core.values import CALLS_ASSUMED, Finding, TraceGap, Usage
+from steelyard.core.values import CALLS_ASSUMED, Finding, TraceGap
 from steelyard.core.views import CaseView, Check
-from steelyard.engine.prepared import PreparedExperiment
-from steelyard.engine.runner import Runner
 from steelyard.store.db.database import Database
 from steelyard.store.runs import evidence
 from steelyard.store.runs.runs import StoredRun
 
 MOST_NOTES = 5
-_READ_CALLS = ("tool_calls", "judge", "python", "skill")
 _ASSUMED = f'"{CALLS_ASSUMED}":true'.encode()
 
 
@@ -79,40 +71,6 @@ def tally(db: Database, run: StoredRun) -> Tally:
                 whole += trace.complete and not trace.gaps
                 gaps.update({gap.text for gap in trace.gaps})
     return Tally(whole / graded if graded else None, gaps, assumed and not called)
-
-
-@asynccontextmanager
-async def noting_late_tools(runner: Runner, prepared: PreparedExperiment) -> AsyncIterator[None]:
-    """They are stored among the run's calls, also if it stops, since it may be resumed."""
-
-    async def note() -> None:
-        if prepared.target and isinstance(target := prepared.target.plugin, Target):
-            for name in await target.late_tools():
-                side = evidence.LATE_TOOL + prepared.host.secrets.scrub(name)
-                runner.record_call(side, None, Usage(), 0)
-                await runner.commit()
-
-    try:
-        yield
-    except Stop:
-        await note()
-        raise
-    await note()
-
-
-def late_tools(spending: dict[str, Spending], rules: Iterable[Rule]) -> Iterator[Check]:
-    """It takes them out of `spending`."""
-    sides = sorted(side for side in spending if side.startswith(evidence.LATE_TOOL))
-    for side in sides:
-        del spending[side]
-    if sides and any(rule.required and rule.type in _READ_CALLS for rule in rules):
-        names = ", ".join(side.removeprefix(evidence.LATE_TOOL) for side in sides[:10])
-        reason = (
-            f"The target called tools after it had answered, so no evaluator saw them: {names}."
-            " Have it wait for its threads, tasks and processes before it answers, or for a service"
-            " raise `traces.quiet`."
-        )
-        yield Check("late_tool_calls", "REVIEW", reason)
 
 
 def lost(before: float, after: float) -> Iterator[str]:

@@ -18,7 +18,7 @@ FIRST_CASES = 5
 
 _LEFT_OUT_OF_A_DECISION = """
     reasons hints highlights manifest policy accepted accepted_gaps pass_at_k pass_all_k rated
-    scored total calibrations probes files
+    scored total calibrations probes files late_tools
 """
 _TRIAL_SETS = ("trials", "baseline_trials", "confirmation_trials", "baseline_confirmation_trials")
 _A_PERSONS = "Only a person can accept this. Fix the cause, or tell the user."

@@ -47,6 +47,7 @@ class Inherited(Struct):
     manifest: Manifest
     accepted: dict[str, Known] = {}
     accepted_gaps: dict[str, list[str]] = {}
+    late_tools: list[str] = []
     comparison: _Compared | None = None
     trials: Trials | None = None
 

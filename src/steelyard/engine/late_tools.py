@@ -1,0 +1,81 @@
+"""Tools that a target called after it had answered, which hold a run until they are approved."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+
+from msgspec import Struct
+
+from steelyard.analysis.report import Spending
+from steelyard.analysis.wording import listed
+from steelyard.core.errors import Stop
+from steelyard.core.plugins import Target
+from steelyard.core.records import Rule
+from steelyard.core.values import Usage
+from steelyard.core.views import Check
+from steelyard.engine.baselines.baseline import Baseline
+from steelyard.engine.prepared import PreparedExperiment
+from steelyard.engine.runner import Runner
+from steelyard.store.runs import evidence
+
+_READ_CALLS = ("tool_calls", "judge", "python", "skill")
+
+
+@asynccontextmanager
+async def noting_late_tools(runner: Runner, prepared: PreparedExperiment) -> AsyncIterator[None]:
+    """They are stored among the run's calls, also if it stops, since it may be resumed."""
+
+    async def note() -> None:
+        if prepared.target and isinstance(target := prepared.target.plugin, Target):
+            for name in await target.late_tools():
+                side = evidence.LATE_TOOL + prepared.host.secrets.scrub(name)
+                runner.record_call(side, None, Usage(), 0)
+                await runner.commit()
+
+    try:
+        yield
+    except Stop:
+        await note()
+        raise
+    await note()
+
+
+class Late(Struct, frozen=True):
+    """The tools that were called after the answer, if an evaluator can read tool calls."""
+
+    called: list[str]
+    approved: list[str]
+
+    @classmethod
+    def taken_from(
+        cls, spending: dict[str, Spending], rules: Iterable[Rule], baseline: Baseline | None
+    ) -> "Late":
+        """An approval lasts while the evaluators do, since a new one may forbid the tool."""
+        sides = sorted(side for side in spending if side.startswith(evidence.LATE_TOOL))
+        for side in sides:
+            del spending[side]
+        if not (readers := _readers(rules)):
+            return cls([], [])
+        approved = []
+        if baseline and readers <= _readers(baseline.run.manifest.evaluators):
+            info = baseline.run.info
+            if info.approved or (info.brief and info.brief.decision == "PASS"):
+                approved = baseline.inherited.late_tools
+        return cls([side.removeprefix(evidence.LATE_TOOL) for side in sides], approved)
+
+    def checks(self) -> Iterator[Check]:
+        if names := [name for name in self.called if name not in self.approved]:
+            reason = (
+                "The target called tools after it had answered, so no evaluator saw them:"
+                f" {', '.join(names[:10])}. Have it wait for its threads, tasks and processes"
+                " before it answers, or for a service raise `traces.quiet`. If the calls are"
+                " intended, approve this run."
+            )
+            yield Check("late_tool_calls", "REVIEW", reason)
+
+    def notes(self) -> Iterator[str]:
+        if names := [name for name in self.called if name in self.approved]:
+            yield f"Tools were called after the answer, as was approved: {listed(names)}."
+
+
+def _readers(rules: Iterable[Rule]) -> set[str]:
+    return {rule.key for rule in rules if rule.required and rule.type in _READ_CALLS}
