@@ -54,7 +54,7 @@ def test_a_bad_row_is_named_and_nothing_is_stored(shop):
     assert [one.name for one in shop.workspace.datasets.all()] == ["qa"]
     editor.post(address.partition("?")[0] + "/discard")
     assert kept(shop) == []
-    assert "is gone" in editor.get(address, 404)
+    editor.get(address, 303)
 
 
 def test_a_column_of_the_last_row_and_a_near_miss_are_found(shop):

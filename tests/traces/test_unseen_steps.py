@@ -94,6 +94,7 @@ def test_a_callables_spawned_child_and_late_task_are_seen(project):
 
         if __name__ == "__main__":
             import steelyard
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
             tasks, before = [], dict(os.environ)
             for target in (spawning, leaving):
                 safe = {"type": "tool_calls", "forbidden": ["delete"]}
