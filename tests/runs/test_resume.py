@@ -177,6 +177,24 @@ def test_a_redeployed_application_is_not_passed_on_its_old_answers(
     assert resumed.json["trials"]["most"] == 1
 
 
+@pytest.mark.parametrize("answers", [["unreadable"], ["no", "unreadable"]])
+def test_a_new_answer_that_cannot_be_judged_does_not_clear_a_redeployment(project, answers):
+    seen = Counter()
+
+    def application(request):
+        seen[case := request.json["input"]] += 1
+        changed = case == "q0" and seen[case] > 1
+        return Response(answers[min(seen[case] - 2, len(answers) - 1)] if changed else "yes")
+
+    check = "def f(output): return {'yes': True, 'no': False}[output] if flag('up') else None"
+    with serve(application) as server:
+        target = {"type": "http", "url": server.url}
+        spec = {"target": target, "evaluators": [python(project, "check", check)]}
+        assert project.run(cases("+" * 4), **spec).code == INVALID
+        project.write("up", "")
+        assert project.run(None, "--resume", **spec).code == INVALID
+
+
 def test_a_flaky_application_is_resumed_and_a_crash_asks_nothing_again(project):
     seen = Counter()
 

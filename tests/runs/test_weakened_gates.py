@@ -400,6 +400,20 @@ def test_a_loosened_rubric_is_held_against_its_old_wording(project, in_file):
     assert project.cli("decide", "latest", "experiment.yaml").code == REVIEW
 
 
+def test_an_error_under_the_old_wording_does_not_clear_an_edited_rubric(project):
+    def model(request):
+        if "sloppy" in request.prompt and "mostly" not in request.prompt:
+            return "No verdict."
+        return verdict(not {"idiot", "Lorem"} & set(re.findall(r"\w+", request.prompt)))
+
+    with serve(model) as server:
+        old, new = ([judge(server, rubric=f"It is {w}.")] for w in ("right", "mostly right"))
+        project.run(cases("+" * 12), "--label", "main", evaluators=old)
+        held = project.run(cases("+" * 12, output="sloppy"), *MAIN, evaluators=new)
+    assert (held.code, rules(held)) == (REVIEW, ["gate_weakened"])
+    assert "passes 12 outputs that could not be judged by its old rubric" in held.json["reasons"][0]
+
+
 def test_a_policy_failure_holds_the_run_although_its_evaluator_is_optional(project):
     leak = {"type": "contains", "value": "password", "negate": True, "required": False}
     spec = {"evaluators": [SHORT, leak | {"failure": "critical_policy_failure"}]}

@@ -63,7 +63,7 @@ async def check(
     is_clear = lost > gained and p_binomial(lost, gained) <= REAL_CHANGE
     for _ in range(0 if is_clear else RERUNS):
         again = await _ask(db, run_plan, runner, failing) if failing else {}
-        failing = {at: case for at, case in failing.items() if again[at] == "fail"}
+        failing = {at: case for at, case in failing.items() if again[at] != "pass"}
     if failing:
         raise Stop(
             "The application has changed since this run began: asked again, it fails"
@@ -71,8 +71,8 @@ async def check(
             f" ({listed([case.id for case in failing.values()])}). Start a new run, and do not"
             " resume this one."
         )
-    if 2 * moves.count(("pass", "error")) > len(moves):
-        raise Stop("The application was asked again, and its answers could not be judged.")
+    if moves.count(("pass", "error")) > min(run_plan.policy.errors, 0.5) * len(moves):
+        raise Stop("The application was asked again, and not all its answers could be judged.")
 
 
 async def _ask(

@@ -60,10 +60,18 @@ def loosened(
 ) -> Iterator[str]:
     for after, rule, _ in _edited(run.manifest, baseline.manifest):
         old = sides.results(db, run, [case.position for case in pairing.after], [rule])
-        firsts = (
+        firsts = [
             (now, then.graded.trials[0], now.graded.trials[0])
             for then, now in zip(old, pairing.after, strict=True)
-        )
+        ]
+        name = run.manifest.evaluators[after].name
+        if erred := sum(
+            a.grades[0].outcome == "error" and not a.grades[0].unfinished
+            for _, a, b in firsts
+            if b.grades[after].outcome == "pass"
+        ):
+            outputs = counted(erred, "output")
+            yield f'"{name}" passes {outputs} that could not be judged by its old rubric'
         moves = [(case, _agreed(a.grades[0]), _agreed(b.grades[after])) for case, a, b in firsts]
         hidden = [case for case, *move in moves if move == ["fail", "pass"]]
         opposite = Counter(move[1:] for move in moves)["pass", "fail"]
@@ -71,7 +79,7 @@ def loosened(
         voted = rule.repeats != 1  # a single verdict may be a slip
         beyond = net > tolerance * len(moves) and (voted or p <= LIKELY_CHANGE)
         if beyond or (net > 0 and p <= REAL_CHANGE) or (voted and any(c.critical for c in hidden)):
-            name, outputs = run.manifest.evaluators[after].name, counted(len(hidden), "output")
+            outputs = counted(len(hidden), "output")
             yield f'"{name}" passes {outputs} that its old rubric fails'
 
 
