@@ -200,8 +200,9 @@ class Execution:
         may_be_baseline = not found.settled and (run_plan.baseline or run_plan.is_future_baseline)
         if run_plan.experiment.cache and evidence.has_cached(self._db, run_plan.run.info):
             return  # it can be no baseline
-        untested = run_plan.baseline and not controls.read(self._db, run_plan.baseline)
-        wanted = (run_plan.own and may_be_baseline) or (untested and found.settled != "BLOCK")
+        wanted = bool(run_plan.own and may_be_baseline)
+        if not wanted and run_plan.baseline and found.settled != "BLOCK":
+            wanted = not controls.read(self._db, run_plan.baseline)
         if run_plan.prepared and wanted and self._is_complete():
             await self._add_controls(runner, run_plan.prepared)
 

@@ -27,6 +27,7 @@ from steelyard.core.views import Check
 from steelyard.engine.baselines import sides
 from steelyard.engine.grader import Grader
 from steelyard.engine.runner import Runner, Work
+from steelyard.formats import nested
 from steelyard.store.datasets.cases import decode_case
 from steelyard.store.db.database import Database
 from steelyard.store.runs import evidence, runs
@@ -385,16 +386,9 @@ class Controls:
 
 def _saying(words: str, value: object) -> object:
     """In place of each text, so that a judge of one part of a structured output still finds it."""
-
-    def replaced(part: object) -> object:
-        if isinstance(part, dict):
-            return {key: replaced(one) for key, one in part.items()}
-        if isinstance(part, list):
-            return list(map(replaced, part))
-        return words if isinstance(part, str) else part
-
     with suppress(msgspec.DecodeError, RecursionError):
-        made = replaced(msgspec.json.decode(value) if isinstance(value, str) else value)
+        structured = msgspec.json.decode(value) if isinstance(value, str) else value
+        made = nested.replaced(structured, lambda _: words)
         if words in (text := as_text(made)):
             return text if isinstance(value, str) else made
     return words

@@ -21,6 +21,8 @@ from steelyard.core.records import FILES_READ, Manifest, Rule
 from steelyard.engine.baselines import sides
 from steelyard.engine.grader import Grader
 from steelyard.engine.prepared import PreparedExperiment
+from steelyard.formats import nested
+from steelyard.formats.text import FILE
 from steelyard.spec import parts
 from steelyard.store.db.database import Database
 from steelyard.store.runs import evidence
@@ -106,18 +108,12 @@ def _wording(manifest: Manifest, index: int) -> dict[str, Any] | None:
         return None
     files = manifest.facts.get(manifest.evaluators[index].name, {}).get(FILES_READ, {})
 
-    def spelled(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: spelled(one) for key, one in value.items()}
-        if isinstance(value, list):
-            return list(map(spelled, value))
-        if isinstance(value, str) and value.startswith("file://"):
-            if str(value := files[value]).startswith("file://"):
-                raise KeyError(value)
-            return str(value)
-        return value
+    def spelled(text: str) -> str:
+        if text.startswith(FILE) and (text := str(files[text])).startswith(FILE):
+            raise KeyError(text)
+        return text
 
     try:
-        return {key: spelled(given[key]) for key in WORDING if key in given}
+        return {key: nested.replaced(given[key], spelled) for key in WORDING if key in given}
     except (KeyError, TypeError):
         return None

@@ -35,9 +35,7 @@ class Activity:
         """With their results. Of an incomplete trace, those that it does hold."""
         output = self._output
         if output.messages is None and output.tool_calls is None:
-            steps = output.trace.steps if output.trace else ()
-            tools = (step for step in steps if step.kind == "tool")
-            return [ToolCall(s.name, s.input, None, s.output, s.error) for s in tools] or None
+            return unreported(output.trace, ()) or None
         try:
             told = read_steps(output.messages, output.tool_calls)
         except CallError:

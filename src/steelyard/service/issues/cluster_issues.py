@@ -9,7 +9,7 @@ from steelyard.service.access.actors import Actor
 from steelyard.service.issues.visibility import Seeing
 from steelyard.service.results.clusters import ClusterBrief, ClusterIssue, Stored
 from steelyard.service.results.decision import OpenRun
-from steelyard.store.db.database import MOST_ROWS
+from steelyard.store.datasets.cases import batched
 from steelyard.store.issues import issues
 from steelyard.store.issues.issues import MANUAL, Entry
 from steelyard.store.results import case_index
@@ -55,8 +55,7 @@ class Tracking:
         db, ours = opened.db, opened.info.snapshot
         if not entry.snapshot or holdouts_differ(db, entry.snapshot, ours):
             return []
-        batches = (ids[at : at + MOST_ROWS] for at in range(0, len(ids), MOST_ROWS))
-        places = [one for batch in batches for one in opened.listing.named(batch)]
+        places = [one for batch in batched(ids) for one in opened.listing.named(batch)]
         if entry.snapshot == ours or not places:
             return places
         same = same_cases(db, entry.snapshot, [one.member for one in places])

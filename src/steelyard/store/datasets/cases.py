@@ -11,7 +11,7 @@ from io import BytesIO
 from itertools import accumulate, chain
 from operator import attrgetter, sub
 from os import SEEK_END
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -22,6 +22,8 @@ from steelyard.store import former_names
 from steelyard.store.db.batches import BATCH_BYTES as BATCH_BYTES
 from steelyard.store.db.database import MOST_ROWS, Database, marks
 from steelyard.store.media import Spool
+
+T = TypeVar("T")
 
 _BATCH_ROWS = 256
 _COLUMNS = ("hash", "id", "content", "critical", "slices", "body")
@@ -277,8 +279,8 @@ def all_cases(db: Database, keys: Sequence[int]) -> Iterator[Case]:
         yield from map(decode_case, bodies)
 
 
-def batched(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
-    return (numbers[start : start + MOST_ROWS] for start in range(0, len(numbers), MOST_ROWS))
+def batched(keys: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (keys[start : start + MOST_ROWS] for start in range(0, len(keys), MOST_ROWS))
 
 
 class Batches:
