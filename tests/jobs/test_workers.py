@@ -31,6 +31,9 @@ from steelyard.store.db.writer import Writer
 from steelyard.store.jobs import jobs as rows
 from steelyard.store.runs import evidence, runs
 from steelyard.workspace import Workspace
+from tests.traces.test_capture import PYTHON, write
+from tests.traces.test_late_tools import APP as LATE_APP
+from tests.traces.test_late_tools import LENIENT
 
 CONCURRENCY = 4
 LEASE = "3"
@@ -426,6 +429,19 @@ def test_shards_take_a_baselines_trials_and_a_label_alone_gates_the_next_run(fle
         mended = merge()
         assert (mended.decision, mended.comparison.baseline) == ("PASS", first.run)
         assert fleet.workspace.get("merged").id == mended.run
+
+
+def test_a_late_tool_in_one_shard_holds_the_run(fleet, project):
+    write(project, LATE_APP)
+    keys = LENIENT | {
+        "name": "late",
+        "target": PYTHON | {"function": f"{project.folder}/app.py:answer"},
+    }
+    cases = [{"input": one} for one in ["late", "reports", *map(str, range(14))]]
+    job = fleet.ended(fleet.workspace.jobs.submit(keys | {"dataset": cases}))
+    assert [check.rule for check in fleet.workspace.get(job.run).report.checks] == [
+        "late_tool_calls"
+    ]
 
 
 # Last, since Playwright keeps an event loop running in this thread until the module ends.

@@ -164,6 +164,10 @@ class Target(Application):
         """After its last call: the tools that it called too late for any output to show them."""
         return ()
 
+    def late_tools_so_far(self) -> Sequence[str]:
+        """Those that would count if the run were killed now. It is asked ten times a second."""
+        return ()
+
     def calls(self, input: Any) -> tuple[int, int]:
         """For the dry run: the least and the most requests for one answer, excluding retries."""
         return 1, 1

@@ -1,5 +1,7 @@
 """Tools that a target called after it had answered, which hold a run until they are approved."""
 
+import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 
@@ -18,25 +20,39 @@ from steelyard.engine.runner import Runner
 from steelyard.store.runs import evidence
 
 _READ_CALLS = ("tool_calls", "judge", "python", "skill")
+_INTERVAL = 0.1
 
 
 @asynccontextmanager
 async def noting_late_tools(runner: Runner, prepared: PreparedExperiment) -> AsyncIterator[None]:
-    """They are stored among the run's calls, also if it stops, since it may be resumed."""
+    """They are stored among the run's calls as they come, since it may be killed and resumed."""
+    if not (prepared.target and isinstance(target := prepared.target.plugin, Target)):
+        yield
+        return
+    noted: set[str] = set()
 
-    async def note() -> None:
-        if prepared.target and isinstance(target := prepared.target.plugin, Target):
-            for name in await target.late_tools():
-                side = evidence.LATE_TOOL + prepared.host.secrets.scrub(name)
-                runner.record_call(side, None, Usage(), 0)
-                await runner.commit()
+    def note(names: Iterable[str]) -> None:
+        for name in sorted(noted.symmetric_difference(names)):
+            side = evidence.NOT_LATE if name in noted else evidence.LATE_TOOL
+            runner.record_call(side + prepared.host.secrets.scrub(name), None, Usage(), 0)
+            noted.symmetric_difference_update([name])
 
+    async def follow() -> None:
+        while True:
+            await asyncio.sleep(_INTERVAL)
+            note(target.late_tools_so_far())
+
+    following, last = asyncio.create_task(follow()), list[str]()
     try:
         yield
+        last += await target.late_tools()
     except Stop:
-        await note()
+        last += await target.late_tools()
         raise
-    await note()
+    finally:
+        following.cancel()
+        note([*last, *target.late_tools_so_far()])
+    await runner.commit()
 
 
 class Late(Struct, frozen=True):
@@ -50,9 +66,7 @@ class Late(Struct, frozen=True):
         cls, spending: dict[str, Spending], rules: Iterable[Rule], baseline: Baseline | None
     ) -> "Late":
         """An approval lasts while the evaluators do, since a new one may forbid the tool."""
-        sides = sorted(side for side in spending if side.startswith(evidence.LATE_TOOL))
-        for side in sides:
-            del spending[side]
+        called = _taken(spending, evidence.LATE_TOOL) - _taken(spending, evidence.NOT_LATE)
         if not (readers := _readers(rules)):
             return cls([], [])
         approved = []
@@ -60,7 +74,7 @@ class Late(Struct, frozen=True):
             info = baseline.run.info
             if info.approved or (info.brief and info.brief.decision == "PASS"):
                 approved = baseline.inherited.late_tools
-        return cls([side.removeprefix(evidence.LATE_TOOL) for side in sides], approved)
+        return cls(sorted(called), approved)
 
     def checks(self) -> Iterator[Check]:
         if names := [name for name in self.called if name not in self.approved]:
@@ -75,6 +89,11 @@ class Late(Struct, frozen=True):
     def notes(self) -> Iterator[str]:
         if names := [name for name in self.called if name in self.approved]:
             yield f"Tools were called after the answer, as was approved: {listed(names)}."
+
+
+def _taken(spending: dict[str, Spending], prefix: str) -> Counter[str]:
+    sides = [side for side in spending if side.startswith(prefix)]
+    return Counter({side.removeprefix(prefix): spending.pop(side).calls for side in sides})
 
 
 def _readers(rules: Iterable[Rule]) -> set[str]:

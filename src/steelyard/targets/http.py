@@ -123,6 +123,9 @@ class Http(Request, Target, kw_only=True):
     async def late_tools(self) -> Sequence[str]:
         return await self._spans.late_tools() if self._spans else ()
 
+    def late_tools_so_far(self) -> Sequence[str]:
+        return self._spans.late.names() if self._spans else ()
+
     async def ask(
         self, variables: Variables, *, stateful: bool = False
     ) -> tuple[Output, list[Any]]:

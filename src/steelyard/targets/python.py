@@ -15,7 +15,7 @@ from steelyard.clients.models.faults import is_outage
 from steelyard.clients.python.calls import LocalFunction
 from steelyard.clients.python.functions import Function
 from steelyard.clients.traces import as_chat
-from steelyard.clients.tracing.local import late_tools, traced, unwatch
+from steelyard.clients.tracing.local import traced, unwatch, wait_for_late_tools
 from steelyard.core.errors import BadInput, CallError, ProviderError
 from steelyard.core.plugins import Host, Target
 from steelyard.core.values import Output, Usage
@@ -58,6 +58,7 @@ class Python(Target, kw_only=True):
         self._function = Function(
             self.function, host, ("input",), (*self.optional, *self.arguments)
         )
+        self._function.finish_with(wait_for_late_tools)
         self._files: dict[str, str] = {}
         for name, value in self.arguments.items():
             if name in self.optional or name not in self._function.wants:
@@ -105,10 +106,14 @@ class Python(Target, kw_only=True):
         try:
             yield
         finally:
-            await self._function.run_in_each(unwatch)
+            await self._function.run_here(unwatch)
 
     async def late_tools(self) -> Sequence[str]:
-        return [name for some in await self._function.run_in_each(late_tools) for name in some]
+        await self._function.finish()
+        return self.late_tools_so_far()
+
+    def late_tools_so_far(self) -> Sequence[str]:
+        return [name for some in self._function.notes() for name in some]
 
     def same_process(self) -> AbstractAsyncContextManager[object]:
         """For calls that share state, such as the turns of a conversation."""

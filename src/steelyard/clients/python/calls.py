@@ -53,6 +53,8 @@ class LocalFunction:
     ) -> None:
         """Coroutines run on `loop`, or else on the caller's. Messages name files from `folder`."""
         self._function, self._folder, self._timeout, self.loop = function, folder, timeout, loop
+        self.note: Callable[[list[str]], None] = lambda _: None
+        """Tells the run at once, from any thread. `Function.notes` has the latest."""
         self._convoy, self._quick = Convoy(), False
         self._deadlines = Deadlines(partial(settle, result=None))
         inner = function

@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import PathFinder
 from queue import SimpleQueue
 from socket import socket
@@ -21,6 +22,7 @@ from steelyard.clients.python.calls import LocalFunction, TimedOut
 from steelyard.clients.python.channel import Channel
 from steelyard.clients.python.loops import provide_loop
 from steelyard.clients.python.modules import Importer
+from steelyard.clients.python.notes import write_note
 from steelyard.clients.python.threads import loop_apart
 from steelyard.core.errors import BadInput, CallError, ProviderError, Stop
 from steelyard.core.values import Usage
@@ -28,9 +30,10 @@ from steelyard.core.values import Usage
 
 def main() -> None:
     loads, calls = (socket(fileno=int(number)) for number in sys.argv[1:3])
+    notes = int(sys.argv[3])
     del sys.argv[1:]
-    for end in (loads, calls):
-        end.set_inheritable(False)
+    for end in (loads.fileno(), calls.fileno(), notes):
+        os.set_inheritable(end, False)
     faulthandler.enable()
     gc.freeze()  # or Python would go through its own modules once more as it ends
     # A service manager signals every process. A worker still needs this one for its last calls.
@@ -48,6 +51,7 @@ def main() -> None:
             provide_loop()  # a module may keep `asyncio.get_event_loop()` for its functions
             try:
                 function, answer = request.load(importer, loop)
+                function.note = partial(write_note, notes, len(functions))
                 functions.append(function)
             except BadInput as error:
                 answer = error

@@ -1,5 +1,6 @@
 """A user's Python function. A callable runs here, and a named one in a process of its run's."""
 
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
@@ -33,6 +34,8 @@ class Function:
         request = Request(reference, folder, host.timeout, parameters, optional)
         if callable(reference):
             self._local, description = request.load()
+            self._note = deque[list[str]](maxlen=1)
+            self._local.note = self._note.append
         else:
             self._interpreter = interpreter_for(host, request)
             self._index, description = self._interpreter.load(request)
@@ -55,11 +58,22 @@ class Function:
             return work(self._local, *arguments)
         return self._interpreter.call(self._host, self.name, (self._index, work, arguments))
 
-    async def run_in_each(self, work: Callable[..., Awaitable[T]]) -> list[T]:
-        """Await `work(function)` in each process that has been taking calls."""
-        if not self._interpreter:
-            return [await work(self._local)]
-        return await self._interpreter.call_each((self._index, work, ()))
+    def run_here(self, work: Callable[..., Awaitable[T]]) -> Awaitable[T]:
+        """For a callable: `work(function)`, which counts as no call."""
+        return work(self._local)
+
+    def finish_with(self, work: Callable[..., Awaitable[None]]) -> None:
+        """`work(function)` is awaited in a process before that is replaced, and on `finish`."""
+        self._last = work
+        if self._interpreter:
+            self._interpreter.last_calls.append((self._index, work, ()))
+
+    async def finish(self) -> None:
+        await (self._interpreter.finish() if self._interpreter else self._last(self._local))
+
+    def notes(self) -> list[list[str]]:
+        """What `LocalFunction.note` was last given in each process, whatever became of that."""
+        return self._interpreter.notes(self._index) if self._interpreter else [*self._note.copy()]
 
     def same_process(self) -> AbstractAsyncContextManager[object]:
         """Calls inside the block go to one process, even if another call times out there."""

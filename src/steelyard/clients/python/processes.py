@@ -5,7 +5,7 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
@@ -23,6 +23,7 @@ from steelyard.clients.python.channel import Channel
 from steelyard.clients.python.deadlines import Deadlines
 from steelyard.clients.python.loading import Description, Named, Request
 from steelyard.clients.python.modules import locate
+from steelyard.clients.python.notes import Notes
 from steelyard.clients.python.threads import in_thread, settle
 from steelyard.core.errors import BadInput, Stop
 from steelyard.core.plugins import Host
@@ -33,7 +34,7 @@ Call = tuple[int, Callable[..., Awaitable[Any]], tuple[Any, ...]]
 GRACE = 3.0
 """Seconds that a process gets to report a timeout, or to run its exit handlers."""
 _MAIN = (
-    "import runpy, sys; sys.path[:] = sys.argv[3:];"
+    "import runpy, sys; sys.path[:] = sys.argv[4:];"
     " runpy.run_module('steelyard.clients.run_process', run_name='__main__', alter_sys=True)"
 )
 _WATCHDOG = ["/bin/sh", "-c", "trap '' TERM; read _; kill -9 0"]
@@ -43,8 +44,9 @@ _WATCHDOG = ["/bin/sh", "-c", "trap '' TERM; read _; kill -9 0"]
 class Process:
     def __init__(self) -> None:
         (self._loads, loads), (self._calls, calls) = socketpair(), socketpair()
+        self.notes = Notes()
         with loads, calls:
-            ends = [loads.fileno(), calls.fileno()]
+            ends = [loads.fileno(), calls.fileno(), self.notes.file]
             watchdog = Popen(_WATCHDOG, stdin=PIPE, stdout=DEVNULL, process_group=0)
             self._child = Popen(
                 [sys.executable, "-u", "-c", _MAIN, *map(str, [*ends, *sys.path])],
@@ -58,6 +60,7 @@ class Process:
             self, _end, os.getpid(), self._child, watchdog, self._loads, self._calls
         )
         self.users, self.takes_calls = 0, False
+        self._answers = True
         self._channel: Channel | None = None
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._ids = count()
@@ -102,12 +105,18 @@ class Process:
             raise answer
         return answer
 
+    async def finish(self, calls: Iterable[Call]) -> None:
+        """Its last calls, unless it has stopped answering."""
+        if self._answers:
+            await asyncio.gather(*(self.send(call, GRACE) for call in calls))
+
     async def close(self) -> None:
-        self.takes_calls = False
+        self.takes_calls = self._answers = False
         if self._channel:
             self._channel.close()
             self._deadlines.close()
         await in_thread(self.end)
+        self.notes.close()
 
     def _answered(self, id: int, answer: Any, timed_out: bool) -> None:
         if timed_out:
@@ -116,7 +125,7 @@ class Process:
         settle(future, answer)
 
     def _overdue(self, future: "asyncio.Future[Any]") -> None:
-        self.takes_calls = False
+        self.takes_calls = self._answers = False
         settle(future, _SILENT)
 
     def _exited(self, _: object) -> None:
@@ -200,6 +209,8 @@ class Interpreter:
     def __init__(self, processes: int) -> None:
         self.modules: dict[str, Path] = {}
         """The folder that each top-level name is imported from."""
+        self.last_calls: list[Call] = []
+        """For each process that is replaced, and on `finish` for the others."""
         self._loaded: list[tuple[Request, Description]] = []
         self._workers = [Worker(self._loaded) for _ in range(processes)]
         self._several, self._will_close = processes > 1, False
@@ -219,13 +230,19 @@ class Interpreter:
             return process.result(await process.send(call, host.timeout), name, host.timeout)
         finally:
             if self._release(worker, process):
-                await process.close()
+                await self._retire(process)
 
-    async def call_each(self, call: Call) -> list[Any]:
-        """The answers of the processes that still give one."""
+    async def finish(self) -> None:
         ready = filter(None, (worker.ready() for worker in self._workers if self._will_close))
-        answers = await asyncio.gather(*(process.send(call, GRACE) for process in ready))
-        return [one for one in answers if one not in (_EXITED, _SILENT)]
+        await asyncio.gather(*(process.finish(self.last_calls) for process in ready))
+
+    def notes(self, index: int) -> list[list[str]]:
+        """The function's latest in each process, also in those that have ended."""
+        return [one.notes.of(index) for worker in self._workers for one in worker.processes]
+
+    async def _retire(self, process: Process) -> None:
+        await process.finish(self.last_calls)
+        await process.close()
 
     async def _take(self, host: Host) -> tuple[Worker, Process]:
         """The process to call. Give both to `_release` afterwards."""
@@ -261,7 +278,7 @@ class Interpreter:
         finally:
             _held.reset(token)
             if self._release(*taken):
-                await taken[1].close()
+                await self._retire(taken[1])
 
     @asynccontextmanager
     async def _closing(self) -> AsyncIterator[None]:

@@ -4,8 +4,8 @@ import asyncio
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from math import inf
 from pathlib import Path
 from queue import Queue
@@ -22,21 +22,57 @@ _OURS = f"{Path(__file__).parents[2]}/"
 
 
 class LateTools:
-    def __init__(self) -> None:
-        self.announced: Counter[str] = Counter()
-        """Calls that a trace showed as a model's request, and whose own spans were yet to come."""
-        self._spans: dict[str, str] = {}
-        self._requested: set[str] = set()
+    """A span of no call counts from its start, until a call turns out to account for it."""
+
+    def __init__(self, changed: Callable[[list[str]], None] = lambda _: None) -> None:
+        self._changed, self._lock = changed, threading.RLock()
+        self._spans: dict[str, tuple[Counter[str], list[str]]] = {}
+        """For each span: the count that it is in, and its tools."""
+        self._called, self._requested = Counter[str](), Counter[str]()
+        self._names: list[str] = []
 
     def add(self, span: Span) -> None:
+        """It takes the place of what was known of the span."""
         if span.operation == TOOL:
-            self._spans[span.id] = span.content.tool or span.content.name
+            count, tools = self._called, [span.content.tool or span.content.name]
         elif span.operation in ANSWERS:
             asked = (one["function"]["name"] for one in calls_in(span.content.output))
-            self._requested.update(one for one in asked if not one.startswith(STRUCTURED_ANSWER))
+            count = self._requested
+            tools = [one for one in asked if not one.startswith(STRUCTURED_ANSWER)]
+        else:
+            return
+        with self._changing():
+            self._remove(span.id)
+            if tools:
+                self._spans[span.id] = count, tools
+                count.update(tools)
+
+    def announce(self, calls: Counter[str]) -> None:
+        """Calls that a trace showed as a model's request, and whose own spans were yet to come."""
+        with self._changing():
+            self._called.subtract(calls)
+
+    def clear(self, spans: Iterable[str], reported: Container[str] | None) -> None:
+        """Those that a call has accounted for: all, or those whose tools it `reported`."""
+        with self._changing():
+            for id in filter(self._spans.__contains__, spans):
+                if reported is None or all(tool in reported for tool in self._spans[id][1]):
+                    self._remove(id)
 
     def names(self) -> list[str]:
-        return sorted({*(Counter(self._spans.copy().values()) - self.announced), *self._requested})
+        return self._names
+
+    def _remove(self, id: str) -> None:
+        if known := self._spans.pop(id, None):
+            known[0].subtract(known[1])
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            yield
+            if (names := sorted({*+self._called, *+self._requested})) != self._names:
+                self._names = names
+                self._changed(names)
 
 
 class Background:

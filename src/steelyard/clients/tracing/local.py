@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from steelyard.clients.python.calls import LocalFunction
+from steelyard.clients.traces import given_trace, read_steps
 from steelyard.clients.tracing.relay import API
 from steelyard.core.errors import CallError
 from steelyard.core.values import Output, Trace
@@ -15,13 +16,12 @@ from steelyard.formats.traces import gaps
 from steelyard.formats.traces.evidence import with_trace
 
 
-async def late_tools(function: LocalFunction) -> list[str]:
-    """After its last call: the tools that were called when their call had already returned."""
-    if API not in sys.modules:
-        return []
-    from steelyard.clients.tracing import providers
+async def wait_for_late_tools(function: LocalFunction) -> None:
+    """After its last call. The function's note names the tools that were called too late."""
+    if API in sys.modules:
+        from steelyard.clients.tracing import providers
 
-    return await providers.late_tools(function)
+        await providers.wait_for_late_tools(function)
 
 
 async def unwatch(function: LocalFunction) -> None:
@@ -40,7 +40,7 @@ async def traced(
         output = await call(function, *arguments)
         late = API in sys.modules
         return with_trace(output, Trace([], False, gaps.set_up_late(1))) if late else output
-    from steelyard.clients.tracing.providers import catch_up, recording
+    from steelyard.clients.tracing.providers import catch_up, clear, recording
 
     # A trace is read only once it can take no more spans, since reading takes time.
     try:
@@ -53,4 +53,17 @@ async def traced(
     except CallError as error:
         error.trace = recorded.trace()
         raise
-    return with_trace(output, recorded.trace())
+    output = with_trace(output, recorded.trace())
+    if recorded.strays:
+        clear(recorded.strays, _reported(output))
+    return output
+
+
+def _reported(output: Output) -> set[str] | None:
+    """The tools that it names itself. With `None`, evaluators go by its trace, and see any gap."""
+    if (given := given_trace(output)) == (None, None):
+        return None
+    try:
+        return {step.call.name for step in read_steps(*given)}
+    except CallError:
+        return set()

@@ -52,6 +52,8 @@ class Recording:
         self.ended: list[ReadableSpan] = []
         self.logs: list[Sent] = []
         self.relayed: dict[str, _Relayed] = {}
+        self.strays: list[str] = []
+        """The ids of spans that may be its own steps, or the late work of an earlier call."""
         self.began, self.outside, self.set_up_late = time.time_ns(), 0, False
         self.elsewhere = self.refused = 0
         self._settled: asyncio.Future[None] | None = None
@@ -96,7 +98,7 @@ class Recording:
         lost = [*gaps.refused(self.refused), *gaps.no_parent(orphans)]
         trace = self.collected.trace([*gaps.unfinished(still_open), *strays, *late, *lost])
         if announced := self.collected.only_requested(trace):
-            self.late.announced.update(announced)
+            self.late.announce(announced)
         return trace
 
 
@@ -149,6 +151,7 @@ class Spans(SpanProcessor):
             self.relay(_id(span), _sent(span), ended=False)  # the process may be killed
         elif self.late and (owner or not IN_A_CALL.get()):  # an evaluator's spans are its own
             self._strays[_id(span)] = span, owner
+            self._came_late(spans.read(_sent(span)), owner)  # the process may not live to its end
 
     def _end(self, span: ReadableSpan) -> None:
         if (id := _id(span)) in self._relaying:
@@ -162,12 +165,16 @@ class Spans(SpanProcessor):
             possible = [one for one in self.active.copy() if one.began <= read.start]
             for recording in possible:
                 recording.outside += read.operation in KINDS
-            if not possible:
-                self._came_late(read, stray[1])
+            self._came_late(read, stray[1], possible)
 
-    def _came_late(self, span: spans.Span, owner: Recording | None) -> None:
+    def _came_late(
+        self, span: spans.Span, owner: Recording | None, possible: Sequence[Recording] = ()
+    ) -> None:
+        """Unless one of the `possible` calls accounts for it. One that fails is never graded."""
         for late in [owner.late] if owner else self.late.copy():
             late.add(span)
+        for recording in possible if span.operation in KINDS else ():
+            recording.strays.append(span.id)
 
     def give_up(self) -> None:
         """On the spans of no call that are still open."""
@@ -222,6 +229,8 @@ class Spans(SpanProcessor):
         elif read.operation in KINDS:
             for recording in possible:
                 recording.elsewhere += one.ended
+            if one.ended:
+                self._came_late(read, None, possible)
 
     def release(self, recording: Recording) -> None:
         with self.lock:

@@ -140,7 +140,7 @@ class _Watch:
 
     def __init__(self, function: LocalFunction) -> None:
         _listener.start()
-        _listener.watch(late := LateTools())
+        _listener.watch(late := LateTools(function.note))
         self.late, self.end = late, finalize(function, _listener.unwatch, late)
         self.background = Background(function.loop or asyncio.get_running_loop())
 
@@ -149,13 +149,16 @@ _listener, _caught_up = _Listener(), WeakSet[object]()
 _watches = WeakKeyDictionary[LocalFunction, _Watch]()
 
 
-async def late_tools(function: LocalFunction) -> list[str]:
-    """Call it after the function's last call."""
-    if not (watch := _watches.get(function)):
-        return []
-    await watch.background.ended()
-    _listener.spans.give_up()
-    return watch.late.names()
+async def wait_for_late_tools(function: LocalFunction) -> None:
+    if watch := _watches.get(function):
+        await watch.background.ended()
+        _listener.spans.give_up()
+
+
+def clear(spans: list[str], reported: set[str] | None) -> None:
+    """Spans that a call has accounted for are the late work of no function."""
+    for late in _listener.spans.late.copy():
+        late.clear(spans, reported)
 
 
 def unwatch(function: LocalFunction) -> None:

@@ -84,7 +84,7 @@ class _Call:
         if expected and not (collected.spans or lacking):
             lacking = gaps.other_trace(1) if self._receiver.heard else gaps.never_came(1)
         trace = collected.trace(lacking or gaps.left_out(unseen_calls(collected.spans.values())))
-        self._late.announced.update(collected.only_requested(trace))
+        self._late.announce(collected.only_requested(trace))
         return trace
 
 
@@ -128,7 +128,7 @@ async def _receiver(host: Host, address: Address) -> Receiver:
 class ServiceTraces:
     def __init__(self, options: Traces, host: Host) -> None:
         self._options, self._host, self._gave_up = options, host, False
-        self._late, self._delay, self._last_read = LateTools(), 0.0, 0.0
+        self.late, self._delay, self._last_read = LateTools(), 0.0, 0.0
         self._exports: dict[str, bool] = {}
         """For each service that the target calls, whether it has been seen to export spans."""
         found = re.fullmatch(r"\[?([\w.:-]+?)\]?:([0-9]{1,5})", options.listen)
@@ -140,7 +140,7 @@ class ServiceTraces:
 
     async def around(self, send: Callable[[str], Awaitable[Output]]) -> Output:
         """`send` gets the `traceparent` for its request."""
-        call = _Call(receiver := await _receiver(self._host, self._address), self._late)
+        call = _Call(receiver := await _receiver(self._host, self._address), self.late)
         work = send(call.collected.traceparent)
         return await _traced(call, work, partial(self._read, call, receiver))
 
@@ -149,7 +149,7 @@ class ServiceTraces:
         if self._delay:
             wait = min(self._options.wait, self._delay + 1)
             await asyncio.sleep(self._last_read + wait - time.monotonic())
-        return self._late.names()
+        return self.late.names()
 
     async def _read(self, call: _Call, receiver: Receiver) -> Trace | None:
         wait, quiet, began = self._options.wait, self._options.quiet, time.monotonic()

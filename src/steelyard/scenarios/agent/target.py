@@ -158,6 +158,9 @@ class Agent(Http, kw_only=True):
     async def late_tools(self) -> Sequence[str]:
         return await (self._local.late_tools() if self._local else super().late_tools())
 
+    def late_tools_so_far(self) -> Sequence[str]:
+        return self._local.late_tools_so_far() if self._local else super().late_tools_so_far()
+
     async def _converse(
         self,
         talk: Conversation,

@@ -40,6 +40,8 @@ CACHED_CRASH = "cached_crash"
 """A trial that crashed in an earlier run with the cache, and has not crashed in this one."""
 LATE_TOOL = "late_tool "
 """Begins the side of a tool that the target called after it had answered. Its name follows."""
+NOT_LATE = "not_late "
+"""Cancels one `LATE_TOOL` of the same name, which turned out to be a step of a call in flight."""
 
 _OUTPUTS = "SELECT position, trial, body FROM outputs"
 _JUDGMENTS = "SELECT position, key, trial, body FROM judgments"
@@ -225,8 +227,8 @@ def copy(
     for side in (CACHED, CACHED_SERVICE, CACHED_CRASH):
         db.query(f"INSERT INTO calls (run, side, requests) {cached}", [to.key, source.key, side])
     late = "SELECT CAST(? AS BIGINT), side, 0 FROM calls WHERE run = ? AND side LIKE ?"
-    values = [to.key, source.key, f"{LATE_TOOL}%"]
-    db.query(f"INSERT INTO calls (run, side, requests) {late}", values)
+    for side in (f"{LATE_TOOL}%", f"{NOT_LATE}%"):
+        db.query(f"INSERT INTO calls (run, side, requests) {late}", [to.key, source.key, side])
 
 
 def output_bodies(db: Database, run: RunInfo) -> Iterator[bytes]:
