@@ -30,7 +30,8 @@ class Chat(Target, kw_only=True):
     `messages` have the shape of Chat Completions for every provider, and their parts may be
     `image_url` or `file`.
 
-    Its tool calls begin with those that the provider ran itself, such as `web_search`.
+    Its tool calls begin with those that the provider ran itself, such as `web_search`. One that
+    Anthropic only counts in its usage, as with `response_inclusion: excluded`, has no arguments.
     `details.finish` is `stop`, `length`, `content_filter`, `refusal`, `tool_calls`, or the
     provider's own word. Hidden reasoning is neither stored nor graded: reasoning fields, thinking
     blocks, Gemini's thoughts, and a `<think>` block that opens the reply. Some chat templates open

@@ -1,6 +1,7 @@
 """Anthropic's Messages protocol, translated from and to OpenAI's shapes."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from steelyard.clients.http.responses import amount, count
@@ -9,10 +10,12 @@ from steelyard.clients.models.replies import (
     Message,
     Tokens,
     field,
+    fields,
     hosted_calls,
     joined_text,
     read_tool_call,
 )
+from steelyard.core.values import ToolCall
 
 VERSION = "2023-06-01"
 """Not the newest: 2026-10-21 refuses `temperature` and `top_p` for every model."""
@@ -28,6 +31,7 @@ _FINISH = {
     "model_context_window_exceeded": "length",
     "tool_use": "tool_calls",
 }
+_MOST_CALLS = 1000
 _BOUNDS = {"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"}
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 
@@ -71,7 +75,9 @@ class Anthropic:
         kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         raw = {"role": "assistant", "content": kept} if kept else None
         finish = _FINISH.get(reason, reason)
-        return Answer(text, calls, finish, self.tokens(usage), cost, raw, hosted_calls(blocks))
+        hosted = hosted_calls(blocks)
+        hosted += _left_out(hosted, usage)
+        return Answer(text, calls, finish, self.tokens(usage), cost, raw, hosted)
 
     def tokens(self, usage: Any) -> Tokens:
         fresh = count(field(usage, "input_tokens"))
@@ -84,6 +90,17 @@ class Anthropic:
             written,
             count(field(usage, "output_tokens_details", "thinking_tokens")) or 0,
         )
+
+
+def _left_out(shown: list[ToolCall], usage: Any) -> list[ToolCall]:
+    """With `response_inclusion: excluded`, the calls that the model's code made have no blocks."""
+    counted = {
+        key.removesuffix("_requests"): min(count(number) or 0, _MOST_CALLS)
+        for key, number in fields(field(usage, "server_tool_use")).items()
+        if key in ("web_search_requests", "web_fetch_requests")
+    }
+    hidden = Counter(counted) - Counter(call.name for call in shown)
+    return [ToolCall(name, None) for name in hidden.elements()]
 
 
 def _append(turns: list[Message], turn: Message) -> None:
