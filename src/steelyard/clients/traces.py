@@ -6,24 +6,18 @@ from contextlib import suppress
 from typing import Any
 
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
-from steelyard.clients.models.replies import field, legacy_calls, read_tool_call
+from steelyard.clients.models.replies import field, hosted_calls, legacy_calls, read_tool_call
 from steelyard.core.errors import CallError
-from steelyard.core.values import CALLS_HIDDEN, Output, ToolCall, excerpt
-from steelyard.formats.traces.messages import chat_messages
+from steelyard.core.values import CALLS_HIDDEN, Output, ToolCall, as_text, excerpt
+from steelyard.formats.traces.messages import chat_messages, hosted_tool, listed
+from steelyard.formats.traces.parts import CALLS, NAMELESS, NO_CALL, REASONING, is_result
 
 Message = dict[str, Any]
 
-_REASONING = (
-    "reasoning",
-    "reasoning_content",
-    "reasoning_details",
-    "thinking",
-    "thinking_blocks",
-    "redacted_thinking",
-)
-_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
-_RESULTS = ("tool", "function", "function_call_output", "custom_tool_call_output")
+_REASONING = (*REASONING, "reasoning_content", "reasoning_details", "thinking_blocks")
+_TOOL_ROLES = ("tool", "function")
 
 
 class Step(Struct, gc=False):
@@ -59,10 +53,15 @@ def steps_in(messages: list[Any]) -> list[Step]:
     steps: list[Step] = []
     # Real agents reuse ids, so a result goes to the oldest call that still waits for one.
     waiting: dict[str | None, deque[Step]] = defaultdict(deque)
-    for part, is_call in _parts(as_chat(messages)):
+    parts = list(_parts(as_chat(messages)))
+    approved = {_id(part, "approval_request_id") for part, _ in parts} - {None}
+    for part, is_call in parts:
+        if is_call and _id(part, "id") in approved:  # the call that was then made stands for it
+            continue
         if is_call:
-            step = Step(read_tool_call(part))
-            steps.append(step)
+            steps.append(
+                step := _hosted_step(part) if _is_hosted(part) else Step(read_tool_call(part))
+            )
             waiting[_id(part, "call_id", "id")].append(step)
             continue
         queue = waiting[_id(part, "tool_call_id", "tool_use_id", "call_id")] or waiting[None]
@@ -80,28 +79,43 @@ def _parts(messages: list[Any]) -> Iterator[tuple[Any, bool]]:
     for message in messages:
         if not _is_known(message):
             raise TypeError(f"{excerpt(message, 60)} is not a message in a known shape")
-        if message.get("role") in _RESULTS or message.get("type") in _RESULTS:
+        if (own := message.get("type")) in NO_CALL:
+            continue
+        if message.get("role") in _TOOL_ROLES or own in _TOOL_ROLES or is_result(own):
             yield message, False
             continue
         calls = [*(message.get("tool_calls") or ()), *legacy_calls(message)]
-        listed = {_id(call, "id") for call in calls} - {None}
-        blocks = message.get("content")
-        for part in (message, *(blocks if isinstance(blocks, list) else ())):
+        ids = {_id(call, "id") for call in calls} - {None}
+        apart = field(message, "additional_kwargs", "tool_outputs")  # LangChain's, of a provider
+        for part in (message, *listed(message.get("content")), *listed(apart)):
             kind = str(field(part, "type") or "")
-            if kind in _CALLS:
-                if _id(part, "id") not in listed:  # LangChain gives a call in both places.
+            if kind in CALLS or _is_hosted(part):
+                if _id(part, "id") not in ids:  # LangChain gives a call in both places.
                     yield part, True
-            elif kind.endswith("tool_result"):
+            elif is_result(kind) or kind.endswith("tool_result"):
                 yield part, False
+            elif kind in NO_CALL:
+                continue
             elif "tool" in kind or kind.endswith("_call") or field(part, "toolUse"):
                 raise TypeError(f'a tool call of the kind "{kind or "toolUse"}" is not known')
         yield from ((call, True) for call in calls)
 
 
+def _is_hosted(part: Any) -> bool:
+    """Not one of an unknown type with no `name`, since it may name its tool in some other way."""
+    return bool(hosted_tool(part) and (part.get("name") or part["type"] in NAMELESS))
+
+
+def _hosted_step(part: Any) -> Step:
+    (call,) = hosted_calls([part])
+    return _step_of(replace(call, error=as_text(part["error"])) if part.get("error") else call)
+
+
 def _is_known(message: Any) -> bool:
     kind = field(message, "type")
     if not (field(message, "role") or (kind and "content" in message)):
-        return kind in (*_CALLS, *_RESULTS, *_REASONING)
+        known = (*CALLS, *_TOOL_ROLES, *_REASONING, *NO_CALL)
+        return kind in known or is_result(kind) or _is_hosted(message)
     return not any(message.get(key) for key in ("parts", "toolCalls", "toolInvocations"))
 
 
@@ -172,7 +186,7 @@ def read_steps(messages: Any, calls: Any) -> list[Step]:
             # If `tool_calls` is an empty list, calls in the chat messages are history from the
             # case.
             return told if calls is None else []
-        listed = [
+        given = [
             _step_of(call)
             if isinstance(call, ToolCall)
             else Step(read_tool_call(call), call.get("result", call.get("output", UNSET)))
@@ -181,9 +195,9 @@ def read_steps(messages: Any, calls: Any) -> list[Step]:
     except TypeError as error:
         raise CallError(f"the trace cannot be read: {error}.") from None
     with suppress(TypeError):  # The list of calls is usable without their results.
-        told = steps_in(messages or [])[-len(listed) :]
-        if [step.call.name for step in told] == [step.call.name for step in listed]:
-            for step, same in zip(listed, told, strict=True):
+        told = steps_in(messages or [])[-len(given) :]
+        if [step.call.name for step in told] == [step.call.name for step in given]:
+            for step, same in zip(given, told, strict=True):
                 if step.result is UNSET:
                     step.result, step.failed = same.result, same.failed
-    return listed
+    return given

@@ -16,6 +16,7 @@ from steelyard.clients.models.replies import (
     read_tool_call,
 )
 from steelyard.core.values import as_text
+from steelyard.formats.traces.parts import CALLS
 
 _INCOMPLETE = {
     "max_output_tokens": "length",
@@ -23,7 +24,6 @@ _INCOMPLETE = {
     "reasoning_deadline_exceeded": "length",
     "content_filter": "content_filter",
 }
-_CALLS = ("function_call", "custom_tool_call")
 
 
 class Responses:
@@ -85,7 +85,7 @@ class Responses:
         calls = [
             read_tool_call(item | {"id": item.get("call_id")})
             for item in items
-            if item["type"] in _CALLS
+            if item["type"] in CALLS
         ]
         status = body.get("status") or "completed"
         if status == "incomplete":
@@ -115,7 +115,7 @@ def _returned(items: list[Any]) -> list[Any] | None:
             item.get("encrypted_content") or item.get("content")
         ):
             return None
-        if item["type"] in _CALLS and not item.get("call_id"):
+        if item["type"] in CALLS and not item.get("call_id"):
             return None
     if items and items[-1]["type"] == "reasoning":  # refused without the item that it led to
         return None

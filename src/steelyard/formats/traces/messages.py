@@ -11,6 +11,14 @@ import msgspec
 
 from steelyard.core.values import as_text
 from steelyard.formats.thinking import after_block
+from steelyard.formats.traces.parts import (
+    CALLS,
+    HOSTED,
+    LISTING,
+    NAMED_BY_TYPE,
+    REASONING,
+    is_result,
+)
 
 Message = dict[str, Any]
 """`role`, `content`, and maybe `tool_calls` or `tool_call_id`. Unrecorded content is `None`."""
@@ -22,14 +30,6 @@ HIDDEN = "__REDACTED__"
 _ROLES = {"model": "assistant", "ai": "assistant", "human": "user", "developer": "system"}
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _MEDIA = ("blob", "file", "uri", "image", "image_url", "input_image", "input_file", "document")
-_CALLS = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call")
-_HOSTED = ("_call", "_tool_use", "mcp_approval_request")
-_LISTING = "mcp_list_tools"
-"""OpenTelemetry records it as a call, though no model asked for it."""
-_BY_TYPE = [f"{n}_call" for n in ("web_search", "file_search", "code_interpreter", "computer")]
-"""OpenInference names a call of one of OpenAI's own tools by its type."""
-_RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
-_REASONING = ("reasoning", "thinking", "redacted_thinking")
 _PYDANTIC_ROLES = {"system-prompt": "system", "user-prompt": "user", "retry-prompt": "user"}
 
 
@@ -66,14 +66,16 @@ def _is_shallow(value: Any) -> bool:
 def hosted_tool(part: Any) -> str:
     """The name of the tool, if this is a call of one that a provider defines, or runs itself."""
     kind = label(first(part, "type"))
-    if kind in _CALLS or not kind.endswith(_HOSTED):
+    if kind in CALLS or not kind.endswith(HOSTED):
         return ""
     name = label(first(part, "name")) or kind.removesuffix("_call")
-    return "" if name == _LISTING else name
+    return "" if name == LISTING else name  # OpenTelemetry records that as a call
 
 
 def hosted_arguments(part: Any) -> Any:
-    return structured(first(part, "arguments", "input", "action", "server_tool_call"))
+    return structured(
+        first(part, "arguments", "input", "args", "action", "operation", "server_tool_call")
+    )
 
 
 def chat_messages(value: Any, role: str = "user") -> list[Message] | None:
@@ -87,13 +89,13 @@ def chat_messages(value: Any, role: str = "user") -> list[Message] | None:
 def _message(given: Mapping[str, Any], role: str) -> list[Message]:
     if given.get("kind") in ("request", "response"):
         return _from_pydantic_ai(given)
-    if given.get("type") in _REASONING:
+    if (kind := given.get("type")) in REASONING:
         return []
-    if given.get("type") in (*_CALLS, *_RESULTS) or hosted_tool(given):  # of the Responses API
+    if kind in CALLS or is_result(kind) or hosted_tool(given):  # of the Responses API
         return _from_parts("assistant", [given])
     role = label(given.get("role")) or role
     role, parts = _ROLES.get(role, role), first(given, "parts", "content")
-    if role == "tool" and not any(first(part, "type") in _RESULTS for part in listed(parts)):
+    if role == "tool" and not any(is_result(first(part, "type")) for part in listed(parts)):
         return [_result(given | {"result": parts})]  # type: ignore[operator]
     if isinstance(parts, str):
         parts = [{"type": "text", "content": parts}]
@@ -115,15 +117,15 @@ def _from_parts(role: str, parts: list[Any]) -> list[Message]:
             texts.append(as_text(text))
         elif kind in _MEDIA:
             texts.append(f"[{label(part.get('modality')) or kind}]")
-        elif kind in _CALLS:
+        elif kind in CALLS:
             if not ((call := _call(part))["id"] and call in calls):  # some list a call twice
                 calls.append(call)
         elif name := hosted_tool(part):
             calls.append(_call({**part, "name": name, "arguments": hosted_arguments(part)}))
-        elif kind in _RESULTS:
+        elif is_result(kind):
             results.append(_result(part))
         else:
-            unread |= kind not in _REASONING and first(part, "name") != _LISTING
+            unread |= kind not in REASONING and first(part, "name") != LISTING
     if results and not (texts or calls):
         return results
     text = "\n".join(texts)
@@ -136,7 +138,7 @@ def _from_parts(role: str, parts: list[Any]) -> list[Message]:
 
 def _call(part: Mapping[str, Any]) -> dict[str, Any]:
     name = label(first(part, "name", "toolName", "tool_name"))
-    name = name.removesuffix("_call") if name in _BY_TYPE else name
+    name = name.removesuffix("_call") if name in NAMED_BY_TYPE else name
     function = {"name": name, "arguments": structured(first(part, "arguments", "args", "input"))}
     return {"id": _call_id(part), "type": "function", "function": function}
 
