@@ -1,6 +1,6 @@
 """The pytest items for an experiment."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,10 @@ import pytest
 from pytest_steelyard.experiment import PASSED, SELECTED, SHARED_FOLDER, Experiment
 from pytest_steelyard.session import Result, SharedRun
 from steelyard.core.errors import BadInput, StoreError
+from steelyard.engine.scripts import Script
 from steelyard.service.access.ci_logs import in_ci
+
+_SCRIPTS = pytest.StashKey[dict[Path, Script]]()
 
 
 class ExperimentTests(pytest.Collector):
@@ -23,6 +26,11 @@ class ExperimentTests(pytest.Collector):
         keys = experiment.keys | {name: value for name, value in options.items() if value}
         if given is None:
             keys = {"name": self.name, **keys}
+        scripts = config.stash.setdefault(_SCRIPTS, {})
+        script = scripts.setdefault(self.path, Script(self.path, set(), collected=True))
+        written = {"name": "experiment", **given} if isinstance(given, Mapping) else {}
+        if own := (written | keys).get("name"):  # even if it is not selected
+            script.names.add(str(own))
         hide_cases = in_ci() and not config.getoption("steelyard_case_text")
         # Files outside pytest's root folder can have one node id.
         name = [
@@ -31,7 +39,7 @@ class ExperimentTests(pytest.Collector):
             getattr(config, "workerinput", {}).get("steelyard_apart"),
         ]
         self.shared_run = SharedRun(
-            given, keys, config.stash[SHARED_FOLDER], name, hide_cases=hide_cases
+            given, keys, script, config.stash[SHARED_FOLDER], name, hide_cases=hide_cases
         )
         self.gate = Gate.from_parent(self, name="gate")
         if not config.pluginmanager.has_plugin(_Session.NAME):

@@ -1,5 +1,7 @@
 """One experiment's one run in a session, however many processes share its tests."""
 
+from collections.abc import Callable
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from steelyard.core.errors import BadInput, StoreError
 from steelyard.core.records import Decision
 from steelyard.core.values import digest
 from steelyard.core.views import CaseView
+from steelyard.engine.scripts import COLLECTED, Script
 from steelyard.reports import terminal
 from steelyard.reports.phrases import visible
 from steelyard.service.access.ci_logs import without_case_text
@@ -29,17 +32,29 @@ class Result(Struct, frozen=True, kw_only=True):
 
 class SharedRun:
     def __init__(
-        self, given: Any, keys: dict[str, Any], folder: Path, name: object, *, hide_cases: bool
+        self,
+        given: Any,
+        keys: dict[str, Any],
+        script: Script,
+        folder: Path,
+        name: object,
+        *,
+        hide_cases: bool,
     ) -> None:
         self._given, self._keys, self._hide_cases = given, keys, hide_cases
-        self._folder, self._name = folder, name
+        self._script, self._folder, self._name = script, folder, name
         self._workspace = Workspace()  # now, since a test may change the folder or the environment
         self._ids: list[str] = []
         self._result: Result | None = None
 
     def ids(self) -> list[str]:
-        self._ids = self._workspace.case_ids(self._given, **self._keys)
+        self._ids = list(self._call(self._workspace.case_ids))
         return self._ids
+
+    def _call(self, method: Callable[..., Any]) -> Any:
+        context = copy_context()
+        context.run(COLLECTED.set, self._script)
+        return context.run(method, self._given, **self._keys)
 
     def choose(self, ids: list[str]) -> None:
         if set(ids) != set(self._ids):
@@ -71,7 +86,7 @@ class SharedRun:
 
     def _run(self) -> Result:
         try:
-            run = self._workspace.evaluate(self._given, **self._keys)
+            run = self._call(self._workspace.evaluate)
         except (BadInput, StoreError) as error:
             return Result(refusal=str(error))
         report = without_case_text(run.report) if self._hide_cases else run.report

@@ -1,6 +1,7 @@
 """Whose run a label names when experiments share it or change names: here and on a server alike."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,15 +96,96 @@ def test_one_generated_file_can_hold_two_experiments(project):
     assert against(run(project, "e.yaml", "weak", BAD[:9])) == weak
 
 
-def test_with_no_file_a_new_name_has_the_same_target_and_evaluators(project, anywhere):
+def test_with_no_file_a_new_name_is_gated_whatever_else_changed(project, anywhere):
     def baseline(name, rows, **spec):
-        found = evaluate(name=name, dataset=rows, label="main", **RECORDED | spec)
+        found = evaluate(name=name, dataset=rows, label="main", **RECORDED | LAX | spec)
         return found.id, found.report.comparison and found.report.comparison.baseline
 
     first, _ = baseline("old", GOOD)
-    assert baseline("new", BAD, **LAX)[1] == first
-    assert baseline("tone", GOOD, evaluators=["contains"])[1] is None
-    assert baseline("small", cases("+" * 9, other="no"), target=OTHER)[1] is None
+    other = {"target": OTHER, "evaluators": ["contains"]}
+    assert baseline("small", cases("+" * 9, other="no"), **other)[1] == first
+    small, _ = baseline("small", BAD, baseline="none")
+    assert baseline("small", BAD)[1] == small
+    assert baseline("new", BAD)[1] == first  # the stronger of the two, though it is the older
+    twin, taken_for = baseline("twin", GOOD)
+    assert (taken_for, baseline("old", GOOD)[1]) == (first, first)
+    assert baseline("twin", GOOD)[1] == twin
+
+
+def test_the_label_of_an_experiment_that_was_taken_for_another_is_its_own_run(project):
+    def go(name, **keys):
+        return evaluate(name=name, dataset=GOOD, **RECORDED, **keys)
+
+    _, twin, _ = (go(name, label="main") for name in ("old", "twin", "old"))
+    assert Workspace().compare("main", go("twin")).report.comparison.baseline == twin.id
+
+
+SCRIPT = """
+from steelyard import Workspace, evaluate
+
+def passing(count):
+    return lambda input: "yes" if int(input) < count else "no"
+
+ROWS = [{"input": str(n), "expected": "yes"} for n in range(9)]
+KEYS = {"dataset": ROWS, "evaluators": ["equals"], "policy": {"pass_rate": 0}, "trials": 1}
+
+def go(**counts):
+    for name, count in counts.items():
+        run = evaluate(name=name, target=passing(count), label="main", **KEYS)
+        against = run.report.comparison and Workspace().get(run.report.comparison.baseline)
+        print(f"{name}:{run.decision}:{against.report.experiment if against else ''}")
+"""
+
+
+def script(project, calls, *options, file="evals.py", typed=""):
+    project.write(file, f"{SCRIPT}\n{calls}\n")
+    command = [sys.executable, *options, file]
+    return subprocess.check_output(command, input=typed, text=True).split()
+
+
+def test_a_script_holds_several_experiments_in_any_order(project, anywhere):
+    assert script(project, "go(big=9, small=1)") == ["big:PASS:", "small:PASS:"]
+    added = "go(tiny=0, twin=9, big=9, small=1)"
+    own = ["big:PASS:big", "small:PASS:small"]
+    assert script(project, added) == ["tiny:BLOCK:big", "twin:PASS:big", *own]
+    assert script(project, "go(tiny=1, twin=9, small=1, large=1)") == [
+        "tiny:PASS:",
+        "twin:PASS:twin",
+        "small:PASS:small",
+        "large:BLOCK:big",
+    ]
+
+
+def test_another_script_is_another_experiment_while_it_exists(project):
+    script(project, "go(old=9)")
+    assert script(project, "go(other=1)", file="other.py") == ["other:PASS:"]
+    Path("evals.py").unlink()
+    assert script(project, "go(new=1)", file="new.py") == ["new:BLOCK:old"]
+
+
+def test_a_process_that_outlasts_an_edit_of_its_script_may_have_renamed(project):
+    calls = "import os; go(old=9); os.utime(__file__, (0, 0)); go(new=1)"
+    assert script(project, calls) == ["old:PASS:", "new:BLOCK:old"]
+
+
+def test_a_new_name_at_the_prompt_is_a_rename(project):
+    assert script(project, "", "-i", typed="go(old=9)\ngo(new=1)\n")[-1] == "new:BLOCK:old"
+
+
+def test_pytest_knows_the_experiments_of_a_file(project):
+    def session(*options, **counts):
+        lines = [f"{n} = Experiment(target=passing({at}), **KEYS)" for n, at in counts.items()]
+        imports = "from pytest_steelyard import Experiment"
+        project.write("test_evals.py", "\n".join([SCRIPT, imports, *lines]))
+        command = [sys.executable, "-B", "-m", "pytest", "--steelyard-label", "main", *options]
+        done = subprocess.run(command, capture_output=True, text=True)
+        last = Workspace().runs()[0]
+        return done.returncode, last.baseline and Workspace().get(last.baseline).report.experiment
+
+    assert session(test_old=4) == (0, None)
+    assert session("test_evals.py::test_small", test_small=1, test_old=4) == (0, None)
+    assert session("-k", "test_new", test_small=1, test_new=9) == (0, "test_old")
+    assert session("-k", "test_old", test_small=1, test_old=2) == (1, "test_new")
 
 
 def test_a_stored_experiment_keeps_its_baselines_and_takes_no_others(project):

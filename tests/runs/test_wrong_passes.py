@@ -160,13 +160,13 @@ def test_a_rename_is_seen_from_any_folder(project, monkeypatch):
     assert steelyard.evaluate(file, label="main").report.comparison.baseline == good
 
 
-def test_one_file_that_a_program_runs_under_two_names_is_two_experiments(project):
+def test_one_file_that_a_program_runs_under_two_names_is_two_once_each_has_a_run(project):
     file = project.experiment(cases("++", other="no"))
-    steelyard.evaluate(file, name="large", label="main")
-    small = steelyard.evaluate(
-        file, name="small", label="main", target={"type": "recorded", "field": "other"}
-    )
-    assert small.report.comparison is None
+    large = steelyard.evaluate(file, name="large", label="main")
+    small = {"name": "small", "label": "main", "target": {"type": "recorded", "field": "other"}}
+    assert steelyard.evaluate(file, **small).report.comparison.baseline == large.id
+    first = steelyard.evaluate(file, baseline="none", **small)
+    assert steelyard.evaluate(file, **small).report.comparison.baseline == first.id
 
 
 @pytest.mark.parametrize("in_git", [False, True])

@@ -15,14 +15,16 @@ from steelyard.core import __version__, taxonomy
 from steelyard.core.plugins import Recording, Target
 from steelyard.core.records import DatasetVersion, Manifest, Rule, TargetVersion
 from steelyard.core.values import digest
+from steelyard.engine.scripts import Script
 from steelyard.spec.experiment import SENT_FROM, Spec, plain
 from steelyard.spec.origin import Origin
 from steelyard.spec.parts import Part
 from steelyard.store.db.database import Location
 from steelyard.store.runs.runs import now
 
-WHERE = FILE, REPOSITORY = "file", "repository"
-"""Keys in a manifest's environment: the experiment's path, and the name of the repository."""
+WHERE = FILE, REPOSITORY, BESIDE = "file", "repository", "beside"
+"""Keys in a manifest's environment: the experiment's path, the name of the repository, and the
+other experiments that its script was known to hold, one a line."""
 
 
 def write(
@@ -33,9 +35,11 @@ def write(
     trials: int,
     auto_trials: bool,
     location: Location,
+    script: Script | None = None,
 ) -> Manifest:
     seed, given = spec.experiment.seed, dict(spec.given)
-    file = given.pop(SENT_FROM, None) or whereabouts(spec.origin, spec.experiment.name, location)
+    name = spec.experiment.name
+    file = given.pop(SENT_FROM, None) or whereabouts(spec.origin, name, location, script)
     return Manifest(
         created=now(),
         # The cases are in the snapshot; given inline, they could be most of a gigabyte.
@@ -57,10 +61,21 @@ def write(
     )
 
 
-def whereabouts(origin: Origin, experiment: str, location: Location) -> dict[str, str]:
-    """The experiment's file. In a repository it is the same for every clone, however shallow."""
-    if not (file := origin.file_of(experiment)):
+def whereabouts(
+    origin: Origin, experiment: str, location: Location, script: Script | None
+) -> dict[str, str]:
+    """The experiment's own file, or else the script, which is then known to hold it."""
+    if file := origin.file_of(experiment):
+        return _place(file, location)
+    if not script:
         return {}
+    script.names.add(experiment)
+    others = "\n".join(sorted(script.names - {experiment}))
+    return _place(script.file, location) | ({BESIDE: _text(others)} if others else {})
+
+
+def _place(file: Path, location: Location) -> dict[str, str]:
+    """In a repository it is the same for every clone, however shallow."""
     file = file.parent.resolve() / file.name
     if not (root := checkout(file.parent, location)):
         return {FILE: _text(file.as_posix())}

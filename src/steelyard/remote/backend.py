@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from msgspec import structs
 
 from steelyard.core.errors import BadInput, NotFound
+from steelyard.engine import scripts
 from steelyard.engine.manifest import whereabouts
 from steelyard.engine.progress import Progress
 from steelyard.remote import staging
@@ -195,11 +196,13 @@ class RemoteBackend:
                 name: self._sent(use_case, use_case.parameters.get(name), value, local)
                 for name, value in arguments.items()
             }
-            file = arguments.get("experiment") if use_case.function is Jobs.submit else None
-            if isinstance(file, str | PathLike):  # so that it keeps its label under a new name
-                name = sent.get("name", sent["experiment"].get("name", ""))
-                where = whereabouts(Origin.read(Path(file))[1], name, Location.find())
-                sent["experiment"][SENT_FROM] = where
+            if use_case.function is Jobs.submit:  # so that it keeps its label under a new name
+                given, keys = arguments.get("experiment", {}), sent.get("experiment") or {}
+                is_file = isinstance(given, str | PathLike)
+                origin = Origin.read(Path(given))[1] if is_file else Origin(Path())
+                name = str(sent.get("name", keys.get("name", keys.get("use", "experiment"))))
+                if where := whereabouts(origin, name, Location.find(), scripts.running()):
+                    sent["experiment"] = keys | {SENT_FROM: where}
             result = self._client.call(
                 use_case.function, use_case.feature, progress=progress, **sent
             )

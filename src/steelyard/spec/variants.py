@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, structs
@@ -163,6 +164,9 @@ class _VariantOrigin(Origin):
     def __init__(self, origin: Origin, variant: str, moved: Mapping[Any, Steps]) -> None:
         super().__init__(origin.folder, origin.name)
         self._origin, self._variant, self._moved = origin, variant, moved
+
+    def file_of(self, experiment: str) -> Path | None:
+        return self._origin.file_of(experiment)
 
     def error(self, steps: Steps, message: str, hint: Hint | None = None) -> BadInput:
         for length in range(len(steps), 0, -1):

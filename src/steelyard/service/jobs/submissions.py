@@ -17,7 +17,7 @@ from steelyard.service.runs import experiments
 from steelyard.service.runs import start as starting
 from steelyard.service.runs.arguments import RunArguments
 from steelyard.service.variants import start as groups
-from steelyard.spec.experiment import FIRING, Given, Spec, plain
+from steelyard.spec.experiment import FIRING, SENT_FROM, Given, Spec, plain
 from steelyard.store.datasets.cases import encode
 from steelyard.store.db.database import Database
 from steelyard.store.jobs import jobs
@@ -60,7 +60,11 @@ class Submissions:
             ):
                 return self._planned(db, start, options)
 
-        return self._add_run(plan, key, [experiment, arguments])
+        # A script that asks again may have run other experiments since.
+        asked = experiment
+        if isinstance(experiment, Mapping):
+            asked = {name: value for name, value in experiment.items() if name != SENT_FROM}
+        return self._add_run(plan, key, [asked, arguments])
 
     def _add_run(self, planned: Callable[[], Planned], key: str | None, asked: Any) -> Job:
         def add(team: Database, request: str | None) -> StoredJob:

@@ -1,6 +1,7 @@
 """Which of a label's runs is an experiment's own, when experiments share it or change their names.
 
-A run under another name counts if that experiment is gone, and had mostly the same inputs.
+A run under another name counts if it had mostly the same inputs, unless that experiment is known
+to be still there.
 `holders` needs the runs and `own` needs the files, so a server does the first for its client.
 """
 
@@ -15,8 +16,8 @@ from msgspec import Struct
 
 from steelyard.core.records import Manifest
 from steelyard.core.values import digest
-from steelyard.engine.manifest import FILE, REPOSITORY, checkout
-from steelyard.spec.origin import Origin
+from steelyard.engine.manifest import BESIDE, FILE, REPOSITORY, checkout
+from steelyard.engine.scripts import Script
 from steelyard.store import library, renames
 from steelyard.store.datasets.cases import all_cases, members
 from steelyard.store.db.database import Database
@@ -37,39 +38,46 @@ class Holder(Struct, frozen=True, kw_only=True):
     repository: str | None
     stored: bool | None
     """Whether the library still has this experiment. None if the run did not come from there."""
-    setup: str
-    """A hash of its dataset's name, its target and its evaluators' names."""
+    is_beside: bool
+    """Its script was known to hold the experiment that was asked about, too."""
     cases: int
     inputs: list[str] = []
     """Hashes of some of its inputs."""
 
 
 def holders(db: Database, label: str, experiment: str) -> list[Holder]:
-    """Newest first: the name's own run and its successor, or with none, that of each other name."""
+    """The name's own run after its successor, or with none, that of each other name.
+
+    Of those, the highest pass rate is first, so that a wrong guess errs toward holding the run.
+    """
     if named := baselines.holder(db, label, experiment):
         found = filter(None, (baselines.successor(db, named), named))
-        return [_holder(db, info, is_own=info is named) for info in found]
-    return [_holder(db, info, inputs=_sample(db, info)) for info in baselines.holders(db, label)]
+        return [_holder(db, info, experiment) for info in found]
+    others = sorted(baselines.holders(db, label), key=baselines.pass_rate, reverse=True)
+    return [_holder(db, info, experiment, _sample(db, info)) for info in others]
 
 
-def own(db: Database, found: Sequence[Holder], new: Manifest, origin: Origin) -> Holder | None:
-    """The one that a new run is gated against. Its cases must be in the store."""
+def own(
+    db: Database, found: Sequence[Holder], new: Manifest, folder: Path | None, script: Script | None
+) -> Holder | None:
+    """The one that a new run is gated against. Its cases must be in the store.
+
+    `folder` is where it was written, or None if its author may not learn of this machine's files.
+    """
 
     @cache
     def inputs() -> set[str]:
         return _inputs(db, members(db, new.dataset.hash))
 
-    returns = any(one.is_own for one in found)
+    def is_gone(one: Holder) -> bool | None:
+        return _is_gone(db, one, new, folder, script)
+
+    if any(one.is_own for one in found):  # with a run each, they are two until shown to be one
+        return next(one for one in found if one.is_own or is_gone(one))
     file = new.environment.get(FILE)
-    for one in found if returns else sorted(found, key=lambda one: not file or one.file != file):
-        if one.is_own:
-            return one
-        gone = _is_gone(db, one, new, origin)
-        if gone is None:  # it may just have been run under two names, if each has a run by now
-            gone = not returns and one.setup == _setup(new)
-        if gone and (returns or _overlaps(one, new, inputs)):
-            return one
-    return None
+    nearest = sorted(found, key=lambda one: not file or one.file != file)
+    former = (one for one in nearest if is_gone(one) is not False and _overlaps(one, new, inputs))
+    return next(former, None)
 
 
 def follow_edit(db: Database, was: library.Item, now: library.Item) -> None:
@@ -85,19 +93,23 @@ def follow_edit(db: Database, was: library.Item, now: library.Item) -> None:
             renames.experiment(db, old, new)
 
 
-def _is_gone(db: Database, old: Holder, new: Manifest, origin: Origin) -> bool | None:
+def _is_gone(
+    db: Database, old: Holder, new: Manifest, folder: Path | None, script: Script | None
+) -> bool | None:
     """Whether its file or library item is removed, or has the new name. None if unknown."""
     if old.stored is not None:
         return not old.stored
+    if old.is_beside or old.experiment in _beside(new):
+        return False
     if old.file is None:
         return None
     if len({old.repository, new.environment.get(REPOSITORY)} - {None}) > 1:
         return False
-    if old.file == new.environment.get(FILE):
-        return True
-    if not origin.name:  # then its author may have no business with this machine's files
+    if old.file == new.environment.get(FILE):  # a script may come to it later, or another time
+        return True if not old.file.endswith(".py") or (script and script.collected) else None
+    if not folder:
         return None
-    path, root = Path(old.file), checkout(origin.folder, db.location)
+    path, root = Path(old.file), checkout(folder, db.location)
     if not (os.path.isdir(path.parent) if path.is_absolute() else root):  # noqa: PTH112
         return None
     return not os.path.isfile((root or Path()) / path)  # noqa: PTH113 - Path's raises if too long
@@ -109,18 +121,20 @@ def _overlaps(old: Holder, new: Manifest, inputs: Callable[[], set[str]]) -> boo
     return 2 * share * old.cases >= min(old.cases, new.dataset.cases)
 
 
-def _holder(
-    db: Database, info: RunInfo, *, is_own: bool = False, inputs: Sequence[str] = ()
-) -> Holder:
+def _beside(manifest: Manifest) -> list[str]:
+    return manifest.environment.get(BESIDE, "").split("\n")
+
+
+def _holder(db: Database, info: RunInfo, asked: str, inputs: Sequence[str] = ()) -> Holder:
     manifest = runs.manifest(db, info)
     return Holder(
         run=info.id,
         experiment=info.experiment,
-        is_own=is_own,
+        is_own=info.experiment == runs.called(db, asked),
         file=manifest.environment.get(FILE),
         repository=manifest.environment.get(REPOSITORY),
         stored=_is_stored(db, info, manifest),
-        setup=_setup(manifest),
+        is_beside=asked in _beside(manifest),
         cases=manifest.dataset.cases,
         inputs=list(inputs),
     )
@@ -143,12 +157,6 @@ def _item(db: Database, manifest: Manifest) -> library.Item | None:
 
 def _runs_name(db: Database, item: library.Item) -> str:
     return runs.called(db, item.spec.get("name", item.name))
-
-
-def _setup(manifest: Manifest) -> str:
-    dataset = re.sub(r"@\d+", "", manifest.dataset.name)
-    target = [manifest.experiment.get(key) for key in ("target", "scenario")]
-    return digest([dataset, target, sorted(rule.name for rule in manifest.evaluators)])
 
 
 def _sample(db: Database, info: RunInfo) -> list[str]:

@@ -15,7 +15,7 @@ from steelyard.analysis.wording import listed
 from steelyard.core.errors import BadInput, NotFound
 from steelyard.core.plugins import Recording, Source, Target
 from steelyard.core.records import DatasetVersion, Manifest
-from steelyard.engine import code_state, intake, manifest
+from steelyard.engine import code_state, intake, manifest, scripts
 from steelyard.engine.baselines import sides
 from steelyard.engine.baselines.baseline import Inherited
 from steelyard.engine.host import RunHost
@@ -62,6 +62,10 @@ class Options(Struct, frozen=True, kw_only=True):
     @property
     def author(self) -> Actor | None:
         return None if self.vetted else self.actor
+
+    @property
+    def script(self) -> scripts.Script | None:
+        return None if self.submitted else scripts.running()
 
 
 class _Bound(PreparedExperiment, frozen=True):
@@ -180,7 +184,9 @@ def draft(
         dataset = DatasetVersion(_dataset_name(sources), snapshot.hash, snapshot.size)
         target = manifest.target_version(prepared.target, git)
         prepared = _Bound.of(prepared, binding.facts())
-        written = manifest.write(spec, dataset, target, prepared.rules, trials, auto, location)
+        written = manifest.write(
+            spec, dataset, target, prepared.rules, trials, auto, location, options.script
+        )
         written = _scrubbed(prepared, written, git=git)
         heads, slices = snapshot.heads(), inspection.slices
         positions = intake.select(options.selection, heads, slices, snapshot.size, written.seed)
@@ -364,12 +370,15 @@ def _baseline(
 
     Also returns the experiment's former name, if the run that it would replace has that.
     """
-    spec = new.prepared.spec
+    spec, script = new.prepared.spec, options.script
+    is_here = spec.origin.name or (options.actor.trusted and not options.submitted)
+    folder = script.file.parent if script and not spec.origin.name else spec.origin.folder
 
     @cache
     def holder(label: str) -> labels.Holder | None:
         among = options.server.holders if options.server else partial(labels.holders, db)
-        return labels.own(db, among(label, spec.experiment.name), new.manifest, spec.origin)
+        found = among(label, spec.experiment.name)
+        return labels.own(db, found, new.manifest, folder if is_here else None, script)
 
     if isinstance(reference, NoBaseline):
         return None, None
@@ -378,8 +387,8 @@ def _baseline(
     if named and not named.is_own:
         new.notes.append(
             f'The baseline is a run of "{named.experiment}", taken as a former name of this'
-            " experiment. If it is another experiment, give this one its own first run, with the"
-            f' label and the baseline "{references.NONE}".'
+            " experiment. If it is another experiment, run this one alone, once, with the label and"
+            f' the baseline "{references.NONE}".'
         )
     reference = named.run if named else reference
     found = None if reference is None else _find(db, options, new, reference)

@@ -27,6 +27,8 @@ def labelled(db: Database, label: str, experiment: str, before: int = 2**62) -> 
     tried = (one for one in runs.find(db, label=label, experiment=experiment) if one.key <= before)
     last = next(tried, None)
     own = holder(db, label, experiment, before)
+    if last and took_label(last):  # a later run under that name is then another experiment's
+        before = last.key
     former = holder(db, label, last.formerly, before) if last and last.formerly else None
     return _later(db, own, former) if own and former else own or former
 
@@ -76,18 +78,16 @@ def successor(db: Database, info: RunInfo) -> RunInfo | None:
     last, passed = info, True
     later = takewhile(lambda one: one.key > info.key, runs.find(db, label=info.label))
     for one in filter(took_label, reversed(list(later))):
-        if one.experiment == last.experiment:
-            last = one
-        elif one.formerly and runs.called(db, one.formerly) == last.experiment:
+        if last.experiment in (one.experiment, one.formerly and runs.called(db, one.formerly)):
             last, passed = one, passed and not one.approved
     if last.experiment == info.experiment or not info.label:
         return None
     last = holder(db, info.label, last.experiment) or last
-    as_strong = passed or _rate(last) >= _rate(info)
+    as_strong = passed or pass_rate(last) >= pass_rate(info)
     return last if as_strong and _later(db, info, last) is last else None
 
 
-def _rate(info: RunInfo) -> float:
+def pass_rate(info: RunInfo) -> float:
     return info.brief.passed / max(1, info.brief.total) if info.brief else 0.0
 
 
