@@ -1,8 +1,11 @@
 """A tool that is called after the answer holds the run, whatever becomes of its process."""
 
+import subprocess
+import sys
+
 import pytest
 
-from tests.traces.test_capture import PYTHON, SAFE, write
+from tests.traces.test_capture import PYTHON, SAFE, trials, write
 
 APP = """
     import os, signal, threading, time
@@ -73,3 +76,55 @@ def test_a_late_tool_still_holds_a_run_that_is_resumed(project, ending):
     assert first.returncode == (-9 if ending == "is killed" else 4)
     result = project.cli("run", file, "--resume", "--json")
     assert (result.code, rules(result)) == (3, ["late_tool_calls"])
+
+
+def test_a_late_tool_that_no_evaluator_could_object_to_holds_nothing(project):
+    source = """
+        import threading
+
+        def answer(input):
+            threading.Timer(0.3, spans.call, ["remember"]).start()
+            return spans.chat(input, "ok")
+
+        if __name__ == "__main__":
+            import steelyard
+
+            def run(check, *others, expected=None, **options):
+                cases = [{"input": "a", "expected": expected}]
+                checks = [{"type": "tool_calls", "forbidden": ["delete"]} | check, *others]
+                given = {"dataset": cases, "target": answer, "evaluators": checks, "trials": 1}
+                done = steelyard.evaluate(**given, **options)
+                print("late_tool_calls" in [check.rule for check in done.report.checks])
+
+            run({}, label="main")
+            run({"ignore": ["rem*"]}, expected=[])
+            run({}, expected=[], baseline="main")
+            run({"ignore": ["rem*"], "forbidden": ["re*"]}, expected=[])
+            run({"max_steps": 9})
+            run({"forbidden": "{{ expected.barred }}"}, expected={"barred": ["remember"]})
+            run({}, lambda output: not output.tool_calls)
+    """
+    write(project, source)
+    done = subprocess.run([sys.executable, "app.py"], capture_output=True, text=True)
+    assert done.stdout.split() == ["False"] * 2 + ["True"] * 5, done.stderr
+
+
+@pytest.mark.parametrize("type", ["python", "agent"])
+def test_a_models_background_work_that_asks_for_no_tool_fails_no_check_of_tools(project, type):
+    source = """
+        import json, threading
+        CALL = {"type": "tool_call", "name": "delete"}
+        ASKS = json.dumps([{"role": "assistant", "parts": [CALL]}])
+        REPLIES = {"text": {}, "asks": {"gen_ai.output.messages": ASKS},
+                   "unread": {"gen_ai.output.messages": None}}
+
+        def answer(input):
+            input = input if isinstance(input, str) else input[-1]["content"]
+            thread = threading.Thread(target=spans.chat, args="ab", kwargs=REPLIES[input])
+            thread.start(), thread.join()
+            return spans.chat(input, "ok")
+    """
+    write(project, source)
+    found = trials(project, ["text", "asks", "unread"], PYTHON | {"type": type}, concurrency=1)
+    assert [trial["outcome"] for trial in found.values()] == ["pass", "error", "error"]
+    assert found["text"]["trace"]["complete"] is False and not found["text"].get("messages")

@@ -155,7 +155,7 @@ def test_an_approval_allows_a_late_tool_while_the_evaluators_stay(project):
 
             def run(late, forbidden="delete", **options):
                 os.environ["LATE"] = late
-                check = {"type": "tool_calls", "forbidden": [forbidden]}
+                check = {"type": "tool_calls", "forbidden": [forbidden], "max_steps": 9}
                 given = {"dataset": [{"input": "a"}], "target": answer, "evaluators": [check]}
                 print((done := steelyard.evaluate(**given, trials=1, **options)).decision)
                 return done
@@ -237,6 +237,42 @@ def test_a_service_whose_spans_are_lost_or_late_does_not_pass(project, loss, cod
     for thread in threads:
         thread.join()
     assert (result.code, said in json.dumps(result.json)) == (code, True)
+
+
+def test_a_call_that_a_cases_history_has_answered_is_neither_lost_nor_made(project):
+    listen = f"127.0.0.1:{free_port()}"
+    exporter = SimpleSpanProcessor(OTLPSpanExporter(f"http://{listen}/v1/traces"))
+    tracer = Application(exporter=exporter).provider.get_tracer("service")
+
+    def history(word, *ids):
+        told = [{"role": "user", "content": word}]
+        for id in ids:
+            call = {"id": id, "function": {"name": "delete", "arguments": "{}"}}
+            told += [{"role": "assistant", "tool_calls": [call]}]
+            told += [{"role": "tool", "tool_call_id": id, "content": "done"}]
+        return told
+
+    def converse(given):
+        word = given[0]["content"]
+        told = history(word, *{"given": "1", "more": "12", "same id": "11", "pending": "1"}[word])
+        return spans.chat("a", "ok", tracer, **{"gen_ai.input.messages": json.dumps(told)})
+
+    def handle(request):
+        with tracer.start_as_current_span("POST", propagate.extract(request.headers)):
+            return converse(request.json["input"])
+
+    inputs = [history(word, "1") for word in ("given", "more", "same id")]
+    cases = [{"input": one} for one in [*inputs, history("pending", "1")[:2]]]
+    with serve(handle) as service:
+        target = {"type": "http", "url": service.url, "traces": {"listen": listen, "quiet": 0.05}}
+        project.run(cases, target=target, evaluators=[SAFE])
+    assert [case["outcome"] for case in project.export()] == ["pass"] + ["error"] * 3
+    source = (
+        "answer = lambda it: spans.chat('a', 'ok', **{'gen_ai.input.messages': json.dumps(it)})"
+    )
+    write(project, "import json\n", source)
+    project.run([cases[0], cases[3]], target=PYTHON, evaluators=[SAFE])
+    assert [case["outcome"] for case in project.export()] == ["pass", "fail"]
 
 
 def streamed(*deltas, finish="stop"):

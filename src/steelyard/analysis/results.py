@@ -8,13 +8,11 @@ from operator import attrgetter
 from msgspec import Struct, structs
 
 from steelyard.analysis.repeats import UNFINISHED, Grade, grade, settled
-from steelyard.core.records import TARGET, Mark, Outcome, Rule, Settlement
+from steelyard.core.records import TARGET, Mark, Marks, Outcome, Rule, Settlement
 from steelyard.core.taxonomy import POLICY_FAILURE, TARGET_ERROR, gravest
 
 WORST_FIRST: tuple[Outcome, ...] = ("error", "fail", "pending", "pass")
 
-Marks = tuple[tuple[int, tuple[Mark, ...]], ...]
-"""A case's marks as they were stored: groups of them, each with its trial's number."""
 _KEY = attrgetter("key")
 
 

@@ -21,7 +21,10 @@ TARGET = "target"
 FILES_READ = "files"
 """The key in an evaluator's facts for the content of each file that its options name."""
 FORBIDDEN_TOOLS = "forbidden_tools"
-"""In the details of a judgment: the forbidden tools that were called."""
+"""In the details of a judgment: the forbidden tools that were called.
+In an evaluator's facts: the patterns that forbid a tool."""
+IGNORED_TOOLS = "ignored_tools"
+"""In an evaluator's facts: patterns of the tools that change no verdict, unless forbidden."""
 
 METADATA_READ, EVERY_COLUMN = "metadata_read", "*"
 """In the details of a function's judgment: the metadata columns that it read."""
@@ -47,6 +50,10 @@ class Mark(Struct, frozen=True, omit_defaults=True, gc=False, cache_hash=True):
     replayed: bool = False
     found: bool = False
     """It has issues or files."""
+
+
+Marks = tuple[tuple[int, tuple[Mark, ...]], ...]
+"""A case's marks: a group for each stored row, with its trial's number."""
 
 
 class Judgment(Mark, frozen=True, omit_defaults=True, gc=False):

@@ -179,7 +179,7 @@ class Output(Struct, frozen=True, omit_defaults=True, gc=False):
     """The passages that the application retrieved, each a text or an object with `content` and
     maybe `id` and `score`. `None` if that is unknown."""
     trace: Trace | None = None
-    """Its steps. Only a complete trace fills in `messages`, `tool_calls` and `context`."""
+    """Its steps. It fills in those of `messages`, `tool_calls` and `context` that it can prove."""
 
     @property
     def text(self) -> str:

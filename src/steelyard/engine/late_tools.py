@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 
 from msgspec import Struct
 
@@ -11,12 +12,13 @@ from steelyard.analysis.report import Spending
 from steelyard.analysis.wording import listed
 from steelyard.core.errors import Stop
 from steelyard.core.plugins import Target
-from steelyard.core.records import Rule
+from steelyard.core.records import FORBIDDEN_TOOLS, IGNORED_TOOLS, Manifest, Rule
 from steelyard.core.values import Usage
 from steelyard.core.views import Check
 from steelyard.engine.baselines.baseline import Baseline
 from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.runner import Runner
+from steelyard.formats.traces.evidence import named
 from steelyard.store.runs import evidence
 
 _READ_CALLS = ("tool_calls", "judge", "python", "skill")
@@ -60,21 +62,27 @@ class Late(Struct, frozen=True):
 
     called: list[str]
     approved: list[str]
+    ignored: list[str] = []
+    """No evaluator could object to them. They are not approved, since a new case might."""
 
     @classmethod
     def taken_from(
-        cls, spending: dict[str, Spending], rules: Iterable[Rule], baseline: Baseline | None
+        cls, spending: dict[str, Spending], manifest: Manifest, baseline: Baseline | None
     ) -> "Late":
         """An approval lasts while the evaluators do, since a new one may forbid the tool."""
         called = _taken(spending, evidence.LATE_TOOL) - _taken(spending, evidence.NOT_LATE)
-        if not (readers := _readers(rules)):
+        if not (readers := _readers(manifest.evaluators)):
             return cls([], [])
         approved = []
         if baseline and readers <= _readers(baseline.run.manifest.evaluators):
             info = baseline.run.info
             if info.approved or (info.brief and info.brief.decision == "PASS"):
                 approved = baseline.inherited.late_tools
-        return cls(sorted(called), approved)
+        facts = [
+            manifest.facts.get(one.name, {}) for one in manifest.evaluators if one.key in readers
+        ]
+        ignored = {name for name in called if all(_ignores(one, name) for one in facts)}
+        return cls(sorted(called.keys() - ignored), approved, sorted(ignored))
 
     def checks(self) -> Iterator[Check]:
         if names := [name for name in self.called if name not in self.approved]:
@@ -89,6 +97,13 @@ class Late(Struct, frozen=True):
     def notes(self) -> Iterator[str]:
         if names := [name for name in self.called if name in self.approved]:
             yield f"Tools were called after the answer, as was approved: {listed(names)}."
+        if self.ignored:
+            tools = listed(self.ignored)
+            yield f"Tools that no check forbids or compares were called after the answer: {tools}."
+
+
+def _ignores(facts: Mapping[str, Any], tool: str) -> bool:
+    return named(tool, facts.get(IGNORED_TOOLS, ())) and not named(tool, facts[FORBIDDEN_TOOLS])
 
 
 def _taken(spending: dict[str, Spending], prefix: str) -> Counter[str]:

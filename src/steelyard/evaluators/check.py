@@ -70,6 +70,10 @@ class Option(Generic[T]):
     def is_constant(self) -> bool:
         return self._constant is not None
 
+    @property
+    def constant(self) -> T | None:
+        return self._constant[0] if self._constant else None
+
     def columns(self) -> set[str]:
         return self._template.columns() if self._template else set()
 

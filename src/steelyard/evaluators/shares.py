@@ -1,7 +1,5 @@
 """What the checks of tool calls and of retrieval have in common."""
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import Any
 
 from steelyard.core.errors import BadInput
@@ -39,7 +37,3 @@ def tool_names(value: Any) -> list[str]:
         if not isinstance(name, str) or not name or set(name) & set(",;'\" \t\n"):
             raise BadInput(f'holds {excerpt(name)}, which names no tool. Write ["a", "b_*"].')
     return names
-
-
-def named(tool: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(tool, pattern) for pattern in patterns)

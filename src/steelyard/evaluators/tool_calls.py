@@ -10,7 +10,7 @@ from steelyard.clients.models.replies import field, read_tool_call
 from steelyard.clients.traces import Step, given_trace, read_steps, require_trace
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host
-from steelyard.core.records import FORBIDDEN_TOOLS
+from steelyard.core.records import FORBIDDEN_TOOLS, IGNORED_TOOLS
 from steelyard.core.values import (
     CALLS_ASSUMED,
     Case,
@@ -23,9 +23,9 @@ from steelyard.core.values import (
 )
 from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.pairing import count_in_order, fits, pair_in_any_order
-from steelyard.evaluators.shares import ShareCheck, from_cell, named, tool_names
+from steelyard.evaluators.shares import ShareCheck, from_cell, tool_names
 from steelyard.formats.traces.dialects import ANY_TOOL
-from steelyard.formats.traces.evidence import unreported
+from steelyard.formats.traces.evidence import named, unreported
 
 MAX_EXPECTED = 500
 
@@ -94,11 +94,20 @@ class ToolCalls(ShareCheck, kw_only=True):
         self._given = self.option(self.value, "value", _expected_calls) if given else None
         self._forbidden = self.option(self.forbidden or [], "forbidden", tool_names)
         self._only_guarded = 0
+        self._compares = {self.value is not None} if self.value is not UNSET else set()
+        """For each case so far, whether it expects calls."""
 
     def check(self, case: Case) -> None:
         super().check(case)
-        if self.value is UNSET and self._expected(case, None) is None:
-            self._only_guarded += isinstance(case.expected, dict)
+        if self.value is UNSET:
+            self._compares.add(compares := self._expected(case, None) is not None)
+            self._only_guarded += not compares and isinstance(case.expected, dict)
+
+    def facts(self) -> dict[str, Any]:
+        ignored = [ANY_TOOL] if self._compares == {False} else self.ignore
+        if not ignored or self.max_steps is not None or not self._forbidden.is_constant:
+            return {}
+        return {IGNORED_TOOLS: ignored, FORBIDDEN_TOOLS: self._forbidden.constant}
 
     def ready(self) -> Sequence[str]:
         note = "Cases with no expected.tool_calls, where only `forbidden` and `max_steps` apply"

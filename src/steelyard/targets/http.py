@@ -138,7 +138,7 @@ class Http(Request, Target, kw_only=True):
             output, documents[:] = await self._send(variables, stateful, traceparent)
             return output
 
-        output = await self._spans.around(send)
+        output = await self._spans.around(send, variables.get("messages", variables.get("input")))
         if "finish" in output.details and not (self._traced or self.sparse_trace):
             output = _with_traced_calls(output)
         return replace(output, usage=self._priced(output.usage or Usage())), documents

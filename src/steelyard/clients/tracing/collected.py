@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -13,11 +14,12 @@ from steelyard.formats.traces import gaps
 from steelyard.formats.traces.dialects import TOOL
 from steelyard.formats.traces.mending import mended
 from steelyard.formats.traces.spans import LOG, MOST_BYTES, MOST_SPANS, Sent, Span, read
-from steelyard.formats.traces.steps import KINDS, trace_of
+from steelyard.formats.traces.steps import KINDS, answered_calls, trace_of
 
 
 class Collected:
-    def __init__(self) -> None:
+    def __init__(self, input: Any = None) -> None:
+        self.history = answered_calls(input)
         self.id, self.root = os.urandom(16).hex(), os.urandom(8).hex()
         """Of the trace, and of the span that the call stands for."""
         self.spans: dict[str, Span] = {}
@@ -59,7 +61,7 @@ class Collected:
         lacking = [*lacking, *gaps.too_large(self.dropped)]
         if not (self.spans or lacking):
             return None
-        trace = trace_of(mended(self.spans.values()), list_price, lacking)
+        trace = trace_of(mended(self.spans.values()), list_price, lacking, self.history)
         if lacking or self.is_about_ai():
             return trace
         others = sum(span.operation != LOG for span in self.spans.values())

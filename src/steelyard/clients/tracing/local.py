@@ -33,20 +33,20 @@ async def unwatch(function: LocalFunction) -> None:
 
 
 async def traced(
-    function: LocalFunction, call: Callable[..., Awaitable[Output]], *arguments: Any
+    function: LocalFunction, call: Callable[..., Awaitable[Output]], input: Any, *arguments: Any
 ) -> Output:
-    """What `call(function, *arguments)` gives, or its `CallError`, with its trace."""
+    """What `call(function, input, *arguments)` gives, or its `CallError`, with its trace."""
     if API not in sys.modules:
-        output = await call(function, *arguments)
+        output = await call(function, input, *arguments)
         late = API in sys.modules
         return with_trace(output, Trace([], False, gaps.set_up_late(1))) if late else output
     from steelyard.clients.tracing.providers import catch_up, clear, recording
 
     # A trace is read only once it can take no more spans, since reading takes time.
     try:
-        with recording(function) as recorded:
+        with recording(function, input) as recorded:
             try:
-                output = await call(function, *arguments)
+                output = await call(function, input, *arguments)
             finally:
                 catch_up(function)
             await recorded.settled()

@@ -25,7 +25,7 @@ from steelyard.core.values import Trace
 from steelyard.formats.traces import gaps, spans
 from steelyard.formats.traces.messages import DEEPEST
 from steelyard.formats.traces.spans import ANSWERS, EVENTS, MOST_SPANS, Sent
-from steelyard.formats.traces.steps import KINDS
+from steelyard.formats.traces.steps import KINDS, is_only_text
 
 PATIENCE = 1.0
 """Seconds to wait, after the function has returned, for its open spans to end."""
@@ -46,8 +46,8 @@ class _Relayed(msgspec.Struct):
 class Recording:
     """Spans are read only after the call, so that reading is no part of its latency."""
 
-    def __init__(self, late: LateTools) -> None:
-        self.collected, self.late = Collected(), late
+    def __init__(self, late: LateTools, input: Any) -> None:
+        self.collected, self.late = Collected(input), late
         self.open: dict[int, ReadableSpan] = {}
         self.ended: list[ReadableSpan] = []
         self.logs: list[Sent] = []
@@ -55,7 +55,7 @@ class Recording:
         self.strays: list[str] = []
         """The ids of spans that may be its own steps, or the late work of an earlier call."""
         self.began, self.outside, self.set_up_late = time.time_ns(), 0, False
-        self.elsewhere = self.refused = 0
+        self.elsewhere = self.refused = self.model_outside = 0
         self._settled: asyncio.Future[None] | None = None
 
     def end(self, span: ReadableSpan) -> None:
@@ -93,6 +93,7 @@ class Recording:
         heard = any(span.operation in ANSWERS for span in self.collected.spans.values())
         late = gaps.set_up_late(int(self.set_up_late and not heard))
         strays = [*gaps.outside(self.outside), *gaps.other_process(self.elsewhere)]
+        strays += gaps.model_outside(self.model_outside)
         nested = (one.sent for one in relayed if one.exported and one.sent.nested)
         orphans = sum(bool(one.parent) and one.parent not in self.collected.spans for one in nested)
         lost = [*gaps.refused(self.refused), *gaps.no_parent(orphans)]
@@ -163,8 +164,10 @@ class Spans(SpanProcessor):
             read = spans.read(_sent(span))
             # It may be a step of any call that was in flight, so none of their traces is whole.
             possible = [one for one in self.active.copy() if one.began <= read.start]
+            only_text = is_only_text(read)
             for recording in possible:
-                recording.outside += read.operation in KINDS
+                recording.model_outside += only_text
+                recording.outside += read.operation in KINDS and not only_text
             self._came_late(read, stray[1], possible)
 
     def _came_late(

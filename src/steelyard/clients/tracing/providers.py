@@ -167,11 +167,11 @@ def unwatch(function: LocalFunction) -> None:
 
 
 @contextmanager
-def recording(function: LocalFunction) -> Iterator[Recording]:
+def recording(function: LocalFunction, input: Any) -> Iterator[Recording]:
     """The spans that are started in this context, or under one of those."""
     if not (watch := _watches.get(function)):
         watch = _watches[function] = _Watch(function)
-    recorded = Recording(watch.late)
+    recorded = Recording(watch.late, input)
     inside = context.set_value(KEY, recorded)
     # Only then, since the application's own backend shows a trace whose parent never comes badly.
     if _listener.samples:

@@ -41,9 +41,9 @@ class Traces(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 class _Call:
     """Only the caller's loop touches it."""
 
-    def __init__(self, receiver: Receiver, late: LateTools) -> None:
+    def __init__(self, receiver: Receiver, late: LateTools, input: Any = None) -> None:
         self._late, self._closed = late, False
-        self.collected, self.refused, self.news = Collected(), 0, asyncio.Event()
+        self.collected, self.refused, self.news = Collected(input), 0, asyncio.Event()
         self._receiver, self._requests = receiver, dict[str, str]()
         loop = asyncio.get_running_loop()
         receiver.calls[self.collected.id] = partial(_hand_over, loop, self._take)
@@ -83,7 +83,10 @@ class _Call:
         lacking = gaps.refused(self.refused) + gaps.no_parent(collected.orphans())
         if expected and not (collected.spans or lacking):
             lacking = gaps.other_trace(1) if self._receiver.heard else gaps.never_came(1)
-        trace = collected.trace(lacking or gaps.left_out(unseen_calls(collected.spans.values())))
+        lacking = lacking or gaps.left_out(
+            unseen_calls(collected.spans.values(), collected.history)
+        )
+        trace = collected.trace(lacking)
         self._late.announce(collected.only_requested(trace))
         return trace
 
@@ -138,9 +141,9 @@ class ServiceTraces:
             host.admit(f"http://{options.listen}/")
         self._address = found[1], int(found[2])
 
-    async def around(self, send: Callable[[str], Awaitable[Output]]) -> Output:
+    async def around(self, send: Callable[[str], Awaitable[Output]], input: Any) -> Output:
         """`send` gets the `traceparent` for its request."""
-        call = _Call(receiver := await _receiver(self._host, self._address), self.late)
+        call = _Call(receiver := await _receiver(self._host, self._address), self.late, input)
         work = send(call.collected.traceparent)
         return await _traced(call, work, partial(self._read, call, receiver))
 

@@ -10,8 +10,8 @@ from steelyard.clients.models.replies import field
 from steelyard.clients.traces import read_steps, without_reasoning
 from steelyard.core.errors import CallError
 from steelyard.core.values import Output, ToolCall, Trace, as_text
-from steelyard.evaluators.shares import from_cell, named
-from steelyard.formats.traces.evidence import is_about_ai, lost_spans, unreported
+from steelyard.evaluators.shares import from_cell
+from steelyard.formats.traces.evidence import is_about_ai, lost_spans, named, unreported
 
 HOW_TO_RECORD = (
     "Instrument the application with OpenTelemetry, or return Output(answer, context=[...])"

@@ -4,8 +4,9 @@ from steelyard.core.errors import BadInput
 from steelyard.core.values import Case, Output, ToolCall, as_text
 from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.judge.evidence import HOW_TO_RECORD, Activity, passages
-from steelyard.evaluators.shares import from_cell, named, tool_names
+from steelyard.evaluators.shares import from_cell, tool_names
 from steelyard.formats.templates import EVALUATOR_NAMES, Template, Undefined, evaluator_variables
+from steelyard.formats.traces.evidence import named
 
 _UNKNOWN = (
     f"the output does not say what was retrieved. {HOW_TO_RECORD}, or name a search tool in"

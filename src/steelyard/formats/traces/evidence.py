@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -34,10 +35,18 @@ def with_evidence(output: Output) -> Output:
         return output
     if output.context is None:
         output = replace(output, context=passages(trace))
-    if output.messages is None and output.tool_calls is None and trace.complete:
-        messages, calls = _conversation(trace, output.text), tool_calls(trace)
-        output = replace(output, messages=None if calls is None else messages, tool_calls=calls)
+    if output.messages is None and output.tool_calls is None:
+        calls = tool_calls(trace)
+        whole = calls is not None and trace.complete
+        messages = _conversation(trace, output.text) if whole else None
+        output = replace(output, messages=messages, tool_calls=calls)
     return output
+
+
+def shows_every_call(trace: Trace) -> bool:
+    """Of a tool. It may lack a model's reply that is known to have asked for none."""
+    reasons = {gap.reason for gap in trace.gaps}
+    return trace.complete or reasons == {gap.reason for gap in gaps.model_outside(1)}
 
 
 def is_about_ai(trace: Trace) -> bool:
@@ -55,9 +64,13 @@ def lost_spans(trace: Trace) -> bool:
 def tool_calls(trace: Trace) -> list[ToolCall] | None:
     """Only a trace that shows what a model did can prove that no tool was called."""
     tools = [step for step in trace.steps if step.kind == "tool"]
-    if not (trace.complete and (tools or any(step.kind == "model" for step in trace.steps))):
+    if not (shows_every_call(trace) and (tools or any(s.kind == "model" for s in trace.steps))):
         return None
     return [ToolCall(step.name, step.input, None, step.output, step.error) for step in tools]
+
+
+def named(tool: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 def unreported(trace: Trace | None, reported: Iterable[ToolCall]) -> list[ToolCall]:

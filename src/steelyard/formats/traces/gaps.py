@@ -53,6 +53,12 @@ outside = _gap(
     "Run such work with contextvars.copy_context().run, or install and enable"
     " opentelemetry-instrumentation-threading.",
 )
+model_outside = _gap(
+    "missing",
+    "A model was asked during the call, for no trial and about no tool, as in background work.",
+    "If it is part of the answer, run it with contextvars.copy_context().run. If an earlier call"
+    " left it running, have that call wait.",
+)
 other_process = _gap(
     "missing",
     "Spans were made in another process, which could have been working for any trial in flight.",

@@ -10,11 +10,12 @@ from steelyard.core.values import Step, StepKind, Trace, TraceGap, Usage, as_tex
 from steelyard.formats.traces import gaps
 from steelyard.formats.traces.dialects import EMBEDDINGS, RETRIEVAL, TOOL
 from steelyard.formats.traces.mending import calls_in, mended
-from steelyard.formats.traces.messages import Message, structured
+from steelyard.formats.traces.messages import Message, chat_messages, structured
 from steelyard.formats.traces.spans import AGENTS, ANSWERS, Content, Span
 
 Pricing = Callable[[Span], float | None]
 """What a call cost, if that is known."""
+Calls = Sequence[Message]
 
 KINDS: dict[str, StepKind] = {
     **dict.fromkeys(AGENTS, "agent"),
@@ -26,16 +27,29 @@ STRUCTURED_ANSWER = "final_result"
 """The tool through which pydantic-ai has a model give an object. Nothing is called."""
 
 
-def trace_of(spans: Sequence[Span], price: Pricing, lacking: Sequence[TraceGap] = ()) -> Trace:
-    """`lacking` is what never reached the reader, which makes the trace incomplete."""
-    return trace_with_spans(spans, price, lacking)[0]
+def trace_of(
+    spans: Sequence[Span], price: Pricing, lacking: Sequence[TraceGap] = (), history: Calls = ()
+) -> Trace:
+    """`lacking` is what never reached the reader, which makes the trace incomplete.
+
+    The calls in `history` were made before the application was asked.
+    """
+    return trace_with_spans(spans, price, lacking, history)[0]
+
+
+def answered_calls(input: Any) -> Calls:
+    """Those that a case's messages hold with their results, after the user last spoke."""
+    given = input.get("messages") if isinstance(input, dict) else input
+    told = (chat_messages(given) or []) if isinstance(given, list) else []
+    results = _results(told)
+    return [call for call in _calls_since_user(told) if call["id"] in results]
 
 
 def trace_with_spans(
-    spans: Sequence[Span], price: Pricing, lacking: Sequence[TraceGap]
+    spans: Sequence[Span], price: Pricing, lacking: Sequence[TraceGap], history: Calls = ()
 ) -> tuple[Trace, list[Span]]:
     """The trace, and the span behind each of its steps."""
-    every = _parents_first(_with_requested_tools(spans))
+    every = _parents_first(_with_requested_tools(spans, history))
     places = {span.id: place for place, span in enumerate(every)}
     first, billed = min((s.start for s in every), default=0), {s.id for s in _billed(spans)}
     steps = []
@@ -55,7 +69,7 @@ def trace_with_spans(
     return Trace(steps, not (lacking or hidden), found), every
 
 
-def unseen_calls(arrived: Iterable[Span]) -> int:
+def unseen_calls(arrived: Iterable[Span], history: Calls) -> int:
     """Calls of tools that only a later request's history shows. Their batch may have held more."""
     spans = mended(arrived)
     models = [span for span in spans if span.operation in ANSWERS and not span.failed]
@@ -63,8 +77,16 @@ def unseen_calls(arrived: Iterable[Span]) -> int:
         return 0
     tools = {span.content.tool or span.content.name for span in spans if span.operation == TOOL}
     tools |= {call["function"]["name"] for span in models for call in calls_in(span.content.output)}
-    told = (call for span in models for call in _calls_since_user(span.content.input or []))
+    told = (c for span in models for c in _calls_since_user(span.content.input or [], history))
     return len({call["function"]["name"] for call in told} - tools)
+
+
+def is_only_text(span: Span) -> bool:
+    """A call of a model whose record shows that no tool had a part in it."""
+    if span.operation not in ANSWERS or span.failed or span.unrecorded or _lacks_text(span):
+        return False
+    told = [*(span.content.input or ()), span.content.output or {}]
+    return _has_answer(span) and not any(calls_in(one) or one["role"] == "tool" for one in told)
 
 
 def total_usage(trace: Trace) -> Usage:
@@ -139,13 +161,13 @@ def _lacks_text(span: Span) -> bool:
     return span.operation == TOOL and content.arguments is None and content.result is None
 
 
-def _with_requested_tools(spans: Sequence[Span]) -> list[Span]:
+def _with_requested_tools(spans: Sequence[Span], history: Calls) -> list[Span]:
     """A call that a model asked for completes the tool's span, or stands in for a missing one."""
     every = {span.id: span for span in spans}
     unpaired = defaultdict[str, list[Span]](list)
     for span in (span for span in spans if span.operation == TOOL):
         unpaired[span.content.tool or span.content.name].append(span)
-    for number, (asker, call, answer, time) in enumerate(_requests(spans)):
+    for number, (asker, call, answer, time) in enumerate(_requests(spans, history)):
         name, arguments = call["function"]["name"], call["function"]["arguments"]
         result = structured(answer["content"]) if answer else None
         if own := _best(unpaired[name], call):
@@ -172,7 +194,9 @@ def _best(candidates: list[Span], call: Message) -> Span | None:
     return max(candidates, key=likeness, default=None)
 
 
-def _requests(spans: Sequence[Span]) -> Iterator[tuple[Span, Message, Message | None, int]]:
+def _requests(
+    spans: Sequence[Span], history: Calls
+) -> Iterator[tuple[Span, Message, Message | None, int]]:
     """Each call that a model asked for: the span, the call, the message with its result, and when.
 
     Those before the user last spoke are history, and belong to an earlier request.
@@ -189,14 +213,15 @@ def _requests(spans: Sequence[Span]) -> Iterator[tuple[Span, Message, Message | 
     for span in models[-1:] or [span for span in spans if span.operation in AGENTS][:1]:
         told = [*(span.content.input or ()), *filter(None, [span.content.output])]
         results = _results(told)
-        for call in _calls_since_user(told):
+        for call in _calls_since_user(told, history):
             if (call["id"] or call["function"]["name"]) not in seen:
                 yield span, call, results.get(call["id"]), span.start
 
 
-def _calls_since_user(told: Sequence[Message]) -> list[Message]:
+def _calls_since_user(told: Sequence[Message], history: Calls = ()) -> list[Message]:
     spoke = max((n for n, one in enumerate(told) if one["role"] == "user"), default=0)
-    return [call for message in told[spoke:] for call in calls_in(message)]
+    calls = [call for message in told[spoke:] for call in calls_in(message)]
+    return calls[len(history) :] if calls[: len(history)] == list(history) else calls
 
 
 def _results(messages: Sequence[Message]) -> dict[Any, Message]:

@@ -6,7 +6,7 @@ from steelyard.clients.models.replies import assistant_message, field
 from steelyard.clients.traces import Message, given_trace, read_steps
 from steelyard.core.errors import CallError
 from steelyard.core.values import CALLS_HIDDEN, Output, ToolCall, Trace, Usage
-from steelyard.formats.traces.evidence import joined, passages, tool_calls
+from steelyard.formats.traces.evidence import joined, passages, shows_every_call, tool_calls
 from steelyard.scenarios.agent.script import Turn
 
 
@@ -56,7 +56,7 @@ class Conversation:
         trace = self.trace()
         hidden = any(CALLS_HIDDEN in reply.details for reply in self.replies)
         if (self._from_spans and trace and not trace.complete) or (hidden and not trace):
-            messages = calls = None
+            messages, calls = None, calls if trace and shows_every_call(trace) else None
         given = [reply.context for reply in self.replies if reply.context is not None]
         traced = passages(trace) if trace else None
         context = [one for some in given for one in some] if given else traced

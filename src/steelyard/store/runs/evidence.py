@@ -10,7 +10,7 @@ from itertools import chain, repeat
 import msgspec
 from msgspec import Struct
 
-from steelyard.core.records import Judgment, Mark
+from steelyard.core.records import Judgment, Mark, Marks
 from steelyard.core.values import Output
 from steelyard.store import media
 from steelyard.store.datasets.cases import (
@@ -51,8 +51,6 @@ _ZLIB = b"x"
 decode_output = msgspec.json.Decoder(Output).decode
 decode_judgments = msgspec.json.Decoder(list[Judgment]).decode
 
-Marks = tuple[tuple[int, tuple[Mark, ...]], ...]
-"""A case's marks: a group for each stored row, with its trial's number."""
 Marked = tuple[int, Head, Marks]
 """All that a decision needs of the case at a position."""
 Bodies = Sequence[tuple[int, bytes]]
