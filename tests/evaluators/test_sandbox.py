@@ -256,6 +256,13 @@ def test_a_virtualenv_is_shown_without_the_folder_that_holds_it(project):
     assert result.code == 0, project.export()
 
 
+def test_python_may_be_run_by_a_path_with_two_dots(project):
+    file = project.experiment(programs(a="import msgspec"), evaluators=[PYTHON])
+    command = [os.path.relpath(sys.executable), "-m", "steelyard", "run", file]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (".." in command[0], done.returncode) == (True, 0), done.stderr
+
+
 def test_a_python_built_without_memfd_create_will_do(project):
     venv.create(project.folder, symlinks=True)
     site = f"lib/python3.{sys.version_info.minor}/site-packages"

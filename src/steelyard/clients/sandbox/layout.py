@@ -23,7 +23,9 @@ _DESCRIBE += "sys.version.split()[0], sys.version_info >= (3, 9)]))"
 
 class Layout:
     def __init__(self, folder: Path, python: str | None, tools: Sequence[str]) -> None:
-        self.python, *self._prefixes, self.version = _describe(folder, python)
+        *paths, self.version = _describe(folder, python)
+        # Python keeps the `..` of the path that it was run by.
+        self.python, *self._prefixes = map(os.path.normpath, paths)
         self._tools = [existing(folder, tool, "tools") for tool in tools]
         bins = [tool / "bin" if (tool / "bin").is_dir() else tool for tool in self._tools]
         folders = [*map(str, bins), str(Path(self.python).parent), *_SYSTEM_PATH]
