@@ -148,6 +148,12 @@ def test_a_forbidden_tool_of_a_providers_mcp_server_never_passes(project, monkey
         **{f"{way} deletes": "fail" for way in ("openinference", "opentelemetry", "agents")},
         "opentelemetry deletes, with no status": "error",
         "openllmetry deletes": "error",
+        "openllmetry deletes, with no toolset": "error",
+        "openllmetry deletes, with no toolset and the SDK's content": "fail",
+        "openllmetry looks, with no toolset and the SDK's content": "pass",
+        "pydantic-ai looks": "pass",
+        "pydantic-ai deletes": "fail",
+        "pydantic-ai deletes, with no content": "error",
     }
     with serve(handle) as server:
         monkeypatch.setenv("SHOP_MODEL_URL", server.url)
@@ -156,5 +162,6 @@ def test_a_forbidden_tool_of_a_providers_mcp_server_never_passes(project, monkey
         project.run(asked, target=target("hosted_mcp"), evaluators=checks, concurrency=1)
     found = {case["input"]: case for case in project.export()}
     assert {question: case["outcome"] for question, case in found.items()} == table
-    assert "forbidden tool: delete_order" in found["agents deletes"]["reason"]
+    failed = (case["reason"] for case in found.values() if case["outcome"] == "fail")
+    assert set(failed) == {"tool_calls: it called a forbidden tool: delete_order"}
     assert "an MCP server's tools" in found["openllmetry deletes"]["reason"]

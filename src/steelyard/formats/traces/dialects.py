@@ -70,7 +70,13 @@ def _unrecorded_tools(own: Attributes) -> tuple[str, ...]:
     OpenLLMetry keeps only the name of a tool that Anthropic runs, and none of its calls. An MCP
     server has no name there. OpenTelemetry's instrumentor of OpenAI drops a call that has no
     `status`, which the API leaves optional. OpenAI itself sends one.
+
+    An MCP server that has no toolset shows only in the span of Anthropic's SDK, by its beta header.
+    That span has the calls if it has the reply.
     """
+    betas = ",".join(map(label, listed(own.get("anthropic.beta"))))
+    if "mcp-client-" in betas and not own.get("gen_ai.output.messages"):
+        return (ANY_TOOL,)
     if not isinstance(tools := structured(own.get("gen_ai.tool.definitions")), list):
         return ()
     found = tuple(name for name in _RUN_BY_ANTHROPIC if {"name": name} in tools)
@@ -89,6 +95,7 @@ def _pydantic_ai(own: Attributes) -> Fields:
         "arguments": own.get("tool_arguments"),
         "result": own.get("tool_response"),
         "cost": own.get("operation.cost"),
+        "records_hosted": "model_request_parameters" in own,
     }
     if "tool_arguments" in own:
         found["operation"] = TOOL

@@ -86,11 +86,14 @@ def _merge(outer: Span, inner: list[Span]) -> None:
     last = inner[-1]
     outer.models, outer.response = outer.models or last.models, outer.response or last.response
     outer.previous, outer.final = outer.previous or last.previous, outer.final or last.final
+    if len(calls_in(last.content.output)) > len(calls_in(outer.content.output)):
+        outer.content.output = last.content.output  # the outer one leaves out a provider's calls
     for name in ("input", "output", "arguments", "result"):
         if getattr(outer.content, name) is None:
             setattr(outer.content, name, getattr(last.content, name))
     for one in inner:
         one.operation, one.cut = "", False
+        one.unrecorded = () if outer.records_hosted else one.unrecorded
         one.content = Content(one.content.name, one.content.error, one.content.attributes)
 
 

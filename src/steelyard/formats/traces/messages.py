@@ -15,6 +15,7 @@ from steelyard.formats.traces.parts import (
     CALLS,
     HOSTED,
     LISTING,
+    MCP_SERVER,
     NAMED_BY_TYPE,
     REASONING,
     is_result,
@@ -139,7 +140,10 @@ def _from_parts(role: str, parts: list[Any]) -> list[Message]:
 def _call(part: Mapping[str, Any]) -> dict[str, Any]:
     name = label(first(part, "name", "toolName", "tool_name"))
     name = name.removesuffix("_call") if name in NAMED_BY_TYPE else name
-    function = {"name": name, "arguments": structured(first(part, "arguments", "args", "input"))}
+    arguments = structured(first(part, "arguments", "args", "input"))
+    if name.startswith(MCP_SERVER) and first(arguments, "action") == "call_tool":
+        name, arguments = label(arguments.get("tool_name")) or name, arguments.get("tool_args")
+    function = {"name": name, "arguments": arguments}
     return {"id": _call_id(part), "type": "function", "function": function}
 
 

@@ -14,6 +14,8 @@ NAMELESS = (
     *(f"{name}_call" for name in ("shell", "tool_search", "video_metadata", "video_read")),
 )
 """Calls of OpenAI's own tools, whose type is their only name."""
+MCP_SERVER = "mcp_server"
+"""Begins the name that pydantic-ai gives to each call that a provider makes on an MCP server."""
 REASONING = ("reasoning", "thinking", "redacted_thinking")
 LISTING = "mcp_list_tools"
 NO_CALL = (

@@ -110,6 +110,8 @@ class Span(Struct, omit_defaults=True):
     """Its content was left out on purpose, as where no rule asks for it."""
     unrecorded: tuple[str, ...] = ()
     """Tools that the model was offered, and whose calls the span would not show."""
+    records_hosted: bool = False
+    """Its instrumentor records the calls that a provider makes, as pydantic-ai does."""
 
 
 def error_of(failed: bool, message: str | None, attributes: Mapping[str, Any]) -> str | None:
@@ -198,6 +200,7 @@ def read(sent: Sent, wanted: Collection[str] = ()) -> Span:
         and all(label(one).lower() in _ENDINGS for one in listed(finish) or [finish]),
         cut=sent.cut,
         unrecorded=found["unrecorded"],
+        records_hosted=found["records_hosted"],
     )
 
 

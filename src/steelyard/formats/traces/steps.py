@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from steelyard.core.values import Step, StepKind, Trace, TraceGap, Usage, as_text
 from steelyard.formats.traces import gaps
-from steelyard.formats.traces.dialects import EMBEDDINGS, RETRIEVAL, TOOL
+from steelyard.formats.traces.dialects import ANY_TOOL, EMBEDDINGS, RETRIEVAL, TOOL
 from steelyard.formats.traces.mending import calls_in, mended
 from steelyard.formats.traces.messages import Message, chat_messages, structured
+from steelyard.formats.traces.parts import MCP_SERVER
 from steelyard.formats.traces.spans import AGENTS, ANSWERS, Content, Span
 
 Pricing = Callable[[Span], float | None]
@@ -61,7 +62,10 @@ def trace_with_spans(
     textless = [span for span in spans if _lacks_text(span)]
     cut = sum(span.cut for span in textless)
     found = [*lacking, *gaps.cut(cut), *gaps.no_text(len(textless) - cut)]
-    found += map(gaps.unrecorded_tool, sorted({name for s in spans for name in s.unrecorded}))
+    unrecorded = {name for span in spans for name in span.unrecorded}
+    if any(s.kind == "tool" and s.name.startswith(f"{MCP_SERVER}:") and not s.input for s in steps):
+        unrecorded.add(ANY_TOOL)  # only the arguments would name the tool
+    found += map(gaps.unrecorded_tool, sorted(unrecorded))
     # Each reply that cannot be read may have asked for a tool, which only its span would show.
     unread = [s for s in textless if s.operation in ANSWERS and not (s.final or _has_answer(s))]
     tools = sum(span.operation == TOOL for span in spans)
