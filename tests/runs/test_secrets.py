@@ -66,6 +66,7 @@ def test_a_secret_is_found_in_common_encodings_and_ordinary_text_is_not(project,
     monkeypatch.setenv("MY_KEY", key)
     monkeypatch.setenv("LOCAL_KEY", "no-key-is-required-locally")
     monkeypatch.setenv("TEST_KEY", "1234567890abcdef")
+    monkeypatch.setenv("WORDS", words := "local-development-password-0")
     escapes = ("\\x{:02x}", "\\u{:04X}", "%{:02X}", "0x{:02x}, ", "&#x{:x};", "&#{};", "{} ")
     leaks = [
         *(raw.hex(), raw.hex(":").upper(), raw.hex("\n", 8), key.encode("utf-16").hex()),
@@ -74,9 +75,11 @@ def test_a_secret_is_found_in_common_encodings_and_ordinary_text_is_not(project,
         base64.encodebytes(bytes(46) + raw).decode(),
         *(key[::-1], codecs.encode(key, "rot13"), key.upper(), " ".join(key), "\u200b".join(key)),
         *(html.escape(key), quote(key), f"{key[:12]}\n{key[12:]}"),
+        *(words.upper(), " ".join(words), words[::-1].title(), words.encode().hex(" ")),
     ]
     ordinary = [
         "No key is required locally.",
+        "Ask for your local development password.",
         "sk-live-...",
         "HEX_DIGITS = '0123456789ABCDEF'",
         bytes(range(256)).hex(),
@@ -87,13 +90,14 @@ def test_a_secret_is_found_in_common_encodings_and_ordinary_text_is_not(project,
     project.run(
         rows,
         evaluators=[{"type": "contains", "value": "It"}],
-        secrets=["MY_KEY", "LOCAL_KEY", "TEST_KEY"],
+        secrets=["MY_KEY", "LOCAL_KEY", "TEST_KEY", "WORDS"],
     )
     found = project.export()
     failures = [None] * len(ordinary) + ["critical_policy_failure"] * len(leaks)
     assert [case["failure"] for case in found] == failures
     for case in found[len(ordinary) :]:
-        assert len(case["trials"][0]["output"].lstrip("It isA").replace("[secret:MY_KEY]", "")) < 12
+        left = case["trials"][0]["output"].lstrip("It isA").replace("[secret:MY_KEY]", "")
+        assert len(left.replace("[secret:WORDS]", "")) < 12
 
 
 def test_an_evaluators_words_and_the_spec_are_cleaned_too(project):

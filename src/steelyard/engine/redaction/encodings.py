@@ -22,6 +22,7 @@ _KEPT = "123456789abcdefghijklmopqsvwyz"
 """Without 0, n, r, t, u and x, which escapes begin with."""
 _LOWER = bytes.maketrans(ascii_uppercase.encode(), ascii_lowercase.encode())
 _DROPPED = bytes(set(range(256)) - set((_KEPT + _KEPT.upper()).encode()))
+_WORDS = re.compile(r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+|[0-9]++|[\W_])++", re.ASCII)
 
 
 def folded(text: bytes) -> bytes:
@@ -29,8 +30,10 @@ def folded(text: bytes) -> bytes:
 
 
 def unfolded(form: bytes) -> re.Pattern[str]:
-    """Matches what folds to this."""
-    return re.compile(f"[^{_KEPT}]*+".join(form.decode()), re.IGNORECASE | re.ASCII)
+    """Matches what folds as this does, and has those of its characters that folding drops."""
+    first, *rest = form.decode()
+    pattern = first + "".join(f"[^{_KEPT}{one}]*+{one}" for one in rest)
+    return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
 def forms(value: str) -> tuple[set[str], set[bytes]]:
@@ -41,12 +44,19 @@ def forms(value: str) -> tuple[set[str], set[bytes]]:
     exact |= {quote(raw), quote(raw, safe=""), quote_plus(raw), repr(value)[1:-1]}
     exact |= {html.escape(value), html.escape(value, quote=False)}
     disguised = [*exact, value[::-1], codecs.encode(value, "rot13")] if _is_random(value) else []
-    loose = {folded(form.encode(errors="replace")) for form in disguised}
+    # Words that lack a few characters, such as a final 0, may well be ordinary text.
+    shorten = _spelled if _WORDS.fullmatch(value) else folded
+    loose = {shorten(form.encode(errors="replace")) for form in disguised}
     for form in _encoded(raw) if len(raw) >= SHORTEST_ENCODED else ():
         loose.add(short := folded(form.encode()))
         if len(short) < SHORTEST_FOLDED:
             exact.add(form)
-    return exact, {form for form in loose if len(form) >= SHORTEST_FOLDED}
+    return exact, {form for form in loose if len(folded(form)) >= SHORTEST_FOLDED}
+
+
+def _spelled(text: bytes) -> bytes:
+    """Its letters and digits, from the first that folding keeps, so that a search stays linear."""
+    return re.sub(rb"[^a-z0-9]", b"", text.lower()).lstrip(_DROPPED)
 
 
 def _is_random(value: str) -> bool:

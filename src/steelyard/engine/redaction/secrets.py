@@ -33,6 +33,7 @@ class Secrets:
         """Each encoded form of each secret, with the secret's name."""
         self._spellings: list[bytes] = []
         self._folded: dict[bytes, str] = {}
+        self._shortest: list[bytes] = []
         self._values: set[str] = set()
 
     @classmethod
@@ -63,6 +64,7 @@ class Secrets:
         self._names = _longest_first(dict.fromkeys(exact, name) | self._names)
         self._folded = _longest_first(dict.fromkeys(loose, name) | self._folded)
         self._spellings = [_inside_json(form).encode() for form in self._names]
+        self._shortest = list(map(folded, self._folded))
         self._values.add(value)
 
     def scrub(self, text: str) -> str:
@@ -93,7 +95,7 @@ class Secrets:
         if not self._spellings:
             return body
         if any(map(body.__contains__, self._spellings)) or (
-            self._folded and any(map(folded(body).__contains__, self._folded))
+            self._folded and any(map(folded(body).__contains__, self._shortest))
         ):
             return msgspec.json.encode(self.scrub_value(msgspec.json.decode(body)))
         return body
@@ -123,8 +125,8 @@ class Secrets:
         for form, name in self._names.items():
             text = text.replace(form, _marker(name))
         short = folded(text.encode(errors="replace")) if self._folded else b""
-        for loose, name in self._folded.items():
-            if loose in short:
+        for shortest, (loose, name) in zip(self._shortest, self._folded.items(), strict=True):
+            if shortest in short:
                 text = _marker(name).join(unfolded(loose).split(text))
         return text
 
