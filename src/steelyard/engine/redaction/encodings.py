@@ -31,8 +31,8 @@ def folded(text: bytes) -> bytes:
 
 def unfolded(form: bytes) -> re.Pattern[str]:
     """Matches what folds as this does, and has those of its characters that folding drops."""
-    first, *rest = form.decode()
-    pattern = first + "".join(f"[^{_KEPT}{one}]*+{one}" for one in rest)
+    text = form.decode()
+    pattern = text[0] + "".join(f"[^{_KEPT}{one}]*+{one}" for one in text[1:])
     return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
