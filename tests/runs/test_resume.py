@@ -4,7 +4,6 @@ import re
 import signal
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,7 +20,7 @@ from runs import (
     timeless,
     verdict,
 )
-from servers import Response, openai_reply, serve
+from servers import openai_reply, serve
 
 import steelyard
 
@@ -150,72 +149,6 @@ def test_the_same_recorded_inputs_give_the_same_bytes(project):
         report = project.cli("show", "--json").json
         outcomes.append((timeless(report), project.cli("export", "latest").out))
     assert outcomes[0] == outcomes[1]
-
-
-@pytest.mark.parametrize(
-    ("version", "broken", "code", "asked"),
-    [(None, 0, PASS, 30), (None, 1, INVALID, 40), (None, 30, INVALID, 30), ("7", 0, PASS, 0)],
-)
-def test_a_redeployed_application_is_not_passed_on_its_old_answers(
-    project, version, broken, code, asked
-):
-    def application(request):
-        fails = (project.folder / "up").exists() and int(request.json["input"][1:]) < broken
-        return Response(f"{'no' if fails else 'yes'} {len(server.requests)}")
-
-    check = "def f(output): return 'yes' in output if flag('up') else None"
-    with serve(application) as server:
-        target = {"type": "http", "url": server.url, "version": version}
-        spec = {"target": target, "evaluators": [python(project, "check", check)]}
-        assert project.run(cases("+" * 30), **spec).code == INVALID
-        project.write("up", "")
-        forecast = project.run(None, "--resume", "--dry-run", **spec).json["total"]
-        resumed = project.run(None, "--resume", **spec)
-    assert (resumed.code, len(server.requests) - 30) == (code, asked)
-    assert forecast["least"] <= asked <= forecast["most"]
-    assert ("has changed since" in resumed.json["reasons"][0]) == bool(broken)
-    assert resumed.json["trials"]["most"] == 1
-
-
-@pytest.mark.parametrize("answers", [["unreadable"], ["no", "unreadable"]])
-def test_a_new_answer_that_cannot_be_judged_does_not_clear_a_redeployment(project, answers):
-    seen = Counter()
-
-    def application(request):
-        seen[case := request.json["input"]] += 1
-        changed = case == "q0" and seen[case] > 1
-        return Response(answers[min(seen[case] - 2, len(answers) - 1)] if changed else "yes")
-
-    check = "def f(output): return {'yes': True, 'no': False}[output] if flag('up') else None"
-    with serve(application) as server:
-        target = {"type": "http", "url": server.url}
-        spec = {"target": target, "evaluators": [python(project, "check", check)]}
-        assert project.run(cases("+" * 4), **spec).code == INVALID
-        project.write("up", "")
-        assert project.run(None, "--resume", **spec).code == INVALID
-
-
-def test_a_flaky_application_is_resumed_and_a_crash_asks_nothing_again(project):
-    seen = Counter()
-
-    def application(request):
-        seen[case := request.json["input"]] += 1
-        return Response("no" if case < "q2" and seen[case] in (2, 3) else "yes")
-
-    with serve(application) as server:
-        spec = {"target": {"type": "http", "url": server.url}, "concurrency": 1}
-        assert project.run(cases("+" * 8), budget={"calls": 4}, **spec).code == INVALID
-        assert project.run(None, "--resume", **spec).code == PASS
-        assert seen == {"q0": 4, "q1": 4, "q2": 2, "q3": 2, "q4": 1, "q5": 1, "q6": 1, "q7": 1}
-        seen.clear()
-        kill = (
-            "def f(case, output): return case.id < 'c3' or flag('go') or os.kill(os.getppid(), 9)"
-        )
-        spec["evaluators"] = [python(project, "check", kill)]
-        assert finish(project.start("run", project.experiment(**spec)))[0] == -9
-        project.write("go", "")
-        assert project.run(None, "--resume", **spec).code == PASS
-        assert seen.total() == 8
 
 
 @pytest.mark.parametrize(("answer", "code"), [("yes", PASS), ("no", BLOCK)])

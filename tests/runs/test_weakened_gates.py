@@ -158,7 +158,7 @@ def test_a_function_rewritten_to_pass_everything_is_held(project):
     blind = python(project, "check", "def f(output, expected): return True")
     broken = [row | {"output": "no"} for row in rows]
     result = project.run(broken, "--baseline", "main", evaluators=[blind])
-    assert (result.code, rules(result)) == (REVIEW, ["lenient_evaluator"])
+    assert (result.code, rules(result)) == (REVIEW, ["gate_weakened", "lenient_evaluator"])
 
 
 def test_stored_judgments_do_not_outlive_a_file_that_the_version_misses(project, either_database):
@@ -411,7 +411,7 @@ def test_an_error_under_the_old_wording_does_not_clear_an_edited_rubric(project)
         project.run(cases("+" * 12), "--label", "main", evaluators=old)
         held = project.run(cases("+" * 12, output="sloppy"), *MAIN, evaluators=new)
     assert (held.code, rules(held)) == (REVIEW, ["gate_weakened"])
-    assert "passes 12 outputs that could not be judged by its old rubric" in held.json["reasons"][0]
+    assert "passes 12 new outputs with no verdict from before" in held.json["reasons"][0]
 
 
 def test_a_policy_failure_holds_the_run_although_its_evaluator_is_optional(project):

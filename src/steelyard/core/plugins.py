@@ -168,6 +168,13 @@ class Target(Application):
         """Those that would count if the run were killed now. It is asked ten times a second."""
         return ()
 
+    def variables(self) -> Sequence[str] | None:
+        """The environment variables that it may read, if nothing else can change it unseen.
+
+        With None it may be, or call, a service. A resumed run then checks for a redeployment.
+        """
+        return None
+
     def calls(self, input: Any) -> tuple[int, int]:
         """For the dry run: the least and the most requests for one answer, excluding retries."""
         return 1, 1
@@ -256,6 +263,13 @@ class Evaluator(Plugin, kw_only=True):
 
     def check_output(self, case: Case, output: Output) -> None:
         """Reject a recorded output that lacks what this evaluator needs, before the run starts."""
+
+    def sources(self) -> dict[str, str]:
+        """A hash of each piece of code or data that sets its criteria, by a name for messages.
+
+        After an edit to one, a gated run in which it passes new outputs is REVIEW.
+        """
+        return {}
 
     def split(self) -> "Sequence[Evaluator]":
         """One that gives several named scores returns a prepared evaluator for each."""

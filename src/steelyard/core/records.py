@@ -20,6 +20,10 @@ TARGET = "target"
 
 FILES_READ = "files"
 """The key in an evaluator's facts for the content of each file that its options name."""
+CRITERIA = "(criteria)"
+"""Key of a manifest fact: for each required evaluator, hashes of its options and its sources."""
+VARIABLES = "(variables)"
+"""Key of a manifest fact that only a self-contained target has: the environment that it reads."""
 FORBIDDEN_TOOLS = "forbidden_tools"
 """In the details of a judgment: the forbidden tools that were called.
 In an evaluator's facts: the patterns that forbid a tool."""

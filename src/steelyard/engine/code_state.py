@@ -33,7 +33,7 @@ _TEXT = (
     *(".txt", ".md", ".prompt", ".prompty", ".j2", ".jinja", ".jinja2", ".tmpl", ".mustache"),
     *(".hbs", ".xml", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg"),
 )
-_TABLES = (".csv", ".tsv")
+_TABLES = (".csv", ".tsv", ".jsonl")
 _NOT_OWN = frozenset(("node_modules", "__pycache__", "site-packages"))
 
 

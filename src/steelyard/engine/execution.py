@@ -187,7 +187,8 @@ class Execution:
             await self._bring_up_to_date(baseline, rejudging)
         if not self._is_complete():
             return
-        await redeployment.check(self._db, run_plan, runner, found.results)
+        pairing = found.baseline.pairing if found.baseline else None
+        await redeployment.check(self._db, run_plan, runner, found.results, pairing)
         if rejudging and found.settled:
             await self._check_early_stop(runner, rejudging)
         if run_plan.own:

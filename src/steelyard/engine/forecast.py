@@ -38,7 +38,7 @@ class Forecast(Struct, frozen=True, kw_only=True):
     drift_check: Calls
     """Control outputs, and the baseline's under unchanged evaluators if they may have drifted."""
     confirmation: Calls
-    """Re-runs, for as many cases as could regress."""
+    """Re-runs: for as many cases as could regress, and on resuming, in case of a redeployment."""
     total: Calls
     variants: list[str] = []
     """Their names, if it has any. The calls are then those of all of them."""
@@ -74,7 +74,7 @@ def forecast(db: Database, run_plan: RunPlan) -> Forecast:
     if run_plan.ask_again and (judges := redeployment.graders(run_plan)):
         asked, calls_each = len(run_plan.ask_again), (_afresh(g, True, 1).most for g in judges)
         most = (1 + redeployment.RERUNS) * (_most_requests(db, run_plan) + sum(calls_each))
-        confirmation += Calls(asked, asked * most)
+        confirmation += Calls(0 if run_plan.watched else asked, asked * most)
     return Forecast(
         cases=len(run.positions),
         target=target,

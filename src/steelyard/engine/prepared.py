@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from steelyard.core.plugins import Plugin, Recording, Scenario, Target
-from steelyard.core.records import Rule
+from steelyard.core.records import CRITERIA, Rule
+from steelyard.engine import criteria, variables
 from steelyard.engine.grader import Grader
 from steelyard.engine.health import as_case
 from steelyard.engine.host import RunHost
@@ -62,8 +63,12 @@ class PreparedExperiment(Struct, frozen=True):
 
     def on_record(self) -> dict[str, Any]:
         """The manifest's `models` and `facts`, as the plugins now know them."""
-        plugins = self.plugins
+        plugins, required = self.plugins, [one for one in self.graders if one.rule.required]
+        facts = {name: own for name, one in plugins.items() if (own := one.facts())}
+        facts[CRITERIA] = {one.rule.name: criteria.of(one.evaluator) for one in required}
+        if isinstance(target := plugins.get("(target)"), Target):
+            facts |= variables.facts(target)
         return {
             "models": {name: found for name, one in plugins.items() if (found := one.models())},
-            "facts": {name: facts for name, one in plugins.items() if (facts := one.facts())},
+            "facts": facts,
         }

@@ -1,17 +1,21 @@
-"""On resuming, asking an HTTP application again whether it is still the one that answered.
+"""On resuming, asking the application again whether it is still the one that answered.
 
-Nothing in a manifest shows that it was redeployed, unless its target declares a `version`.
+Nothing in a manifest shows that a service was redeployed, unless the target declares a `version`.
 """
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from random import Random
 
+from steelyard.analysis.gate.comparison import Pairing
+from steelyard.analysis.gate.regression import EPSILON
 from steelyard.analysis.gate.weakening import REAL_CHANGE
 from steelyard.analysis.results import CaseResult, Grading
 from steelyard.analysis.stats.shuffle import p_binomial
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.errors import Stop
 from steelyard.core.records import Outcome
+from steelyard.engine import variables
 from steelyard.engine.baselines import controls, sides
 from steelyard.engine.grader import Grader
 from steelyard.engine.run_plan import RunPlan
@@ -22,24 +26,33 @@ from steelyard.store.runs import evidence
 from steelyard.store.runs.evidence import Arm
 from steelyard.store.runs.runs import StoredRun
 
-SAMPLE, RERUNS = 30, 10
-"""Thirty cases find a change that breaks one in ten, 96% of the time."""
+SAMPLE, RERUNS = 60, 10
+"""Sixty cases find a change that breaks one in twenty, the default tolerance, 95% of the time."""
+MOST_WATCHED = 1000
+RECENT = timedelta(minutes=10)
+"""A run that is resumed so soon after it began has lasted no longer than many an unbroken one."""
 
 
-def sample(db: Database, run: StoredRun, *, crashed: bool) -> list[int]:
-    """The cases to ask again: the critical ones that have an output, and some of the others.
+def plan(db: Database, run: StoredRun, *, crashed: bool, here: bool) -> tuple[list[int], list[int]]:
+    """The cases to ask again, and those whose first answers show whether there is any need to.
 
-    A crash repeats no call, if enough cases are left that today's application is called anyway.
+    The first are the critical ones that have an output, and some of the others. There are second
+    ones after a recent crash, which should repeat no call, if enough cases are left to be a sample.
     """
-    target = run.manifest.target
-    if target.type != "http" or target.version:
-        return []
+    target, random = run.manifest.target, Random(run.manifest.seed)
+    is_recent = datetime.now(UTC) - datetime.fromisoformat(run.info.created) < RECENT
+    if target.recorded or target.version or variables.is_unchanged(run.manifest, here=here):
+        return [], []
+    if target.type == "chat" and is_recent:
+        return [], []
     done = list(evidence.positions_in(db, run.info, Arm.MAIN))
-    if crashed and len(run.positions) - len(done) >= min(SAMPLE, len(run.positions) / 4):
-        return []
     heads = all_heads(db, [run.members[at] for at in done])
     critical = [at for at, head in zip(done, heads, strict=True) if head.critical]
-    return sorted({*critical, *Random(run.manifest.seed).sample(done, min(SAMPLE, len(done)))})
+    again = sorted({*critical, *random.sample(done, min(SAMPLE, len(done)))})
+    left = sorted(set(run.positions).difference(done))
+    if not (crashed and is_recent and len(left) >= min(SAMPLE, len(run.positions) / 4)):
+        return again, []
+    return again, sorted(random.sample(left, min(MOST_WATCHED, len(left))))
 
 
 def graders(run_plan: RunPlan) -> list[Grader]:
@@ -48,31 +61,58 @@ def graders(run_plan: RunPlan) -> list[Grader]:
 
 
 async def check(
-    db: Database, run_plan: RunPlan, runner: Runner, results: Sequence[CaseResult]
+    db: Database,
+    run_plan: RunPlan,
+    runner: Runner,
+    results: Sequence[CaseResult],
+    pairing: Pairing | None,
 ) -> None:
-    """Raises `Stop` if it now fails a case that it passed, every time, or clearly fails more."""
+    """Raises `Stop` if it no longer passes a case that it passed, or clearly fails more."""
     if not (run_plan.ask_again and run_plan.live_target and graders(run_plan)):
         return
     wanted, rules = set(run_plan.ask_again), [one.rule for one in graders(run_plan)]
-    positions = [one.position for one in results if one.position in wanted]
+    earlier = [one for one in results if one.position in wanted]
+    if run_plan.watched and not _did_worse(run_plan, results, earlier, pairing):
+        earlier = [one for one in earlier if one.critical]
+    positions = [one.position for one in earlier]
     was = {one.position: one for one in sides.results(db, run_plan.run, positions, rules)}
     now = await _ask(db, run_plan, runner, was)
     moves = [(was[at].graded.trials[0].outcome, outcome) for at, outcome in now.items()]
     lost, gained = moves.count(("pass", "fail")), moves.count(("fail", "pass"))
-    failing = {at: was[at] for at in was if (was[at].graded.outcome, now[at]) == ("pass", "fail")}
+    passed = {at: case for at, case in was.items() if case.graded.outcome == "pass"}
+    failing = {at: case for at, case in passed.items() if now[at] in ("fail", "pending")}
     is_clear = lost > gained and p_binomial(lost, gained) <= REAL_CHANGE
     for _ in range(0 if is_clear else RERUNS):
         again = await _ask(db, run_plan, runner, failing) if failing else {}
         failing = {at: case for at, case in failing.items() if again[at] != "pass"}
     if failing:
         raise Stop(
-            "The application has changed since this run began: asked again, it fails"
-            f" {counted(len(failing), 'case')} that it passed"
+            "The application has changed since this run began: asked again, it no longer passes"
+            f" {counted(len(failing), 'case')}"
             f" ({listed([case.id for case in failing.values()])}). Start a new run, and do not"
             " resume this one."
         )
     if moves.count(("pass", "error")) > min(run_plan.policy.errors, 0.5) * len(moves):
         raise Stop("The application was asked again, and not all its answers could be judged.")
+
+
+def _did_worse(
+    run_plan: RunPlan,
+    results: Sequence[CaseResult],
+    earlier: Sequence[CaseResult],
+    pairing: Pairing | None,
+) -> bool:
+    """Whether the cases that today's application answered give any sign of a change."""
+    watched, policy = set(run_plan.watched), run_plan.policy
+    if pairing:
+        return any(
+            now.position in watched and now.graded.share == 0 and bool(was.graded.share)
+            for was, now in pairing
+        )
+    if policy.pass_rate is None and policy.score is None:
+        return False  # a case that fails blocks the run anyway
+    later = [one for one in results if one.position in watched]
+    return sides.mean_score(later)[0] < sides.mean_score(earlier)[0] - EPSILON
 
 
 async def _ask(

@@ -42,6 +42,8 @@ class RunPlan(Struct, kw_only=True):
     """Shards have done the run's first trials."""
     ask_again: Sequence[int] = ()
     """On resuming, the cases that show whether the application was redeployed."""
+    watched: Sequence[int] = ()
+    """If there are any and none does worse, only the critical cases are asked again."""
     pregrader: Pregrader | None = None
     """It has a head start on the first trials."""
     since: int | None = None

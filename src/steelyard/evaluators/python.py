@@ -18,7 +18,7 @@ from steelyard.clients.python.parameters import Binding, require
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Evaluator, Host, Verdict
 from steelyard.core.records import EVERY_COLUMN, METADATA_READ
-from steelyard.core.values import CALLS_ASSUMED, Abstain, Case, Output, Score
+from steelyard.core.values import CALLS_ASSUMED, Abstain, Case, Output, Score, digest
 from steelyard.evaluators.scores import Names, SharedCalls, Verdicts
 from steelyard.formats.media import for_python, with_data_urls
 
@@ -92,6 +92,10 @@ class Python(Evaluator, kw_only=True):
     def fingerprint(self) -> Any:
         by_name = [] if self._binding == Binding() else [copied(self._binding)]
         return [self._function.fingerprint, self._data, *by_name]
+
+    def sources(self) -> dict[str, str]:
+        declared = zip(self.data, map(digest, self._data), strict=True)
+        return self._function.sources.hashes() | dict(declared)
 
     @property
     def needs(self) -> tuple[str, ...]:

@@ -52,6 +52,9 @@ class Remote(Evaluator, kw_only=True):
     def fingerprint(self) -> Any:
         return self._function.version
 
+    def sources(self) -> dict[str, str]:
+        return {"code": self._function.version}
+
     async def __call__(self, case: Case, output: Output) -> Verdict:
         host = self._host
         question = Question(*with_data_urls(case, output, host))

@@ -56,7 +56,7 @@ class Python(Target, kw_only=True):
     def prepare(self, host: Host) -> None:
         self._host = host
         self._function = Function(
-            self.function, host, ("input",), (*self.optional, *self.arguments)
+            self.function, host, ("input",), (*self.optional, *self.arguments), is_target=True
         )
         self._function.finish_with(wait_for_late_tools)
         self._files: dict[str, str] = {}
@@ -70,6 +70,12 @@ class Python(Target, kw_only=True):
     def fingerprint(self) -> Any:
         code = self._function.fingerprint
         return [code, self._files] if self._files else code
+
+    def variables(self) -> Sequence[str] | None:
+        uses = self._function.dependencies
+        if not (uses and uses.is_self_contained):
+            return None
+        return [name for name in uses.strings if name.isupper() and name.isidentifier()]
 
     async def __call__(self, input: Any, context: Any) -> Output:
         """It is called again while its model's provider is down, as a `chat` target would be."""

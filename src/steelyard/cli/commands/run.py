@@ -79,7 +79,7 @@ def _print(forecast: Forecast) -> None:
         "Health tests": forecast.health,
         "Baseline, under changed evaluators": forecast.baseline,
         "Control outputs, and the baseline again on a drift": forecast.drift_check,
-        "Re-runs, if cases regress": forecast.confirmation,
+        "Re-runs of cases": forecast.confirmation,
     }
     shown = {name: calls for name, calls in parts.items() if calls.most} | {
         "In all": forecast.total

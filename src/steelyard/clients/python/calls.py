@@ -14,13 +14,13 @@ from typing import Any
 
 import msgspec
 
-from steelyard.clients.python import modules
 from steelyard.clients.python.deadlines import Deadlines
 from steelyard.clients.python.loops import provide_loop
 from steelyard.clients.python.parameters import Binding, bind
 from steelyard.clients.python.threads import Convoy, deliver, in_thread, settle
 from steelyard.core.errors import BadInput, CallError, Stop
 from steelyard.formats.media import from_binary
+from steelyard.formats.python.imports import is_local
 
 QUICK = 0.0002
 """Seconds. After a call this quick, the next shares a thread with others."""
@@ -187,7 +187,7 @@ def explained(error: BaseException, folder: Path) -> str:
     lines = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if modules.is_local(frame.f_code.co_filename)
+        if is_local(frame.f_code.co_filename)
     ]
     said = ""
     if isinstance(error, SyntaxError) and error.filename and error.filename[0] != "<":

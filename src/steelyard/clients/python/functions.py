@@ -3,13 +3,15 @@
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, cast
 
 from steelyard.clients.python.contention import Limiter, measured
 from steelyard.clients.python.loading import Named, Request, Snippet
 from steelyard.clients.python.processes import interpreter_for
+from steelyard.clients.python.sources import Sources
 from steelyard.core.plugins import Host
+from steelyard.formats.python.dependencies import Search
 
 T = TypeVar("T")
 
@@ -23,6 +25,7 @@ class Function:
         host: Host,
         parameters: tuple[str, ...] = (),
         optional: tuple[str, ...] = (),
+        is_target: bool = False,
     ) -> None:
         """It takes any `parameters` by position. `wants` are the `optional` ones that it names.
 
@@ -31,7 +34,7 @@ class Function:
         self._host, self._interpreter, folder = host, None, host.folder.resolve()
         if not (callable(reference) or isinstance(reference, Snippet)):
             reference = Named.parse(reference, folder)
-        request = Request(reference, folder, host.timeout, parameters, optional)
+        request = Request(reference, folder, host.timeout, parameters, optional, is_target)
         if callable(reference):
             self._local, description = request.load()
             self._note = deque[list[str]](maxlen=1)
@@ -39,7 +42,12 @@ class Function:
         else:
             self._interpreter = interpreter_for(host, request)
             self._index, description = self._interpreter.load(request)
-        self.name, self.fingerprint, self.wants, self.binding, self.options = description
+        self.name, self.fingerprint, self.wants, self.binding, self.options = description[:5]
+        self.dependencies, self._reference = description.dependencies, reference
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.dependencies or Search(self._reference), self._host.folder)
 
     def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> Awaitable[T]:
         """Await `work(function, *arguments)` in the process where the `LocalFunction` is.

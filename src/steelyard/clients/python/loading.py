@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 from textwrap import indent
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from steelyard.clients.python.calls import LocalFunction, explained
@@ -14,6 +15,7 @@ from steelyard.clients.python.modules import Importer
 from steelyard.clients.python.parameters import Binding
 from steelyard.core.errors import BadInput, closest
 from steelyard.core.values import digest
+from steelyard.formats.python.dependencies import Dependencies, Search
 
 
 class Named(NamedTuple):
@@ -49,6 +51,8 @@ class Description(NamedTuple):
     binding: Binding
     options: dict[str, Any]
     """Those that `@evaluator` gave it."""
+    dependencies: Dependencies | None
+    """Those of a named function."""
 
 
 class Request(NamedTuple):
@@ -59,14 +63,17 @@ class Request(NamedTuple):
     timeout: float
     parameters: tuple[str, ...]
     optional: tuple[str, ...]
+    is_target: bool
 
     def load(
         self, importer: Importer | None = None, loop: asyncio.AbstractEventLoop | None = None
     ) -> tuple[LocalFunction, Description]:
-        found, sources = self.reference, None
+        found, sources, named = self.reference, None, None
         if isinstance(found, Named):
             assert importer
-            found, sources = _imported(found, self.folder, importer)
+            name = found.name
+            module, found, sources = _imported(found, self.folder, importer)
+            named = module, name
         elif isinstance(found, Snippet):
             found = _compiled(found.code, self.parameters)
         function = LocalFunction(found, self.folder, self.timeout, loop)
@@ -74,20 +81,22 @@ class Request(NamedTuple):
         wants = function.wants(self.parameters, self.optional) if self.parameters else []
         binding = Binding() if self.parameters else function.binding()
         options = inspect.getattr_static(found, "evaluator_options", {})
-        return function, Description(function.name, fingerprint, wants, binding, options)
+        uses = Search(found, named).found(whole=not self.is_target) if named else None
+        return function, Description(function.name, fingerprint, wants, binding, options, uses)
 
 
 def _imported(
     named: Named, folder: Path, importer: Importer
-) -> tuple[Callable[..., Any], dict[str, str]]:
+) -> tuple[ModuleType, Callable[..., Any], dict[str, str]]:
     where, name, file = named
     try:
-        found, sources = importer.load(folder, file or where)
+        module, sources = importer.load(folder, file or where)
     except BaseException as error:
         exits = isinstance(error, SystemExit)
         cure = ' Put a script\'s own work under `if __name__ == "__main__":`.' if exits else ""
         message = f"importing {where} raised {explained(error, folder)}.{cure}"
         raise BadInput(message, "function") from None
+    found: Any = module
     for part in name.split("."):
         if not hasattr(found, part):
             names = [n for n in dir(found) if n[0] != "_" and callable(getattr(found, n, None))]
@@ -96,7 +105,7 @@ def _imported(
     if not callable(found):
         message = f"{where}:{name} is of type {type(found).__name__}. Name a function."
         raise BadInput(message, "function")
-    return found, sources
+    return module, found, sources
 
 
 def _compiled(code: str, parameters: tuple[str, ...]) -> Callable[..., Any]:

@@ -28,7 +28,7 @@ from steelyard.core.records import Manifest
 from steelyard.core.simulation import USER_VERSION
 from steelyard.core.views import Check
 from steelyard.engine import traces
-from steelyard.engine.baselines import controls, edits, rubrics, sides, steps, usage
+from steelyard.engine.baselines import controls, edits, loosening, rubrics, sides, steps, usage
 from steelyard.engine.baselines.sides import PairedRuns
 from steelyard.engine.redaction import withheld
 from steelyard.store.db.database import Database
@@ -153,11 +153,12 @@ class Baseline:
         renamed = structs.replace(was, evaluators=minimums)
         loosened, tried = weakening.policy(renamed, own_policy), weakening.policy(renamed, policy)
         as_scored = self.sides.as_scored.before
+        ended = structs.replace(self.run, manifest=self.inherited.manifest)
         yield from weakening.check(
             [
                 *weakening.evaluators(old, run.manifest.evaluators, was),
                 *weakening.more_lenient(old, self.rules, as_scored, self.pairing, was.tolerance),
-                *self._hidden_by_edits(),
+                *loosening.hidden(db, run, ended, self.sides.as_scored),
                 *rubrics.loosened(db, run, self.run, self.sides.as_scored, was.tolerance),
                 *self._lifted_by_weights(was),
                 *self._fewer_secrets(),
@@ -269,26 +270,3 @@ class Baseline:
         was, now = ({*map(str, one.experiment.get("secrets") or ())} for one in both)
         if len(now) < len(was) and not self._candidate.manifest.regraded_from:
             yield f"secrets no longer lists {listed(sorted(was - now))}"
-
-    def _hidden_by_edits(self) -> Iterator[str]:
-        """Edited checks that pass outputs of this run which their old version fails."""
-        run, old = self._candidate, self.run.manifest.evaluators
-        new, scored = run.manifest.evaluators, self.sides.as_scored
-        for before, after in weakening.successors(old, new).items():
-            rule = old[before]
-            if not (rule.required and rule.steady) or rule.version == new[after].version:
-                continue
-            cases = [
-                now
-                for was, now in scored
-                if all(trial.grades[before].outcome == "pass" for trial in was.graded.trials)
-            ]
-            as_it_was = sides.results(self._db, run, [case.position for case in cases], [rule])
-            hidden = sum(
-                (then.outcome, now.grades[after].outcome) == ("fail", "pass")
-                for old_result, case in zip(as_it_was, cases, strict=True)
-                for then, now in zip(old_result.graded.trials, case.graded.trials, strict=False)
-            )
-            if hidden:
-                outputs = counted(hidden, "output")
-                yield f'"{new[after].name}" passes {outputs} that it failed before it was edited'

@@ -40,7 +40,7 @@ LIKELY_CHANGE = 0.07
 def old_judges(prepared: PreparedExperiment, run: StoredRun, baseline: StoredRun) -> list[Grader]:
     """Each edited judge, with today's model and the baseline's wording."""
     found = []
-    for after, rule, wording in _edited(run.manifest, baseline.manifest):
+    for after, rule, wording in edited(run.manifest, baseline.manifest):
         given, now = prepared.spec.experiment.evaluators[after], prepared.graders[after]
         kept = {key: value for key, value in given.items() if key not in (*WORDING, "health")}
         with suppress(BadInput):
@@ -60,20 +60,13 @@ def changed(db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing)
 def loosened(
     db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing, tolerance: float
 ) -> Iterator[str]:
-    for after, rule, _ in _edited(run.manifest, baseline.manifest):
+    for after, rule, _ in edited(run.manifest, baseline.manifest):
         old = sides.results(db, run, [case.position for case in pairing.after], [rule])
         firsts = [
             (now, then.graded.trials[0], now.graded.trials[0])
             for then, now in zip(old, pairing.after, strict=True)
         ]
         name = run.manifest.evaluators[after].name
-        if erred := sum(
-            a.grades[0].outcome == "error" and not a.grades[0].unfinished
-            for _, a, b in firsts
-            if b.grades[after].outcome == "pass"
-        ):
-            outputs = counted(erred, "output")
-            yield f'"{name}" passes {outputs} that could not be judged by its old rubric'
         moves = [(case, _agreed(a.grades[0]), _agreed(b.grades[after])) for case, a, b in firsts]
         hidden = [case for case, *move in moves if move == ["fail", "pass"]]
         opposite = Counter(move[1:] for move in moves)["pass", "fail"]
@@ -90,7 +83,7 @@ def _agreed(grade: Grade) -> str | None:
     return grade.outcome if grade.is_steady else None
 
 
-def _edited(run: Manifest, baseline: Manifest) -> Iterator[tuple[int, Rule, dict[str, Any]]]:
+def edited(run: Manifest, baseline: Manifest) -> Iterator[tuple[int, Rule, dict[str, Any]]]:
     """The index in the run, the rule that the old wording judges under, and that wording."""
     for before, after in successors(baseline.evaluators, run.evaluators).items():
         was, now = baseline.evaluators[before], run.evaluators[after]

@@ -217,7 +217,7 @@ def answer(output: Output) -> bytes:
     """The target's output and actions, without what differs in every call, such as ids."""
     calls = [(call.name, call.arguments) for call in output.tool_calls or ()]
     fault = output.fault and output.fault.failure
-    return canonical((output.value, calls, fault, output.details.get("files")))
+    return canonical((output.value, calls, fault, output.details.get("files"), output.context))
 
 
 def answers(stored: evidence.Stored, trials: int | None = None) -> set[bytes]:

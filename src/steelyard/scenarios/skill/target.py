@@ -1,5 +1,6 @@
 """The skill under test. Each trial does the task with it, and then without it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -36,6 +37,9 @@ class UnderTest(Target, kw_only=True):
 
     def fingerprint(self) -> Any:
         return [self.bench.fingerprint(), digest(_ROLE)]
+
+    def variables(self) -> Sequence[str]:
+        return ()
 
     def models(self) -> list[dict[str, Any]]:
         return self.bench.models()

@@ -175,9 +175,9 @@ class Jobs(Submissions):
                 f"The run {info.id} cannot be resumed, since {edits[0]} changed."
                 " Undo that, or start a new run."
             )
-        ask_again = resuming.to_ask_again(db, info) if plan.targets else []
-        notes = [*plan.notes, resuming.resumption_note(info, ask_again)]
-        plan = msgspec.structs.replace(plan, notes=notes, ask_again=ask_again)
+        again, watched = resuming.to_ask_again(db, info, here=False) if plan.targets else ([], [])
+        notes = [*plan.notes, resuming.resumption_note(info, again, watched)]
+        plan = msgspec.structs.replace(plan, notes=notes, ask_again=again, watched=watched)
         run_plan = plans.run_plan_for(db, run, plan, self._actor, [])
         Visibility.of_run(db, self._actor, info, info.baseline).count(
             db, "run", f"the run {info.id}"

@@ -56,6 +56,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     notes: list[str] = []
     trials: Trials | None = None
     ask_again: list[int] = []
+    watched: list[int] = []
     since: int = 0
     endings: int = 0
     """How often the run had ended before, as INVALID."""
@@ -126,6 +127,7 @@ def draw_up(run_plan: RunPlan, author: Actor | None) -> Plan:
         notes=run_plan.notes,
         trials=run_plan.trials,
         ask_again=list(run_plan.ask_again),
+        watched=list(run_plan.watched),
     )
     return queued(plan, run_plan)
 
@@ -271,5 +273,6 @@ def _run_plan(
         examined=health is not None,
         trials=plan.trials,
         ask_again=plan.ask_again,
+        watched=plan.watched,
         since=plan.since,
     )

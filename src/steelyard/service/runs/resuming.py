@@ -74,20 +74,24 @@ def _is_outdated(db: Database, regrade: RunInfo, new: Draft) -> bool:
     return bool(code_state.changes(db, source, runs.manifest(db, source), folder))
 
 
-def to_ask_again(db: Database, info: RunInfo) -> list[int]:
+def to_ask_again(db: Database, info: RunInfo, *, here: bool) -> tuple[list[int], list[int]]:
     report = msgspec.json.decode(runs.ending(db, info)[0], type=Report) if info.brief else None
     crashed = report is None or INTERRUPTED in report.reasons
-    return redeployment.sample(db, runs.load(db, info), crashed=crashed)
+    return redeployment.plan(db, runs.load(db, info), crashed=crashed, here=here)
 
 
-def resumption_note(info: RunInfo, ask_again: Sequence[int]) -> str:
+def resumption_note(info: RunInfo, ask_again: Sequence[int], watched: Sequence[int]) -> str:
     began, now = (when[:16].replace("T", " ") for when in (info.created, runs.now()))
-    asked = (
-        f"it asks for {counted(len(ask_again), 'case')} again, in case the application has changed."
-        " To skip that, give the target a `version`."
-        if ask_again
-        else "the target was not asked for them again."
-    )
+    some = counted(len(ask_again), "case")
+    if not ask_again:
+        asked = "the target was not asked for them again."
+    elif watched:
+        asked = f"it asks again for the critical ones, and for {some} if the later ones do worse."
+    else:
+        asked = (
+            f"it asks for {some} again, in case the application has changed."
+            " To skip that, give the target a `version`."
+        )
     return (
         f"This run was resumed at {now} UTC. The outputs that it already had were made between"
         f" {began} UTC and then, and {asked}"

@@ -228,9 +228,9 @@ def store(
         baseline, formerly = _baseline(db, options, new, reference)
         if not (baseline or old or new.manifest.variant) and given is None:
             baseline = _remembered(db, options, new)
-        ask_again = resuming.to_ask_again(db, old) if old else []
+        again, watched = resuming.to_ask_again(db, old, here=True) if old else ([], [])
         if old:
-            new.notes.append(resuming.resumption_note(old, ask_again))
+            new.notes.append(resuming.resumption_note(old, again, watched))
             _lock(db, old.id, held)
             info = runs.relabel(
                 db, old, options.label or old.label, baseline.id if baseline else None
@@ -240,7 +240,7 @@ def store(
             code_state.record(db, info, new.manifest, new.prepared.spec.origin)
         draw_on(db, info.snapshot, new.datasets)
         run_plan = _run_plan(db, options.actor, new, info, baseline)
-        return structs.replace(run_plan, ask_again=ask_again)
+        return structs.replace(run_plan, ask_again=again, watched=watched)
 
 
 def regrade(

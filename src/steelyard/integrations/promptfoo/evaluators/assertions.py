@@ -144,6 +144,14 @@ class Assertions(Evaluator, kw_only=True):
             for named in (self._checks, self._transforms)
         ]
 
+    def sources(self) -> dict[str, str]:
+        named = self._checks | self._transforms
+        return {
+            f"{source} of {name}": hash
+            for name, one in named.items()
+            for source, hash in one.sources().items()
+        }
+
     def _read(self, case: Case) -> Assertion:
         try:
             whole = msgspec.convert(case.expected, Assertion)

@@ -106,6 +106,9 @@ class Javascript(Script):
     def fingerprint(self) -> Any:
         return self._code.fingerprint
 
+    def sources(self) -> dict[str, str]:
+        return {"code": self._code.fingerprint}
+
     async def _call(self, value: Any, context: dict[str, Any]) -> Any:
         return await self._code(value, context)
 
@@ -130,6 +133,9 @@ class PythonSnippet(Script):
 
     def fingerprint(self) -> Any:
         return self.file and self._function.fingerprint
+
+    def sources(self) -> dict[str, str]:
+        return self._function.sources.hashes() if self.file else {}
 
     async def _call(self, value: Any, context: dict[str, Any]) -> Any:
         return await self._function.run(_returned, value, context)
