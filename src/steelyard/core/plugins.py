@@ -168,7 +168,7 @@ class Target(Application):
         """Those that would count if the run were killed now. It is asked ten times a second."""
         return ()
 
-    def variables(self) -> Sequence[str] | None:
+    def variables_if_self_contained(self) -> Sequence[str] | None:
         """The environment variables that it may read, if nothing else can change it unseen.
 
         With None it may be, or call, a service. A resumed run then checks for a redeployment.
@@ -264,7 +264,7 @@ class Evaluator(Plugin, kw_only=True):
     def check_output(self, case: Case, output: Output) -> None:
         """Reject a recorded output that lacks what this evaluator needs, before the run starts."""
 
-    def sources(self) -> dict[str, str]:
+    def criteria_hashes(self) -> dict[str, str]:
         """A hash of each piece of code or data that sets its criteria, by a name for messages.
 
         After an edit to one, a gated run in which it passes new outputs is REVIEW.

@@ -28,7 +28,7 @@ _RUN_CODE = ("python", "python_snippet", "javascript", "remote")
 
 
 def of(evaluator: Evaluator) -> dict[str, dict[str, str]]:
-    sources = evaluator.sources()
+    sources = evaluator.criteria_hashes()
     if is_built_in(evaluator):
         files = evaluator.facts().get(FILES_READ, {})
         sources = sources | {name: digest(content) for name, content in files.items()}

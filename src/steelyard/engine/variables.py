@@ -4,13 +4,13 @@ import os
 from collections.abc import Collection
 from typing import Any
 
-from steelyard.core.plugins import Target
+from steelyard.core.plugins import Target, is_built_in
 from steelyard.core.records import VARIABLES, Manifest
 from steelyard.core.values import digest
 
 
 def facts(target: Target) -> dict[str, dict[str, Any]]:
-    if (names := target.variables()) is None:
+    if not is_built_in(target) or (names := target.variables_if_self_contained()) is None:
         return {}
     hashed = sorted(map(_hashed, names))
     return {VARIABLES: {"names": hashed, "values": _values(hashed)}}

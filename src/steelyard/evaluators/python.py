@@ -93,7 +93,7 @@ class Python(Evaluator, kw_only=True):
         by_name = [] if self._binding == Binding() else [copied(self._binding)]
         return [self._function.fingerprint, self._data, *by_name]
 
-    def sources(self) -> dict[str, str]:
+    def criteria_hashes(self) -> dict[str, str]:
         declared = zip(self.data, map(digest, self._data), strict=True)
         return self._function.sources.hashes() | dict(declared)
 

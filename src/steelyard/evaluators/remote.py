@@ -52,7 +52,7 @@ class Remote(Evaluator, kw_only=True):
     def fingerprint(self) -> Any:
         return self._function.version
 
-    def sources(self) -> dict[str, str]:
+    def criteria_hashes(self) -> dict[str, str]:
         return {"code": self._function.version}
 
     async def __call__(self, case: Case, output: Output) -> Verdict:

@@ -132,7 +132,7 @@ class Skill(SkillOptions, Evaluator, kw_only=True):
         words = None if self._bench.script else [_ROLE, _GO, prompt.WORDS]
         return [self._bench.fingerprint(), words]
 
-    def sources(self) -> dict[str, str]:
+    def criteria_hashes(self) -> dict[str, str]:
         return {"skill": self._bench.skill.hash}
 
     def models(self) -> list[dict[str, Any]]:

@@ -71,7 +71,7 @@ class Python(Target, kw_only=True):
         code = self._function.fingerprint
         return [code, self._files] if self._files else code
 
-    def variables(self) -> Sequence[str] | None:
+    def variables_if_self_contained(self) -> Sequence[str] | None:
         uses = self._function.dependencies
         if not (uses and uses.is_self_contained):
             return None

@@ -38,7 +38,7 @@ class UnderTest(Target, kw_only=True):
     def fingerprint(self) -> Any:
         return [self.bench.fingerprint(), digest(_ROLE)]
 
-    def variables(self) -> Sequence[str]:
+    def variables_if_self_contained(self) -> Sequence[str]:
         return ()
 
     def models(self) -> list[dict[str, Any]]:

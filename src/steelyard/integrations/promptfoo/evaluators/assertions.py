@@ -144,12 +144,12 @@ class Assertions(Evaluator, kw_only=True):
             for named in (self._checks, self._transforms)
         ]
 
-    def sources(self) -> dict[str, str]:
+    def criteria_hashes(self) -> dict[str, str]:
         named = self._checks | self._transforms
         return {
             f"{source} of {name}": hash
             for name, one in named.items()
-            for source, hash in one.sources().items()
+            for source, hash in one.criteria_hashes().items()
         }
 
     def _read(self, case: Case) -> Assertion:

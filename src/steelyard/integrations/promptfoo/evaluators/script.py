@@ -106,7 +106,7 @@ class Javascript(Script):
     def fingerprint(self) -> Any:
         return self._code.fingerprint
 
-    def sources(self) -> dict[str, str]:
+    def criteria_hashes(self) -> dict[str, str]:
         return {"code": self._code.fingerprint}
 
     async def _call(self, value: Any, context: dict[str, Any]) -> Any:
@@ -134,7 +134,7 @@ class PythonSnippet(Script):
     def fingerprint(self) -> Any:
         return self.file and self._function.fingerprint
 
-    def sources(self) -> dict[str, str]:
+    def criteria_hashes(self) -> dict[str, str]:
         return self._function.sources.hashes() if self.file else {}
 
     async def _call(self, value: Any, context: dict[str, Any]) -> Any:
