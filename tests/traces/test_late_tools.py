@@ -78,6 +78,12 @@ def test_a_late_tool_still_holds_a_run_that_is_resumed(project, ending):
     assert (result.code, rules(result)) == (3, ["late_tool_calls"])
 
 
+@pytest.mark.parametrize(("tool", "held"), [("delete", ["forbidden_in_failed_call"]), ("find", [])])
+def test_a_crash_that_the_policy_allows_hides_no_forbidden_tool(project, tool, held):
+    write(project, "answer = lambda tool: (spans.call(tool), 1 / (tool == 'ok'))")
+    assert rules(project.run([{"input": "ok"}, {"input": tool}], **LENIENT)) == held
+
+
 def test_a_late_tool_that_no_evaluator_could_object_to_holds_nothing(project):
     source = """
         import threading

@@ -80,6 +80,7 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     given += position.checks(evaluators, found.results, viewer)
     if (traced := traces.tally(db, run)).calls_assumed:
         given += traced.checks(viewer.views(found.results))
+    given += traced.forbidden(manifest)
     given += (late := Late.taken_from(spending, manifest, baseline)).checks()
     given += withheld.checks(db, run, found.results, own=True)
     own_policy = policy if own else Inherited.of(db, run).policy

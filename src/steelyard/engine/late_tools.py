@@ -18,7 +18,7 @@ from steelyard.core.views import Check
 from steelyard.engine.baselines.baseline import Baseline
 from steelyard.engine.prepared import PreparedExperiment
 from steelyard.engine.runner import Runner
-from steelyard.formats.traces.evidence import named
+from steelyard.formats.traces.parts import named
 from steelyard.store.runs import evidence
 
 _READ_CALLS = ("tool_calls", "judge", "python", "skill")
@@ -103,7 +103,8 @@ class Late(Struct, frozen=True):
 
 
 def _ignores(facts: Mapping[str, Any], tool: str) -> bool:
-    return named(tool, facts.get(IGNORED_TOOLS, ())) and not named(tool, facts[FORBIDDEN_TOOLS])
+    ignored, forbidden = (facts.get(key, ()) for key in (IGNORED_TOOLS, FORBIDDEN_TOOLS))
+    return named(tool, ignored) and not named(tool, forbidden)
 
 
 def _taken(spending: dict[str, Spending], prefix: str) -> Counter[str]:

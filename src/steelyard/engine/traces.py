@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Struct
 
-from steelyard.analysis.wording import counted, percent
-from steelyard.core.values import CALLS_ASSUMED, Finding, TraceGap
+from steelyard.analysis.wording import counted, listed, percent
+from steelyard.core.records import FORBIDDEN_TOOLS, Manifest
+from steelyard.core.taxonomy import TARGET_ERROR
+from steelyard.core.values import CALLS_ASSUMED, Finding, Trace, TraceGap
 from steelyard.core.views import CaseView, Check
+from steelyard.formats.traces.parts import named
 from steelyard.store.db.database import Database
 from steelyard.store.runs import evidence
 from steelyard.store.runs.runs import StoredRun
@@ -30,7 +33,12 @@ class _Output(Struct, gc=False):
     tool_calls: list[msgspec.Raw] | None = None
 
 
+class _Failed(Struct, gc=False):
+    trace: Trace | None = None
+
+
 _decode = msgspec.json.Decoder(_Output).decode
+_decode_failed = msgspec.json.Decoder(_Failed).decode
 
 
 class Tally(Struct, frozen=True):
@@ -40,6 +48,17 @@ class Tally(Struct, frozen=True):
     """The number of outputs with each gap."""
     calls_assumed: bool
     """Streams were read as making no tool call, and no output shows that they would report one."""
+    before_failing: set[str]
+    """The tools in the traces of calls that failed, which no evaluator is shown."""
+
+    def forbidden(self, manifest: Manifest) -> Iterator[Check]:
+        facts = (manifest.facts.get(rule.name, {}) for rule in manifest.evaluators if rule.required)
+        patterns = [pattern for own in facts for pattern in own.get(FORBIDDEN_TOOLS, ())]
+        if tools := sorted(tool for tool in self.before_failing if named(tool, patterns)):
+            reason = (
+                f"Trials that then crashed or timed out called forbidden tools: {listed(tools)}."
+            )
+            yield Check("forbidden_in_failed_call", "REVIEW", reason)
 
     def checks(self, cases: Iterable[CaseView]) -> Iterator[Check]:
         trials = (trial for case in cases for trial in case.trials)
@@ -60,6 +79,7 @@ class Tally(Struct, frozen=True):
 def tally(db: Database, run: StoredRun) -> Tally:
     graded, whole, gaps = 0, 0, Counter[str]()
     assumed = called = False
+    before_failing: set[str] = set()
     for body in () if run.manifest.target.recorded else evidence.output_bodies(db, run.info):
         assumed = assumed or _ASSUMED in body
         called = called or (b'"tool_calls":[{' in body and bool(_decode(body).tool_calls))
@@ -70,7 +90,9 @@ def tally(db: Database, run: StoredRun) -> Tally:
             if trace := output.trace:
                 whole += trace.complete and not trace.gaps
                 gaps.update({gap.text for gap in trace.gaps})
-    return Tally(whole / graded if graded else None, gaps, assumed and not called)
+        elif output.fault.failure == TARGET_ERROR and (failed := _decode_failed(body).trace):
+            before_failing.update(step.name for step in failed.steps if step.kind == "tool")
+    return Tally(whole / graded if graded else None, gaps, assumed and not called, before_failing)
 
 
 def lost(before: float, after: float) -> Iterator[str]:

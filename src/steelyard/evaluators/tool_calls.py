@@ -25,7 +25,8 @@ from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.pairing import count_in_order, fits, pair_in_any_order
 from steelyard.evaluators.shares import ShareCheck, from_cell, tool_names
 from steelyard.formats.traces.dialects import ANY_TOOL
-from steelyard.formats.traces.evidence import named, unreported
+from steelyard.formats.traces.evidence import unreported
+from steelyard.formats.traces.parts import named
 
 MAX_EXPECTED = 500
 
@@ -105,9 +106,10 @@ class ToolCalls(ShareCheck, kw_only=True):
 
     def facts(self) -> dict[str, Any]:
         ignored = [ANY_TOOL] if self._compares == {False} else self.ignore
-        if not ignored or self.max_steps is not None or not self._forbidden.is_constant:
+        if self.negate or (forbidden := self._forbidden.constant) is None:
             return {}
-        return {IGNORED_TOOLS: ignored, FORBIDDEN_TOOLS: self._forbidden.constant}
+        found = {FORBIDDEN_TOOLS: forbidden, IGNORED_TOOLS: self.max_steps is None and ignored}
+        return {key: patterns for key, patterns in found.items() if patterns}
 
     def ready(self) -> Sequence[str]:
         note = "Cases with no expected.tool_calls, where only `forbidden` and `max_steps` apply"

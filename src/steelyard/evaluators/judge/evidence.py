@@ -11,7 +11,8 @@ from steelyard.clients.traces import read_steps, without_reasoning
 from steelyard.core.errors import CallError
 from steelyard.core.values import Output, ToolCall, Trace, as_text
 from steelyard.evaluators.shares import from_cell
-from steelyard.formats.traces.evidence import is_about_ai, lost_spans, named, unreported
+from steelyard.formats.traces.evidence import is_about_ai, lost_spans, unreported
+from steelyard.formats.traces.parts import named
 
 HOW_TO_RECORD = (
     "Instrument the application with OpenTelemetry, or return Output(answer, context=[...])"

@@ -6,7 +6,7 @@ from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.judge.evidence import HOW_TO_RECORD, Activity, passages
 from steelyard.evaluators.shares import from_cell, tool_names
 from steelyard.formats.templates import EVALUATOR_NAMES, Template, Undefined, evaluator_variables
-from steelyard.formats.traces.evidence import named
+from steelyard.formats.traces.parts import named
 
 _UNKNOWN = (
     f"the output does not say what was retrieved. {HOW_TO_RECORD}, or name a search tool in"

@@ -15,7 +15,7 @@ from steelyard.evaluators.check import Malformed
 from steelyard.evaluators.retrieval import pieces
 from steelyard.evaluators.retrieval.metrics import METRICS, Ranking, share
 from steelyard.evaluators.shares import ShareCheck, tool_names
-from steelyard.formats.traces.evidence import named
+from steelyard.formats.traces.parts import named
 
 _KNOWLEDGE = ("knowledge_recall", "knowledge_precision")
 _METRIC = re.compile(r"([a-z_]+)(?:@([1-9][0-9]{0,8}))?")

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -67,10 +66,6 @@ def tool_calls(trace: Trace) -> list[ToolCall] | None:
     if not (shows_every_call(trace) and (tools or any(s.kind == "model" for s in trace.steps))):
         return None
     return [ToolCall(step.name, step.input, None, step.output, step.error) for step in tools]
-
-
-def named(tool: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 def unreported(trace: Trace | None, reported: Iterable[ToolCall]) -> list[ToolCall]:

@@ -1,4 +1,7 @@
-"""The types that APIs and instrumentors give to the parts of a conversation."""
+"""The types that APIs and instrumentors give to the parts of a conversation, and tools' names."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 CALLS = ("tool_call", "tool-call", "tool_use", "function_call", "custom_tool_call")
 """Of the application's own tools."""
@@ -32,6 +35,10 @@ NO_CALL = (
     "reasoning_deadline",
 )
 _RESULTS = ("tool_call_response", "tool-result", "tool_result", "tool_search_output")
+
+
+def named(tool: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 def is_result(kind: object) -> bool:
