@@ -65,6 +65,33 @@ def test_a_schedule_compares_with_its_last_run_that_did_not_regress(team, policy
     assert {(one.decision, one.baseline) for one in worse} == {("BLOCK", second.run)}
 
 
+def test_a_new_name_has_the_approved_baseline_of_one_that_may_be_gone(team):
+    bot = Bot(team)
+    workspace, client = bot.workspace, team.client()
+    written = workspace.library.get("experiment", "bot").spec
+
+    def post(name, **arguments):
+        body = {"experiment": written | {"name": name}, **arguments}
+        return bot.ended(client.post("/api/runs", json=body).json()["id"])
+
+    old = post("old", label="main")
+    workspace.approve(old.run, "It is live.")
+    workspace.triggers.add("nightly", "bot", label="main")
+    taken = bot.fire("nightly")
+    assert taken.baseline == old.run
+    bot.fail(6)
+    held = [bot.fire("nightly"), bot.run()]
+    assert {(one.baseline, one.decision) for one in held} == {(taken.run, "BLOCK")}
+    workspace.library.archive("experiment", "bot")
+    held = [post("new"), post("new", baseline="approved"), post("new", label="main")]
+    assert {(one.baseline, one.decision) for one in held} == {(taken.run, "BLOCK")}
+
+    workspace.approve(held[0].run, "It is another experiment.")
+    assert post("new").baseline == post("new", label="main").baseline == held[0].run
+    own = post("other", label="main", baseline="none")
+    assert post("other", label="main").baseline == own.run
+
+
 @pytest.mark.parametrize("keys", [{}, {"name": "bot"}])
 def test_a_rename_keeps_the_baseline_history_and_schedules(team, keys, tmp_path):
     bot = Bot(team, **keys)

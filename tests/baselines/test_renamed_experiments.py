@@ -177,8 +177,8 @@ def test_pytest_knows_the_experiments_of_a_file(project):
         lines = [f"{n} = Experiment(target=passing({at}), **KEYS)" for n, at in counts.items()]
         imports = "from pytest_steelyard import Experiment"
         project.write("test_evals.py", "\n".join([SCRIPT, imports, *lines]))
-        command = [sys.executable, "-B", "-m", "pytest", "--steelyard-label", "main", *options]
-        done = subprocess.run(command, capture_output=True, text=True)
+        command = [sys.executable, "-B", "-m", "pytest", "--assert=plain", "--tb=no", *options]
+        done = subprocess.run([*command, "--steelyard-label", "main"], capture_output=True)
         last = Workspace().runs()[0]
         return done.returncode, last.baseline and Workspace().get(last.baseline).report.experiment
 
@@ -203,6 +203,15 @@ def test_a_stored_experiment_keeps_its_baselines_and_takes_no_others(project):
         assert evaluate({"use": "us"}).report.comparison.baseline == last.id
     workspace.library.archive("experiment", "us")
     assert evaluate({"use": "copy"}, label="main").report.comparison.baseline == last.id
+
+
+def test_a_file_is_known_when_it_runs_a_variant_or_starts_from_the_library(project):
+    Workspace().library.save("experiment", "base", {"dataset": GOOD, **RECORDED})
+    project.write("stored.yaml", {"name": "stored", "use": "base"})
+    assert evaluate("stored.yaml", label="main").report.comparison is None
+    options, variants = ("--label", "main", "--variant", "output"), {"field": ["output", "id"]}
+    assert against(run(project, "varied.yaml", "varied", GOOD, *options, variants=variants)) is None
+    assert against(run(project, "plain.yaml", "plain", GOOD)) is None
 
 
 def test_a_label_is_saved_only_while_it_is_one_experiments(project):

@@ -220,6 +220,15 @@ def test_what_is_left_is_the_totals_slices_and_decision(world):
         outsider.get(world / "saved.gz")
 
 
+def test_a_new_name_is_not_told_that_its_inputs_are_a_holdouts(tmp_path):
+    admin, editor = Workspace(tmp_path), Workspace(tmp_path, actor=Actor("ed", "editor"))
+    admin.datasets.import_(held(()), "held", use="release")
+    base = admin.evaluate(SPEC, label="main")
+    guess = [OPEN[0] | {"input": held(())[0]["input"]}]
+    assert editor.evaluate(SPEC, name="guess", dataset=guess, label="main").decision == "PASS"
+    assert editor.evaluate(SPEC, name="new", label="main").report.comparison.baseline == base.id
+
+
 def test_a_small_slice_would_give_its_cases_results(tmp_path):
     admin, viewer = Workspace(tmp_path), Workspace(tmp_path, actor=Actor("vic", "viewer"))
     rows = [row | {"slice": "zq alone"} if row["id"] == "zq3" else row for row in held({3})]

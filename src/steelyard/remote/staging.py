@@ -135,8 +135,9 @@ class Staging:
             for listed in self._client.call(Transfers.resumable_variants, experiment=name):
                 self.fetch(db, listed.run, folder)
 
-    def holders(self, label: str, experiment: str) -> list[Holder]:
-        return list(self._client.call(Transfers.holders, label=label, experiment=experiment))
+    def holders(self, label: str | None, experiment: str) -> list[Holder]:
+        named: dict[str, Any] = {} if label is None else {"label": label}
+        return list(self._client.call(Transfers.holders, experiment=experiment, **named))
 
     def bring(self, db: Database, reference: str, experiment: str, snapshot: str) -> runs.RunInfo:
         """Fetch the baseline that this name means on the server."""

@@ -34,10 +34,17 @@ class Origin:
     def __init__(self, folder: Path, name: str = "", document: "Document | None" = None) -> None:
         self.folder, self.name, self._document = folder, name, document
         self._experiment = document and document.value.get("name", Path(name).stem)
+        self._file = folder / Path(name).name
 
     def file_of(self, experiment: str) -> Path | None:
         """None if the name is not the file's own, as when a program runs one file under several."""
-        return self.folder / Path(self.name).name if experiment == self._experiment else None
+        return self._file if experiment == self._experiment else None
+
+    def starting_from(self, folder: Path) -> "Origin":
+        """For a file that starts from a stored experiment, with that one's paths and no lines."""
+        moved = Origin(folder)
+        moved._file, moved._experiment = self._file, self._experiment
+        return moved
 
     @classmethod
     def read(cls, path: Path) -> tuple[dict[str, Any], "Origin"]:

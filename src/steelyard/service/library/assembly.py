@@ -88,7 +88,7 @@ class Assembly:
                 self._actor.require_trust("change which secrets a stored experiment hides")
             self._writers = {(key,): writer for key in item.spec} | self._writers
             self.keys = {"name": item.name, **item.spec, **self.keys}
-            self.origin = Origin(Path(item.folder or self.origin.folder))
+            self.origin = self.origin.starting_from(Path(item.folder or self.origin.folder))
 
     def _take_part(self, steps: Steps, kind: str, reference: Mapping[str, Any]) -> None:
         beside = {key: value for key, value in reference.items() if key != "use"}

@@ -45,15 +45,23 @@ class Holder(Struct, frozen=True, kw_only=True):
     """Hashes of some of its inputs."""
 
 
-def holders(db: Database, label: str, experiment: str) -> list[Holder]:
+def holders(db: Database, label: str | None, experiment: str) -> list[Holder]:
     """The name's own run after its successor, or with none, that of each other name.
 
-    Of those, the highest pass rate is first, so that a wrong guess errs toward holding the run.
+    Of those, the one that passed most cases is first, so that a wrong guess tends to hold the run.
+    With no label, they are the approved baselines.
     """
-    if named := baselines.holder(db, label, experiment):
+    if named := (
+        baselines.approved(db, experiment)
+        if label is None
+        else baselines.holder(db, label, experiment)
+    ):
         found = filter(None, (baselines.successor(db, named), named))
         return [_holder(db, info, experiment) for info in found]
-    others = sorted(baselines.holders(db, label), key=baselines.pass_rate, reverse=True)
+    others = baselines.every_approved(db) if label is None else baselines.holders(db, label)
+    if heirs := [info for info in others if info.experiment == runs.called(db, experiment)]:
+        return [_holder(db, heirs[0], experiment)]
+    others.sort(key=lambda info: info.brief.passed if info.brief else 0, reverse=True)
     return [_holder(db, info, experiment, _sample(db, info)) for info in others]
 
 

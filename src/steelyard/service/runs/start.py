@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from steelyard.analysis.report import Trials
 from steelyard.analysis.wording import listed
-from steelyard.core.errors import BadInput, NotFound
+from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Recording, Source, Target
 from steelyard.core.records import DatasetVersion, Manifest
 from steelyard.engine import code_state, intake, manifest, scripts
@@ -42,7 +42,7 @@ from steelyard.store.runs.runs import RunInfo, StoredRun
 class Server(Protocol):
     """Where the baselines are, for a run that is made on its client."""
 
-    def holders(self, label: str, experiment: str) -> list[labels.Holder]: ...
+    def holders(self, label: str | None, experiment: str) -> list[labels.Holder]: ...
 
     def bring(self, db: Database, reference: str, experiment: str, snapshot: str) -> RunInfo: ...
 
@@ -225,9 +225,8 @@ def store(
         reference = old.baseline if old and given is None else given
         if not old:
             snapshot.save(db)
-        baseline, formerly = _baseline(db, options, new, reference)
-        if not (baseline or old or new.manifest.variant) and given is None:
-            baseline = _remembered(db, options, new)
+        by_default = not (old or new.manifest.variant) and given is None
+        baseline, formerly = _baseline(db, options, new, reference, by_default)
         again, watched = resuming.to_ask_again(db, old, here=True) if old else ([], [])
         if old:
             new.notes.append(resuming.resumption_note(old, again, watched))
@@ -364,37 +363,67 @@ def _uncached(spec: Spec) -> Spec:
 
 
 def _baseline(
-    db: Database, options: Options, new: Draft, reference: Reference | None
+    db: Database,
+    options: Options,
+    new: Draft,
+    reference: Reference | None,
+    by_default: bool = False,
 ) -> tuple[RunInfo | None, str | None]:
     """With none given, a run that would take over a label is gated against that label.
 
+    `by_default`, one that is submitted or stored otherwise has the approved baseline.
     Also returns the experiment's former name, if the run that it would replace has that.
     """
-    spec, script = new.prepared.spec, options.script
+    if isinstance(reference, NoBaseline):
+        return None, None
+    spec, holders = new.prepared.spec, cache(partial(_holders, db, options, new))
+    script = options.script
     is_here = spec.origin.name or (options.actor.trusted and not options.submitted)
     folder = script.file.parent if script and not spec.origin.name else spec.origin.folder
 
-    @cache
-    def holder(label: str) -> labels.Holder | None:
-        among = options.server.holders if options.server else partial(labels.holders, db)
-        found = among(label, spec.experiment.name)
-        return labels.own(db, found, new.manifest, folder if is_here else None, script)
+    def holder(label: str | None) -> labels.Holder | None:
+        return labels.own(db, holders(label), new.manifest, folder if is_here else None, script)
 
-    if isinstance(reference, NoBaseline):
-        return None, None
+    def has_own(label: str | None) -> bool:
+        return any(one.is_own for one in holders(label))
+
     replaced = holder(options.label) if options.label and new.positions is None else None
     named = replaced if reference is None else holder(os.fspath(reference))
+    is_stored = "experiment" in (spec.given.get("library") or {})
+    remembers = by_default and (options.submitted or is_stored)
+    cure = f'run this one alone, once, with the label and the baseline "{references.NONE}"'
+    if (remembers or reference == references.APPROVED) and (
+        not named or (remembers and not has_own(options.label) and has_own(None))
+    ):
+        named, cure = holder(None), "approve one of its runs, to give it its own"
     if named and not named.is_own:
         new.notes.append(
             f'The baseline is a run of "{named.experiment}", taken as a former name of this'
-            " experiment. If it is another experiment, run this one alone, once, with the label and"
-            f' the baseline "{references.NONE}".'
+            f" experiment. If it is another experiment, {cure}."
         )
     reference = named.run if named else reference
     found = None if reference is None else _find(db, options, new, reference)
     if found and not named and runs.called(db, spec.experiment.name) != found.experiment:
         new.notes.append(f'The baseline is a run of the experiment "{found.experiment}".')
+    if by_default and not found and (approved := baselines.approved(db, spec.experiment.name)):
+        new.notes.append(
+            f"This run has no baseline. To compare it with the approved one, {approved.id}, give"
+            f' the baseline "{references.APPROVED}".'
+        )
     return found, replaced.experiment if replaced and not replaced.is_own else None
+
+
+def _holders(db: Database, options: Options, new: Draft, label: str | None) -> list[labels.Holder]:
+    """A match with a holdout's inputs would give them away, unless the run is of that holdout."""
+    name = new.prepared.spec.experiment.name
+    if options.server:
+        return options.server.holders(label, name)
+
+    def shown(one: labels.Holder) -> labels.Holder:
+        closed = Visibility.of_run(db, options.actor, runs.get(db, one.run), None).closed
+        return one if set(closed) <= set(new.visibility.closed) else structs.replace(one, inputs=[])
+
+    return [shown(one) for one in labels.holders(db, label, name)]
 
 
 def _find(db: Database, options: Options, new: Draft, reference: Reference) -> RunInfo:
@@ -405,24 +434,6 @@ def _find(db: Database, options: Options, new: Draft, reference: Reference) -> R
         found = references.find_baseline(db, reference, *kin, files=actor.opens_runs)
     Visibility.of_run(db, actor, found, None).require_like(new.visibility)
     return found
-
-
-def _remembered(db: Database, options: Options, new: Draft) -> RunInfo | None:
-    """The experiment's baseline. A local file's run is a test suite unless it asks for one."""
-    experiment = new.prepared.spec.experiment
-    is_stored = "experiment" in (new.prepared.spec.given.get("library") or {})
-    if is_stored and options.server:
-        with suppress(NotFound):
-            return _find(db, options, new, references.APPROVED)
-    if not (found := baselines.approved(db, experiment.name)):
-        return None
-    if options.submitted or is_stored:
-        return _find(db, options, new, found.id)
-    new.notes.append(
-        f"This run has no baseline. To compare it with the approved one, {found.id}, give the"
-        f' baseline "{references.APPROVED}".'
-    )
-    return None
 
 
 def _create(

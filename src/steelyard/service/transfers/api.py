@@ -55,8 +55,8 @@ class Transfers(UseCases):
         with self._context.open(run) as db:
             return Listed.of(references.find_baseline(db, run, experiment, snapshot, files=False))
 
-    def holders(self, *, label: str, experiment: str) -> list[Holder]:
-        """The label's runs that may be this experiment's, under its name or a former one."""
+    def holders(self, *, label: str | None = None, experiment: str) -> list[Holder]:
+        """The label's runs, or else the approved ones, that may be this experiment's own."""
         self._actor.require("editor", "run an experiment")
         with self._context.location.connect() as db:
             return [

@@ -25,7 +25,17 @@ def of_next_run(db: Database, trigger: Trigger, experiment: str) -> str | None:
             found = last
     if found:
         return found.id
-    return None if trigger.label and not baselines.holder(db, trigger.label, experiment) else NONE
+    is_new = not (trigger.label and baselines.holder(db, trigger.label, experiment))
+    return None if is_new or _was_approved(db, trigger.label, experiment) else NONE
+
+
+def _was_approved(db: Database, label: str | None, experiment: str) -> bool:
+    """Whether it took the label from a former name that had an approved baseline."""
+    names = {runs.called(db, experiment)}
+    for info in filter(baselines.took_label, runs.find(db, label=label)):
+        if info.formerly and info.experiment in names:
+            names.add(runs.called(db, info.formerly))
+    return any(baselines.approved(db, name) for name in names)
 
 
 def _did_not_regress(db: Database, info: RunInfo) -> bool:

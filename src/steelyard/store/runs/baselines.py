@@ -75,19 +75,21 @@ def successor(db: Database, info: RunInfo) -> RunInfo | None:
 
     An approval may have meant "this is another experiment", so it leads to no weaker baseline.
     """
+    if not info.label:
+        return None
     last, passed = info, True
     later = takewhile(lambda one: one.key > info.key, runs.find(db, label=info.label))
     for one in filter(took_label, reversed(list(later))):
         if last.experiment in (one.experiment, one.formerly and runs.called(db, one.formerly)):
             last, passed = one, passed and not one.approved
-    if last.experiment == info.experiment or not info.label:
+    if last.experiment == info.experiment:
         return None
     last = holder(db, info.label, last.experiment) or last
-    as_strong = passed or pass_rate(last) >= pass_rate(info)
+    as_strong = passed or _rate(last) >= _rate(info)
     return last if as_strong and _later(db, info, last) is last else None
 
 
-def pass_rate(info: RunInfo) -> float:
+def _rate(info: RunInfo) -> float:
     return info.brief.passed / max(1, info.brief.total) if info.brief else 0.0
 
 
@@ -99,6 +101,13 @@ def approved(db: Database, experiment: str) -> RunInfo | None:
     last = next((info for info in every if is_accepted(info) and not info.foreign), None)
     newer = holder(db, last.label, experiment) if last and last.label else None
     return newer if last and newer and is_since(db, newer, last) else last
+
+
+def every_approved(db: Database) -> list[RunInfo]:
+    """Each experiment's baseline, or the run that has taken over its label under a new name."""
+    sql = "SELECT DISTINCT experiment FROM approvals JOIN runs ON runs.key = run ORDER BY 1"
+    found = filter(None, (approved(db, name) for (name,) in db.query(sql)))
+    return [successor(db, info) or info for info in found]
 
 
 def is_since(db: Database, info: RunInfo, baseline: RunInfo) -> bool:
