@@ -172,7 +172,10 @@ def test_a_new_name_at_the_prompt_is_a_rename(project):
     assert script(project, "", "-i", typed="go(old=9)\ngo(new=1)\n")[-1] == "new:BLOCK:old"
 
 
-def test_pytest_knows_the_experiments_of_a_file(project):
+def test_pytest_knows_the_experiments_of_a_file(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_steelyard")
+
     def session(*options, **counts):
         lines = [f"{n} = Experiment(target=passing({at}), **KEYS)" for n, at in counts.items()]
         imports = "from pytest_steelyard import Experiment"
