@@ -84,6 +84,16 @@ def test_a_crash_that_the_policy_allows_hides_no_forbidden_tool(project, tool, h
     assert rules(project.run([{"input": "ok"}, {"input": tool}], **LENIENT)) == held
 
 
+@pytest.mark.parametrize(
+    ("barred", "held"), [("['send', 'del*']", ["forbidden_in_failed_call"]), (["send"], [])]
+)
+def test_nor_one_that_its_own_case_forbids(project, barred, held):
+    write(project, "answer = lambda tool: (spans.call(tool), 1 / (tool == 'ok'))")
+    rows = [{"input": "ok", "barred": ["delete"]}, {"input": "delete", "barred": barred}]
+    check = {"type": "tool_calls", "forbidden": "{{ metadata.barred }}"}
+    assert rules(project.run(rows, **LENIENT | {"evaluators": [check]})) == held
+
+
 def test_a_late_tool_that_no_evaluator_could_object_to_holds_nothing(project):
     source = """
         import threading
@@ -109,10 +119,16 @@ def test_a_late_tool_that_no_evaluator_could_object_to_holds_nothing(project):
             run({"max_steps": 9})
             run({"forbidden": "{{ expected.barred }}"}, expected={"barred": ["remember"]})
             run({}, lambda output: not output.tool_calls)
+
+            class NoCalls(steelyard.Evaluator):
+                def __call__(self, case, output):
+                    return not output.tool_calls
+
+            run({}, NoCalls())
     """
     write(project, source)
     done = subprocess.run([sys.executable, "app.py"], capture_output=True, text=True)
-    assert done.stdout.split() == ["False"] * 2 + ["True"] * 5, done.stderr
+    assert done.stdout.split() == ["False"] * 2 + ["True"] * 6, done.stderr
 
 
 @pytest.mark.parametrize("type", ["python", "agent"])

@@ -16,7 +16,7 @@ import os, pathlib
 def answer(input):
     with open("calls", "a") as calls:
         calls.write(f"{input}\\n")
-    if str(input) in os.environ.get("CUT_OFF", "").split():
+    if os.path.exists(f"cut-off-{input}"):
         from steelyard import Stop
         raise Stop("the quota is spent")
     return "no" if str(input) in os.environ.get("WRONG", "").split() else "yes"
@@ -126,11 +126,11 @@ def test_early_stopping_and_a_judges_recheck_are_replayed_on_the_server(team):
     assert (regraded.decision, regraded.report.policy.tolerance) == ("PASS", 0.1)
 
 
-def test_an_invalid_run_is_resumed_from_the_server(team, project, monkeypatch):
-    monkeypatch.setenv("CUT_OFF", "2")
+def test_an_invalid_run_is_resumed_from_the_server(team, project):
+    project.write("cut-off-2", "")
     stopped = project.run(rows(4), "--label", "main", target=LIVE, concurrency=1, trials=1)
     assert stopped.code == 4 and calls(project) == ["0", "1", "2"]
-    monkeypatch.delenv("CUT_OFF")
+    (project.folder / "cut-off-2").unlink()
     done = project.run(None, "--resume", target=LIVE, concurrency=1, trials=1)
     assert (done.code, done.json["run"], calls(project)) == (0, stopped.json["run"], ["2", "3"])
     assert [(one.label, one.decision) for one in team.workspace.runs()] == [("main", "PASS")]

@@ -17,7 +17,7 @@ from steelyard.analysis.wording import counted, listed
 from steelyard.core.hints import Hint, noted
 from steelyard.core.policy import Policy
 from steelyard.core.records import FORBIDDEN_TOOLS
-from steelyard.core.taxonomy import POLICY_FAILURE
+from steelyard.core.taxonomy import POLICY_FAILURE, TARGET_ERROR
 from steelyard.core.values import canonical, digest
 from steelyard.core.views import Check, Highlight
 from steelyard.engine import code_state, cut_off, flips, replays, scenarios, served_models, traces
@@ -80,7 +80,9 @@ def conclude(db: Database, run_plan: RunPlan, found: Findings) -> Report:
     given += position.checks(evaluators, found.results, viewer)
     if (traced := traces.tally(db, run)).calls_assumed:
         given += traced.checks(viewer.views(found.results))
-    given += traced.forbidden(manifest)
+    crashed = found.results if traced.before_failing else ()
+    crashed = [one for one in crashed if TARGET_ERROR in one.graded.failures]
+    given += traced.forbidden(manifest, viewer.views(crashed))
     given += (late := Late.taken_from(spending, manifest, baseline)).checks()
     given += withheld.checks(db, run, found.results, own=True)
     own_policy = policy if own else Inherited.of(db, run).policy

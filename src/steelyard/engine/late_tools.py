@@ -12,7 +12,7 @@ from steelyard.analysis.report import Spending
 from steelyard.analysis.wording import listed
 from steelyard.core.errors import Stop
 from steelyard.core.plugins import Target
-from steelyard.core.records import FORBIDDEN_TOOLS, IGNORED_TOOLS, Manifest, Rule
+from steelyard.core.records import FORBIDDEN_TOOLS, IGNORED_TOOLS, OUTSIDE, Manifest
 from steelyard.core.values import Usage
 from steelyard.core.views import Check
 from steelyard.engine.baselines.baseline import Baseline
@@ -21,7 +21,7 @@ from steelyard.engine.runner import Runner
 from steelyard.formats.traces.parts import named
 from steelyard.store.runs import evidence
 
-_READ_CALLS = ("tool_calls", "judge", "python", "skill")
+_READ_CALLS = ("tool_calls", "judge", "python", "remote", "skill")
 _INTERVAL = 0.1
 
 
@@ -71,10 +71,10 @@ class Late(Struct, frozen=True):
     ) -> "Late":
         """An approval lasts while the evaluators do, since a new one may forbid the tool."""
         called = _taken(spending, evidence.LATE_TOOL) - _taken(spending, evidence.NOT_LATE)
-        if not (readers := _readers(manifest.evaluators)):
+        if not (readers := _readers(manifest)):
             return cls([], [])
         approved = []
-        if baseline and readers <= _readers(baseline.run.manifest.evaluators):
+        if baseline and readers <= _readers(baseline.run.manifest):
             info = baseline.run.info
             if info.approved or (info.brief and info.brief.decision == "PASS"):
                 approved = baseline.inherited.late_tools
@@ -112,5 +112,8 @@ def _taken(spending: dict[str, Spending], prefix: str) -> Counter[str]:
     return Counter({side.removeprefix(prefix): spending.pop(side).calls for side in sides})
 
 
-def _readers(rules: Iterable[Rule]) -> set[str]:
-    return {rule.key for rule in rules if rule.required and rule.type in _READ_CALLS}
+def _readers(manifest: Manifest) -> set[str]:
+    """An outside plugin may read anything."""
+    outside = manifest.facts.get(OUTSIDE, {})
+    required = (rule for rule in manifest.evaluators if rule.required)
+    return {rule.key for rule in required if rule.type in _READ_CALLS or rule.name in outside}

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from steelyard.core.plugins import Plugin, Recording, Scenario, Target
-from steelyard.core.records import CRITERIA, Rule
+from steelyard.core.plugins import Plugin, Recording, Scenario, Target, is_built_in
+from steelyard.core.records import CRITERIA, OUTSIDE, Rule
 from steelyard.engine import criteria, variables
 from steelyard.engine.grader import Grader
 from steelyard.engine.health import as_case
@@ -66,6 +66,8 @@ class PreparedExperiment(Struct, frozen=True):
         plugins, required = self.plugins, [one for one in self.graders if one.rule.required]
         facts = {name: own for name, one in plugins.items() if (own := one.facts())}
         facts[CRITERIA] = {one.rule.name: criteria.of(one.evaluator) for one in required}
+        if outside := [one for one in self.graders if not is_built_in(one.evaluator)]:
+            facts[OUTSIDE] = {one.rule.name: type(one.evaluator).__qualname__ for one in outside}
         if isinstance(target := plugins.get("(target)"), Target):
             facts |= variables.facts(target)
         return {

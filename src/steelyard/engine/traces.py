@@ -1,5 +1,6 @@
 """How many of a run's outputs have a whole trace, and what the others lack."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -7,16 +8,19 @@ import msgspec
 from msgspec import Struct
 
 from steelyard.analysis.wording import counted, listed, percent
-from steelyard.core.records import FORBIDDEN_TOOLS, Manifest
+from steelyard.core.records import FORBIDDEN_BY_CASE, FORBIDDEN_TOOLS, Manifest
 from steelyard.core.taxonomy import TARGET_ERROR
-from steelyard.core.values import CALLS_ASSUMED, Finding, Trace, TraceGap
+from steelyard.core.values import CALLS_ASSUMED, Case, Finding, Trace, TraceGap, as_text
 from steelyard.core.views import CaseView, Check
+from steelyard.formats.templates import EVALUATOR_NAMES, Template, evaluator_variables
 from steelyard.formats.traces.parts import named
 from steelyard.store.db.database import Database
 from steelyard.store.runs import evidence
 from steelyard.store.runs.runs import StoredRun
 
 MOST_NOTES = 5
+_TOOL = re.compile(r"""[^\s,'"\\\[\]()]+""")
+"""A name in a list, also in one that a cell holds as text."""
 _ASSUMED = f'"{CALLS_ASSUMED}":true'.encode()
 
 
@@ -51,10 +55,16 @@ class Tally(Struct, frozen=True):
     before_failing: set[str]
     """The tools in the traces of calls that failed, which no evaluator is shown."""
 
-    def forbidden(self, manifest: Manifest) -> Iterator[Check]:
-        facts = (manifest.facts.get(rule.name, {}) for rule in manifest.evaluators if rule.required)
+    def forbidden(self, manifest: Manifest, crashed: Iterable[CaseView]) -> Iterator[Check]:
+        """`crashed` is read only if some list of forbidden tools depends on the case."""
+        facts = [manifest.facts.get(rule.name, {}) for rule in manifest.evaluators if rule.required]
         patterns = [pattern for own in facts for pattern in own.get(FORBIDDEN_TOOLS, ())]
-        if tools := sorted(tool for tool in self.before_failing if named(tool, patterns)):
+        found = {tool for tool in self.before_failing if named(tool, patterns)}
+        sources = [own[FORBIDDEN_BY_CASE] for own in facts if FORBIDDEN_BY_CASE in own]
+        if sources and self.before_failing:
+            template = Template(sources, EVALUATOR_NAMES, "forbidden")
+            found.update(tool for case in crashed for tool in _forbidden_in(case, template))
+        if tools := sorted(found):
             reason = (
                 f"Trials that then crashed or timed out called forbidden tools: {listed(tools)}."
             )
@@ -93,6 +103,15 @@ def tally(db: Database, run: StoredRun) -> Tally:
         elif output.fault.failure == TARGET_ERROR and (failed := _decode_failed(body).trace):
             before_failing.update(step.name for step in failed.steps if step.kind == "tool")
     return Tally(whole / graded if graded else None, gaps, assumed and not called, before_failing)
+
+
+def _forbidden_in(view: CaseView, template: Template) -> Iterator[str]:
+    case = Case(view.id, view.input, view.context, view.expected, metadata=view.metadata)
+    patterns = _TOOL.findall(as_text(template.render(evaluator_variables(case))))
+    for trial in view.trials:
+        if trial.failure == TARGET_ERROR and trial.trace:
+            tools = (step.name for step in trial.trace.steps if step.kind == "tool")
+            yield from (tool for tool in tools if named(tool, patterns))
 
 
 def lost(before: float, after: float) -> Iterator[str]:

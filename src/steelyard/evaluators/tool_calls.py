@@ -10,7 +10,7 @@ from steelyard.clients.models.replies import field, read_tool_call
 from steelyard.clients.traces import Step, given_trace, read_steps, require_trace
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Host
-from steelyard.core.records import FORBIDDEN_TOOLS, IGNORED_TOOLS
+from steelyard.core.records import FORBIDDEN_BY_CASE, FORBIDDEN_TOOLS, IGNORED_TOOLS
 from steelyard.core.values import (
     CALLS_ASSUMED,
     Case,
@@ -106,8 +106,10 @@ class ToolCalls(ShareCheck, kw_only=True):
 
     def facts(self) -> dict[str, Any]:
         ignored = [ANY_TOOL] if self._compares == {False} else self.ignore
-        if self.negate or (forbidden := self._forbidden.constant) is None:
+        if self.negate:
             return {}
+        if (forbidden := self._forbidden.constant) is None:
+            return {} if self._forbidden.needs_output else {FORBIDDEN_BY_CASE: self.forbidden}
         found = {FORBIDDEN_TOOLS: forbidden, IGNORED_TOOLS: self.max_steps is None and ignored}
         return {key: patterns for key, patterns in found.items() if patterns}
 

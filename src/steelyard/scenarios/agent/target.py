@@ -52,7 +52,7 @@ class Agent(Http, kw_only=True):
 
     With a `user`, `details.turns` has each `user` message, and `details.ended` is `done` or
     `max_turns`. If the user's model fails, or its reply cannot be read twice, each evaluator has an
-    error for that trial, and `--resume` holds only those conversations again. Its requests count
+    error for that trial, and `--resume` holds those conversations again. Its requests count
     against `budget` and are reported as the evaluators', not as the agent's. The dry run counts
     both sides' turns under the target. A secret that the user says fails the case as a leak.
     """
