@@ -76,6 +76,8 @@ def test_a_new_name_has_the_approved_baseline_of_one_that_may_be_gone(team):
 
     old = post("old", label="main")
     workspace.approve(old.run, "It is live.")
+    assert post("a colleague's").baseline is None
+    assert post("renamed", baseline="approved").baseline == old.run
     workspace.triggers.add("nightly", "bot", label="main")
     taken = bot.fire("nightly")
     assert taken.baseline == old.run

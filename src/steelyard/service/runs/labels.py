@@ -66,11 +66,19 @@ def holders(db: Database, label: str | None, experiment: str) -> list[Holder]:
 
 
 def own(
-    db: Database, found: Sequence[Holder], new: Manifest, folder: Path | None, script: Script | None
+    db: Database,
+    found: Sequence[Holder],
+    new: Manifest,
+    folder: Path | None,
+    script: Script | None,
+    *,
+    guess: bool,
 ) -> Holder | None:
     """The one that a new run is gated against. Its cases must be in the store.
 
     `folder` is where it was written, or None if its author may not learn of this machine's files.
+    Without `guess`, another name must be known to be gone: a run that asked for no baseline and
+    takes no label may well be a colleague's new experiment on the same dataset.
     """
 
     @cache
@@ -84,7 +92,8 @@ def own(
         return next(one for one in found if one.is_own or is_gone(one))
     file = new.environment.get(FILE)
     nearest = sorted(found, key=lambda one: not file or one.file != file)
-    former = (one for one in nearest if is_gone(one) is not False and _overlaps(one, new, inputs))
+    states = (True, None) if guess else (True,)
+    former = (one for one in nearest if is_gone(one) in states and _overlaps(one, new, inputs))
     return next(former, None)
 
 

@@ -382,7 +382,8 @@ def _baseline(
     folder = script.file.parent if script and not spec.origin.name else spec.origin.folder
 
     def holder(label: str | None) -> labels.Holder | None:
-        return labels.own(db, holders(label), new.manifest, folder if is_here else None, script)
+        here, is_asked = folder if is_here else None, bool(label or reference)
+        return labels.own(db, holders(label), new.manifest, here, script, guess=is_asked)
 
     def has_own(label: str | None) -> bool:
         return any(one.is_own for one in holders(label))
