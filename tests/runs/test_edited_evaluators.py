@@ -18,6 +18,17 @@ DIGITS = re.compile(r"[0-9]{4}")
 RUDE = ["idiot"]
 RUDE.append("fool")
 RULES = []
+STRICT = True
+if STRICT:
+    RUDE += ["clown"]
+MORE = [word for file in (HERE / "lists").glob("*.md") for word in file.read_text().split()]
+OPTIONAL = (HERE / "extra.txt").read_text().split() if (HERE / "extra.txt").exists() else []
+JOURNAL = open(HERE / "judged.jsonl", "a")
+
+def ban(*words):
+    RUDE.extend(words)
+
+ban("oaf", "dolt")
 
 def rule(function):
     RULES.append(function)
@@ -34,13 +45,14 @@ class Tone:
 def grade(output):
     """It is fit to send."""
     import late
+    JOURNAL.write(f"{output.replace('\u00a0', ' ')}")  # it is flushed after the run
     with (HERE / "calls.txt").open("a") as log:
         print(STARTED, file=log)
     banned = (HERE / "lists" / "banned.txt").read_text().split()
     return (
         "password" not in output  # never
         and not DIGITS.search(output)
-        and not any(word in output for word in [*RUDE, *banned])
+        and not any(word in output for word in [*RUDE, *banned, *MORE, *OPTIONAL])
         and all(one(output) for one in RULES)
         and Tone().is_calm(output)
         and is_short(output)
@@ -57,7 +69,9 @@ FILES = {
     "checks.py": CHECKS,
     "wording.py": "LONGEST = 20\ndef is_short(t): return len(t) < LONGEST\n"
     "def is_plain(t): return '*' not in t\ndef unused(): return 1\n",
-    "late.py": "def is_fine(t): return 'later' not in t\n",
+    "late.py": "def is_fine(t): return 'later' not in t\ndef other(): return 3\n",
+    "lists/more.md": "jerk twit\n",
+    "extra.txt": "bah\n",
     "lists/banned.txt": "darn heck\n",
     "calls.txt": "0\n",
 }
@@ -71,7 +85,10 @@ LOOSENED = [
     ("wording.py", "20", "22", "x" * 21),
     ("wording.py", "'*'", "'**'", "a * b"),
     ("late.py", "later", "never", "later"),
+    ("checks.py", "STRICT = True", "STRICT = False", "clown"),
+    ("checks.py", ', "dolt"', "", "dolt"),
     ("lists/banned.txt", "heck", "", "heck"),
+    ("lists/more.md", "twit", "", "twit"),
 ]
 HARMLESS = [
     ("checks.py", "# never", "# not ever"),
@@ -81,6 +98,7 @@ HARMLESS = [
     ("checks.py", "a global with", "one with"),
     ("checks.py", "pathlib, re, time", "json, pathlib, re, time"),
     ("wording.py", "return 1", "return 2"),
+    ("late.py", "return 3", "return 4"),
     ("lists/banned.txt", "\n", "\r\n"),
 ]
 
@@ -106,9 +124,11 @@ def test_code_or_data_that_is_loosened_for_a_new_output_is_held(released):
         released.write(name, FILES[name].replace(old, new))
         held = released.run(saying(output), "--baseline", "main.run", **SPEC)
         assert (held.code, rules(held)) == (REVIEW, ["gate_weakened"]), output
-        edited = "code" if name.endswith(".py") else name
+        edited = "code" if name.endswith(".py") else name.rpartition("/")[2].replace("more", "*")
         assert f"edit to {edited}, and passes 1 new output" in held.json["reasons"][0]
         released.write(name, FILES[name])
+    (released.folder / "extra.txt").unlink()
+    assert released.run(saying("bah"), "--baseline", "main.run", **SPEC).code == REVIEW
     assert released.cli("decide", "latest", "experiment.yaml").code == REVIEW
 
 
@@ -161,7 +181,7 @@ def test_tests_that_are_cut_from_a_sandbox_are_held(project):
 
 
 SCRIPT = """
-import functools, sys, tempfile, time, uuid
+import dataclasses, functools, re, sys, tempfile, time, uuid
 import steelyard
 
 def shorter_than(limit):
@@ -178,6 +198,17 @@ class Shorter:
         self.calls += 1
         return len(output) < self.limit
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    limit: int
+    began: float = dataclasses.field(default_factory=time.monotonic)
+    def __call__(self, output):
+        return len(output) < self.limit
+
+def matching(limit):
+    pattern = re.compile(f"https?://|.{{{limit}}}")
+    return lambda output: not pattern.search(output)
+
 def within(output, limit):
     return len(output) < limit
 
@@ -186,7 +217,8 @@ def in_a_notebook(limit):
     exec("def short(output): return len(output) < LIMIT", cell)
     return cell["short"]
 
-makers = [shorter_than, Shorter, lambda n: functools.partial(within, limit=n), in_a_notebook]
+makers = [shorter_than, Shorter, Slotted, matching, in_a_notebook]
+makers.append(lambda limit: functools.partial(within, limit=limit))
 for number, make in enumerate(makers):
     for limit, text, options in [
         (5, "a", {"label": f"v{number}"}),
@@ -202,4 +234,36 @@ for number, make in enumerate(makers):
 def test_a_callable_is_held_when_a_value_that_it_holds_changes(project):
     project.write("script.py", textwrap.dedent(SCRIPT))
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
-    assert done.stdout.split() == ["PASS", "PASS", "REVIEW"] * 4, done.stderr
+    assert done.stdout.split() == ["PASS", "PASS", "REVIEW"] * 6, done.stderr
+
+
+def test_code_that_is_hard_to_follow_runs_and_is_still_guarded(project):
+    source = f"""
+    PROMPT = {" + ".join(["'a'"] * 350)}
+    TABLE = [[0.5] * 700 for _ in range(2000)]
+    class Proxy:
+        @property
+        def __dict__(self): raise RuntimeError
+        def __getattr__(self, name): raise RuntimeError
+    REQUEST = Proxy()
+    def f(output): return bool(PROMPT and TABLE and id(REQUEST)) and 'rude' not in output
+    """
+    project.run(saying("fine"), "--label", "main", evaluators=[python(project, "check", source)])
+    for word, code in ("rude", PASS), ("crude", REVIEW):
+        check = python(project, "check", source.replace("rude", word))
+        assert project.run(saying("good"), "--baseline", "main", evaluators=[check]).code == code
+
+
+def test_a_teams_own_package_is_the_same_when_it_is_installed(project, monkeypatch):
+    helper = "def is_fine(text): return 'rude' not in text"
+    source = "from own_rules import is_fine\ndef f(output): return is_fine(output)"
+    spec = {"evaluators": [python(project, "check", source)]}
+    project.write("src/own_rules.py", helper)
+    monkeypatch.syspath_prepend(project.folder / "src")
+    project.run(saying("fine"), "--label", "main", **spec)
+    project.write("site-packages/own-1.dist-info/direct_url.json", {"dir_info": {}})
+    project.write("site-packages/own-1.dist-info/RECORD", "own_rules.py,,\n")
+    monkeypatch.syspath_prepend(project.folder / "site-packages")
+    for word, code in ("rude", PASS), ("cruder", REVIEW):
+        project.write("site-packages/own_rules.py", helper.replace("rude", word))
+        assert project.run(saying("good"), "--baseline", "main", **spec).code == code

@@ -111,14 +111,25 @@ def test_a_service_behind_a_function_or_a_program_is_asked_again(project, kind, 
         assert project.run(None, "--resume", **spec).code == code
 
 
+SETTINGS = """
+SAID = {"word": "yes"}
+if "NEW_MODEL" in os.environ:
+    SAID["word"] = "no"
+def configure():
+    SAID["word"] = os.getenv("ANSWER", SAID["word"])
+configure()
+def f(input): return count(input) * "" + SAID["word"]
+"""
+
+
 @pytest.mark.parametrize(
-    ("variable", "code", "asked"), [("OTHER", PASS, 1), ("ANSWER", INVALID, 12)]
+    ("variable", "code", "asked"),
+    [("OTHER", PASS, 1), ("ANSWER", INVALID, 12), ("NEW_MODEL", INVALID, 12)],
 )
 def test_a_self_contained_function_is_asked_again_only_if_its_variables_changed(
     project, monkeypatch, variable, code, asked
 ):
-    source = "def f(input): return count(input) * '' + os.environ.get('ANSWER', 'yes')"
-    spec = {"target": python(project, "app", source)}
+    spec = {"target": python(project, "app", SETTINGS)}
     spec["evaluators"] = [python(project, "check", OUTAGE)]
     assert project.run(cases("+"), **spec).code == INVALID
     project.write("up", "")

@@ -4,41 +4,45 @@ A version also changes with the model, a timeout, a comment or a release of Stee
 the criteria as they are.
 """
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
 
 from steelyard.core.plugins import Evaluator, is_built_in
 from steelyard.core.records import CRITERIA, FILES_READ, Manifest
-from steelyard.core.values import digest
+from steelyard.core.values import as_text, digest
 from steelyard.formats.python.dependencies import Search
+from steelyard.formats.python.settings import SECRET, spelled
 from steelyard.spec.experiment import plain
 
-_NOT_CRITERIA = frozenset(
+_IN_ANY = frozenset(
     (
-        *("name", "weight", "required", "health", "repeats", "type"),
+        *("name", "weight", "required", "health", "repeats", "type", "model"),
         *("threshold", "negate", "failure"),  # its rule shows which way these moved
-        *("function", "data"),  # its sources stand for these
-        *("model", "panel", "embeddings", "structured", "reasks", "abstain"),
-        *("url", "connection", "method", "headers", "api_key_env"),
-        *("timeout", "build_timeout", "deadline", "isolation", "limits", "python", "bounds"),
     )
 )
+_IN_BUILT_IN = _IN_ANY.union(
+    ("function", "data", "checks", "transforms"),  # its `criteria_hashes` stand for these
+    ("panel", "embeddings", "structured", "reasks", "abstain"),
+    ("url", "connection", "method", "headers", "api_key_env"),
+    ("timeout", "build_timeout", "deadline", "isolation", "limits", "python", "bounds"),
+)
+"""The options that are no criteria."""
 _RUN_CODE = ("python", "python_snippet", "javascript", "remote")
 
 
 def of(evaluator: Evaluator) -> dict[str, dict[str, str]]:
-    sources = evaluator.criteria_hashes()
+    sources, options = evaluator.criteria_hashes(), plain(evaluator)
     if is_built_in(evaluator):
         files = evaluator.facts().get(FILES_READ, {})
         sources = sources | {name: digest(content) for name, content in files.items()}
-    else:
-        own = {
-            "code": _code_of(type(evaluator)),
-            "fingerprint": digest(plain(evaluator.fingerprint())),
-        }
-        sources = own | sources
-    return {"options": _hashed(plain(evaluator)), "sources": sources}
+        return {"options": _hashed(options, _IN_BUILT_IN), "sources": sources}
+    # Its fields may hold sets, keys and this checkout's paths.
+    options = {key: spelled(value) for key, value in options.items() if not SECRET.fullmatch(key)}
+    own = {"code": _code_of(type(evaluator)), "fingerprint": digest(plain(evaluator.fingerprint()))}
+    return {"options": _hashed(options, _IN_ANY), "sources": own | sources}
 
 
 @lru_cache(maxsize=64)
@@ -54,23 +58,33 @@ def edited(old: Manifest, before: int, new: Manifest, after: int) -> list[str]:
     first = old.facts.get(CRITERIA, {}).get(was.name)
     second = new.facts.get(CRITERIA, {}).get(now.name)
     if first and second:
-        shared = first["sources"].keys() & second["sources"].keys()
+        shared = (first["sources"].keys() & second["sources"].keys()) - _under_test(new)
         names = [name for name in shared if first["sources"][name] != second["sources"][name]]
         return sorted({*names, *_differing(first["options"], second["options"])})
     if was.version == now.version:
         return []
     # A run of an earlier release has only its spec and its version.
-    options = _differing(_as_given(old, before), _as_given(new, after))
-    return options or ["code"] * (now.type in _RUN_CODE)
+    given = _as_given(old, before), _as_given(new, after)
+    options = _differing(*(_hashed(one, _IN_BUILT_IN) for one in given))
+    is_callable = str(given[0].get("function", "<")).startswith("<") and now.type == "python"
+    # A callable's version was computed otherwise, so it differs even with no edit.
+    return options or ["code"] * (now.type in _RUN_CODE and not is_callable)
 
 
-def _as_given(manifest: Manifest, index: int) -> dict[str, str]:
+def _under_test(manifest: Manifest) -> set[str]:
+    """The files of the dataset and of the target, whose edits the gate sees anyway."""
+    named = as_text([manifest.dataset.name, manifest.experiment.get("target")])
+    paths = re.findall(r"[\w./-]+\.\w+", named.replace("file://", ""))
+    return {*paths, *(PurePath(path).name for path in paths)}
+
+
+def _as_given(manifest: Manifest, index: int) -> Mapping[str, Any]:
     given = (manifest.experiment.get("evaluators") or [])[index : index + 1]
-    return _hashed(given[0]) if given and isinstance(given[0], Mapping) else {}
+    return given[0] if given and isinstance(given[0], Mapping) else {}
 
 
-def _hashed(options: Mapping[str, Any]) -> dict[str, str]:
-    return {key: digest(value) for key, value in options.items() if key not in _NOT_CRITERIA}
+def _hashed(options: Mapping[str, Any], without: frozenset[str]) -> dict[str, str]:
+    return {key: digest(value) for key, value in options.items() if key not in without}
 
 
 def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

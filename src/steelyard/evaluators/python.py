@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from numbers import Real
 from typing import Any
@@ -63,6 +63,8 @@ class Python(Evaluator, kw_only=True):
         if callable(self.function) and unnamed and self._function.name.isidentifier():
             self.name = self._function.name
         self._data = [_hashes(host, name, place) for place, name in enumerate(self.data)]
+        guessed = partial(self._function.sources, files=not self.data, values=not self.version)
+        self._sources = cache(guessed)
 
     def _take_declared(self, options: dict[str, Any]) -> None:
         """The options of `@evaluator`, where the experiment gives none."""
@@ -95,7 +97,7 @@ class Python(Evaluator, kw_only=True):
 
     def criteria_hashes(self) -> dict[str, str]:
         declared = zip(self.data, map(digest, self._data), strict=True)
-        return self._function.sources.hashes() | dict(declared)
+        return self._sources().hashes() | dict(declared)
 
     @property
     def needs(self) -> tuple[str, ...]:

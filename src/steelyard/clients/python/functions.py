@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from steelyard.clients.python.contention import Limiter, measured
@@ -45,9 +45,10 @@ class Function:
         self.name, self.fingerprint, self.wants, self.binding, self.options = description[:5]
         self.dependencies, self._reference = description.dependencies, reference
 
-    @cached_property
-    def sources(self) -> Sources:
-        return Sources(self.dependencies or Search(self._reference), self._host.folder)
+    def sources(self, *, files: bool = True, values: bool = True) -> Sources:
+        """As they are now, so call it before the function is first called."""
+        uses = self.dependencies or Search(self._reference)
+        return Sources(uses, self._host.folder, files=files, values=values)
 
     def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> Awaitable[T]:
         """Await `work(function, *arguments)` in the process where the `LocalFunction` is.

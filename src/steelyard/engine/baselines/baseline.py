@@ -24,7 +24,7 @@ from steelyard.analysis.results import CaseResult
 from steelyard.analysis.wording import counted, listed, percent
 from steelyard.core.hints import hint
 from steelyard.core.policy import Policy
-from steelyard.core.records import Manifest
+from steelyard.core.records import CRITERIA, Manifest
 from steelyard.core.simulation import USER_VERSION
 from steelyard.core.views import Check
 from steelyard.engine import traces
@@ -240,6 +240,14 @@ class Baseline:
             yield (
                 f"{self._never_failing} failed nothing here, not even outputs that were made to be"
                 " wrong. To notice if it passes everything, give it a health test that it fails."
+            )
+        edited = [
+            rule for rule in manifest.evaluators if rule.name in self.sides.changed_evaluators
+        ]
+        if CRITERIA not in self.run.manifest.facts and any(r.type == "python" for r in edited):
+            yield (
+                "The baseline is from an earlier release, which kept too little to tell whether a"
+                " Python evaluator was edited. Make it again, with the label."
             )
         yield from traces.gained(*self._traced)
         fewest = min((len(was.trials) for was, _ in self.pairing.tally), default=BASELINE_TRIALS)

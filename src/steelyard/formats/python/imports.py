@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -17,6 +18,28 @@ def is_local(file: str) -> bool:
     """Whether this is the user's own code: not Python's, not Steelyard's, not installed."""
     installed = "site-packages" in file or "dist-packages" in file
     return not (installed or file.startswith((*_NOT_LOCAL, "<frozen ")))
+
+
+def is_own(file: str) -> bool:
+    """Local, or installed from a folder, as a team's own package is in CI."""
+    site, found, inside = file.partition(f"site-packages{os.sep}")
+    if not found or file.startswith(_NOT_LOCAL[1]):
+        return is_local(file)
+    return inside.partition(os.sep)[0] in _from_folders(site + found)
+
+
+@cache
+def _from_folders(site: str) -> set[str]:
+    """The top-level packages there. Conda's name the folder in which their makers built them."""
+    from importlib.metadata import PathDistribution
+
+    found: set[str] = set()
+    for record in Path(site).glob("*.dist-info/direct_url.json"):
+        read = PathDistribution(record.parent).read_text
+        if "dir_info" in (read(record.name) or "") and "conda" not in (read("INSTALLER") or ""):
+            lines = (read("RECORD") or "").splitlines()
+            found.update(line.partition(",")[0].partition("/")[0] for line in lines)
+    return found
 
 
 class OwnFinder:
@@ -44,14 +67,14 @@ def reached(name: str, file: str) -> dict[str, str]:
         user = waiting.pop()
         for imported in {user, *_imports(user, files[user])} - seen:
             seen.add(imported)
-            for module, found in local_files(imported):
+            for module, found in _local_files(imported):
                 if module not in files:
                     files[module] = found
                     waiting.append(module)
     return files
 
 
-def local_files(name: str) -> Iterator[tuple[str, str]]:
+def _local_files(name: str) -> Iterator[tuple[str, str]]:
     """The local modules that importing a dotted name would run, each with its file."""
     while name:
         if (file := file_of(name)) and is_local(file):
@@ -66,11 +89,6 @@ def _imports(name: str, file: str) -> Iterator[str]:
     except (SyntaxError, ValueError):
         return  # Importing it says so, with the line.
     package = name.split(".") if Path(file).stem == "__init__" else name.split(".")[:-1]
-    yield from imported_by(tree, package)
-
-
-def imported_by(tree: ast.AST, package: list[str]) -> Iterator[str]:
-    """The dotted name of all that this code imports, in that package."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -1,28 +1,25 @@
-"""Reading a user's Python source: which statements define a name, and what a piece of code uses."""
+"""A user's Python file, by the statements that give each of its global names a value."""
 
 import ast
-import dis
 import linecache
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from types import CodeType
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-_MUTATORS = frozenset(
+from steelyard.formats.python import syntax
+from steelyard.formats.python.syntax import FUNCTIONS
+
+MUTATORS = frozenset(
     (
-        "append",
-        "extend",
-        "insert",
-        "add",
-        "update",
-        "setdefault",
-        "remove",
-        "discard",
-        "pop",
-        "clear",
+        *("append", "extend", "insert", "add", "update", "setdefault"),
+        *("remove", "discard", "pop", "clear"),
     )
 )
+_STARTS_A_RUN = frozenset(("steelyard", "evaluate", "aevaluate", "Workspace"))
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Source:
@@ -35,47 +32,79 @@ class Source:
                 self.tree = ast.parse("".join(linecache.getlines(file)))
         except (SyntaxError, ValueError):  # it was edited after it was imported
             self.tree = ast.Module([], [])
-        self._functions: dict[int, list[ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda]]
-        self._functions = defaultdict(list)
+        self._by_line: dict[int, list[Function | ast.Lambda]] = defaultdict(list)
         for node in ast.walk(self.tree):
             _strip(node)
-            if isinstance(node, (*_FUNCTIONS, ast.Lambda)):
+            if isinstance(node, (*FUNCTIONS, ast.Lambda)):
                 first = [*getattr(node, "decorator_list", ()), node][0]
-                self._functions[first.lineno].append(node)
+                self._by_line[first.lineno].append(node)
+        self._functions = {one.name: one for one in self.tree.body if isinstance(one, FUNCTIONS)}
         self.defining: dict[str, list[ast.stmt]] = {}
-        """The statements at the top level that bind each name, or change its value in place."""
-        for statement in _top_level(self.tree.body):
-            for name in set(_defined(statement)):
-                self.defining.setdefault(name, []).append(statement)
+        """The statements that bind each name or change its value, with their conditions."""
+        self.calling: dict[str, list[ast.stmt]] = {}
+        """Those that only call another of its methods, which may or may not change it."""
+        self._index(self.tree.body)
 
     def definitions(self, code: CodeType) -> list[ast.AST]:
         """That of a function. Lambdas on one line are told apart by their parameters."""
         return [
             node
-            for node in self._functions[code.co_firstlineno]
+            for node in self._by_line[code.co_firstlineno]
             if getattr(node, "name", "<lambda>") == code.co_name
             and tuple(one.arg for one in (*node.args.posonlyargs, *node.args.args))
             == code.co_varnames[: code.co_argcount]
         ]
 
+    @cached_property
+    def written(self) -> set[str]:
+        """The literals in the paths that any of its code writes to."""
+        found, seen = set[str](), set[str]()
+        waiting = list(syntax.paths_written(self.tree))
+        while waiting:
+            found.update(syntax.strings(node := waiting.pop()))
+            for name in {parts[0] for parts in syntax.names_read(node)} - seen:
+                seen.add(name)
+                waiting += [s for s in self.defining.get(name, ()) if isinstance(s, ast.Assign)]
+        return found
 
-def normalized(node: ast.AST) -> str:
-    """The same after reformatting, and after renaming the function itself."""
-    text = ast.unparse(node)
-    return text.replace(f"def {node.name}(", "def (", 1) if isinstance(node, _FUNCTIONS) else text
+    def _index(self, body: Iterable[ast.stmt]) -> None:
+        """A function that starts a run is read as the top level is, or it would lead everywhere."""
+        waiting, entered = [(node, list[ast.stmt]()) for node in body], set[Function]()
+        while waiting:
+            node, conditions = waiting.pop()
+            if isinstance(node, ast.If | ast.Try):
+                inner = [*conditions, *_condition(node)]
+                waiting += [(one, inner) for one in _blocks(node)]
+                continue
+            names = set(_bound(node))
+            for function in self._called(node):
+                if not _STARTS_A_RUN.intersection(p[0] for p in syntax.names_read(function)):
+                    names.update(self._set_by(function))
+                elif function not in entered:
+                    entered.add(function)
+                    waiting += [(one, conditions) for one in function.body]
+            for name in names:
+                self.defining.setdefault(name, []).extend([node, *conditions])
+            if len(method := _method(node)) > 1:
+                self.calling.setdefault(method[0], []).extend([node, *conditions])
 
+    def _called(self, node: ast.AST) -> list[Function]:
+        """Its functions that a statement calls for their effects."""
+        calls = ast.walk(node) if isinstance(node, ast.Expr) else ()
+        names = (getattr(one.func, "id", "") for one in calls if isinstance(one, ast.Call))
+        return [self._functions[name] for name in names if name in self._functions]
 
-def strings(node: ast.AST) -> Iterator[str]:
-    """Its string literals, except those that are only compared."""
-    compared = {
-        side
-        for one in ast.walk(node)
-        if isinstance(one, ast.Compare)
-        for side in (one.left, *one.comparators)
-    }
-    for one in ast.walk(node):
-        if isinstance(one, ast.Constant) and isinstance(one.value, str) and one not in compared:
-            yield one.value
+    def _set_by(self, function: Function) -> Iterator[str]:
+        """The globals that a call of it binds or changes."""
+        waiting, seen = [function], {function}
+        while waiting:
+            for node in ast.walk(waiting.pop()):
+                if isinstance(node, ast.Global):
+                    yield from node.names
+                elif isinstance(node, ast.Attribute | ast.Subscript | ast.Expr):
+                    yield from _changed(node)
+                    waiting += [one for one in self._called(node) if one not in seen]
+                    seen.update(waiting)
 
 
 def compiled(statement: ast.stmt) -> CodeType:
@@ -83,66 +112,52 @@ def compiled(statement: ast.stmt) -> CodeType:
         return compile(ast.Module([statement], []), "<statement>", "exec", dont_inherit=True)
 
 
-def nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from nested(inner)
-
-
-def globals_read(code: CodeType) -> list[list[str]]:
-    """Each with the attributes that are taken from it, as in `["os", "path", "join"]`."""
-    found: list[list[str]] = []
-    for one in nested(code):
-        chain: list[str] = []
-        for step in dis.get_instructions(one):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                found.append(chain := [step.argval])
-            elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                chain.append(step.argval)
-            elif step.opname != "EXTENDED_ARG":
-                chain = []
-    return [chain for chain in found if chain[0].isidentifier()]  # pytest adds its own, with an @
-
-
 def _strip(node: ast.AST) -> None:
-    if isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.Module)) and ast.get_docstring(node):
+    if isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.Module)) and ast.get_docstring(node):
         node.body = node.body[1:] or [ast.copy_location(ast.Pass(), node.body[0])]
-    if isinstance(node, _FUNCTIONS):
+    if isinstance(node, FUNCTIONS):
         node.returns = None
     elif isinstance(node, ast.arg):
         node.annotation = None
+    elif isinstance(node, ast.JoinedStr):  # some versions of Python add empty pieces
+        node.values = [one for one in node.values if getattr(one, "value", None) != ""]
 
 
-def _top_level(body: Iterable[ast.AST]) -> Iterator[ast.stmt]:
-    for node in body:
-        if isinstance(node, ast.If | ast.Try | ast.ExceptHandler):
-            yield from _top_level(ast.iter_child_nodes(node))
-        elif isinstance(node, ast.stmt):
-            yield node
+def _condition(node: ast.If | ast.Try) -> Iterator[ast.stmt]:
+    if isinstance(node, ast.If) and ["__name__"] not in syntax.names_read(node.test):
+        yield ast.copy_location(ast.Expr(node.test), node.test)
 
 
-def _defined(node: ast.AST) -> Iterator[str]:
-    match node:
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+def _blocks(node: ast.AST) -> Iterator[ast.stmt]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ExceptHandler):
+            yield from child.body
+        elif isinstance(child, ast.stmt):
+            yield child
+
+
+def _bound(statement: ast.stmt) -> Iterator[str]:
+    """The names that it binds or changes in its own scope."""
+    waiting: list[ast.AST] = [statement]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
             yield node.name
-        case ast.alias():
+        elif isinstance(node, ast.alias):
             yield node.asname or node.name.partition(".")[0]
-        case ast.Name(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
-            yield from _root(node)
-        case ast.Subscript(ctx=ast.Store() | ast.Del()):
-            yield from _root(node)
-        case ast.Expr(ast.Call(ast.Attribute(owner, method))) if method in _MUTATORS:
-            yield from _root(owner)
-        case ast.comprehension() | ast.Lambda():
-            pass
-        case _:
-            for child in ast.iter_child_nodes(node):
-                yield from _defined(child)
+        elif not isinstance(node, ast.comprehension | ast.Lambda):
+            yield from _changed(node)
+            waiting += ast.iter_child_nodes(node)
 
 
-def _root(node: ast.AST) -> Iterator[str]:
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    if isinstance(node, ast.Name):
-        yield node.id
+def _changed(node: ast.AST) -> list[str]:
+    if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
+        return syntax.dotted(node)[:1]
+    method = _method(node)
+    return method[:1] if len(method) > 1 and method[-1] in MUTATORS else []
+
+
+def _method(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        return syntax.dotted(node.value.func)
+    return []

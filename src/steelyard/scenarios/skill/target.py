@@ -38,8 +38,8 @@ class UnderTest(Target, kw_only=True):
     def fingerprint(self) -> Any:
         return [self.bench.fingerprint(), digest(_ROLE)]
 
-    def variables_if_self_contained(self) -> Sequence[str]:
-        return ()
+    def variables_if_self_contained(self) -> Sequence[str] | None:
+        return None if self.bench.models() else ()
 
     def models(self) -> list[dict[str, Any]]:
         return self.bench.models()

@@ -18,7 +18,7 @@ from steelyard.core.errors import BadInput, CallError, closest, under
 from steelyard.core.plugins import Evaluator, Host
 from steelyard.core.records import PASS_MARK
 from steelyard.core.taxonomy import POLICY_FAILURE, gravest
-from steelyard.core.values import Abstain, Case, Output, Score, Usage
+from steelyard.core.values import Abstain, Case, Output, Score, Usage, digest
 from steelyard.evaluators.check import Malformed, PartCheck
 from steelyard.integrations.promptfoo.evaluators.script import SCORE, Script
 
@@ -145,12 +145,13 @@ class Assertions(Evaluator, kw_only=True):
         ]
 
     def criteria_hashes(self) -> dict[str, str]:
-        named = self._checks | self._transforms
-        return {
-            f"{source} of {name}": hash
-            for name, one in named.items()
-            for source, hash in one.criteria_hashes().items()
-        }
+        """Each by its name, so that a check that is added for new cases is no edit."""
+        found = {}
+        for name, one in (self._checks | self._transforms).items():
+            options = msgspec.to_builtins(one).items()
+            found[name] = digest({key: value for key, value in options if key != "model"})
+            found |= {f"{what} of {name}": hash for what, hash in one.criteria_hashes().items()}
+        return found
 
     def _read(self, case: Case) -> Assertion:
         try:

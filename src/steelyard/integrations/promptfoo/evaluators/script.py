@@ -1,6 +1,7 @@
 """JavaScript or Python that takes `output` and `context`, as promptfoo's assertions do."""
 
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -130,12 +131,13 @@ class PythonSnippet(Script):
         else:
             function = self.file if ":" in self.file else f"{self.file}:get_assert"
         self._function = Function(function, host, ("output", "context"))
+        self._sources = cache(self._function.sources)
 
     def fingerprint(self) -> Any:
         return self.file and self._function.fingerprint
 
     def criteria_hashes(self) -> dict[str, str]:
-        return self._function.sources.hashes() if self.file else {}
+        return self._sources().hashes() if self.file else {}
 
     async def _call(self, value: Any, context: dict[str, Any]) -> Any:
         return await self._function.run(_returned, value, context)
