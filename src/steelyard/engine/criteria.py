@@ -13,8 +13,6 @@ from typing import Any
 from steelyard.core.plugins import Evaluator, is_built_in
 from steelyard.core.records import CRITERIA, FILES_READ, Manifest
 from steelyard.core.values import as_text, digest
-from steelyard.formats.python.dependencies import Search
-from steelyard.formats.python.settings import SECRET, spelled
 from steelyard.spec.experiment import plain
 
 _IN_ANY = frozenset(
@@ -39,6 +37,8 @@ def of(evaluator: Evaluator) -> dict[str, dict[str, str]]:
         files = evaluator.facts().get(FILES_READ, {})
         sources = sources | {name: digest(content) for name, content in files.items()}
         return {"options": _hashed(options, _IN_BUILT_IN), "sources": sources}
+    from steelyard.formats.python.settings import SECRET, spelled
+
     # Its fields may hold sets, keys and this checkout's paths.
     options = {key: spelled(value) for key, value in options.items() if not SECRET.fullmatch(key)}
     own = {"code": _code_of(type(evaluator)), "fingerprint": digest(plain(evaluator.fingerprint()))}
@@ -47,6 +47,8 @@ def of(evaluator: Evaluator) -> dict[str, dict[str, str]]:
 
 @lru_cache(maxsize=64)
 def _code_of(plugin: type[Evaluator]) -> str:
+    from steelyard.formats.python.dependencies import Search
+
     return Search(plugin).found(whole=True).code
 
 
