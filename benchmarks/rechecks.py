@@ -8,11 +8,14 @@ import json
 import re
 import sys
 import tempfile
+from functools import cache, partial
 from pathlib import Path
 from random import Random
+from statistics import mean
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 
+from replayed import humaneval
 from servers import Response, openai_reply, serve
 
 import steelyard
@@ -20,10 +23,20 @@ import steelyard
 CASES = range(100)
 
 
-def resumed(workspace: steelyard.Workspace, seed: int, broken: int) -> bool:
-    """Whether it is refused. It had stopped after 80 cases, and `broken` steady ones then fail."""
+@cache
+def samples() -> list[list[tuple[str, bool]]]:
+    return list(humaneval().values())
+
+
+def resumed(workspace: steelyard.Workspace, seed: int, broken: int, hard: bool = False) -> bool:
+    """Whether it is refused. It had stopped after 80 cases, and its `broken` best then fail.
+
+    A `hard` application has a real model's pass rates on HumanEval, many of which are near 0.
+    """
     draw = Random(seed)
     rates = [draw.choices([1, 0, draw.uniform(0.3, 0.95)], [7, 1, 2])[0] for _ in CASES]
+    if hard:
+        rates = [mean(passed for _, passed in own) for own in draw.sample(samples(), len(CASES))]
 
     def application(request):
         return Response("yes" if draw.random() < rates[int(request.json["input"])] else "no")
@@ -38,7 +51,7 @@ def resumed(workspace: steelyard.Workspace, seed: int, broken: int) -> bool:
             "seed": seed,
         }
         assert workspace.evaluate(**keys, budget={"calls": 80}).decision == "INVALID"
-        for n in draw.sample([n for n in CASES if rates[n] == 1], broken):
+        for n in sorted(draw.sample(CASES, len(CASES)), key=lambda n: -rates[n])[:broken]:
             rates[n] = 0
         return workspace.evaluate(**keys, resume=True).decision == "INVALID"
 
@@ -78,12 +91,11 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
     print("| Check | Fires with no loss | With 5 cases lost | With 10 |\n|---|---|---|---|")
-    for check in resumed, reworded:
+    checks = {"resumed": resumed, "on HumanEval": partial(resumed, hard=True), "rubric": reworded}
+    for name, check in checks.items():
         counts = []
         for lost in 0, 5, 10:
             with tempfile.TemporaryDirectory() as home:
                 workspace = steelyard.Workspace(home)
                 counts.append(sum(check(workspace, seed, lost) for seed in range(runs)))
-        print(
-            "|", " | ".join([check.__name__, *(f"{n} of {runs}" for n in counts)]), "|", flush=True
-        )
+        print("|", " | ".join([name, *(f"{n} of {runs}" for n in counts)]), "|", flush=True)

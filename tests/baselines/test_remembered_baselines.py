@@ -76,7 +76,9 @@ def test_a_new_name_has_the_approved_baseline_of_one_that_may_be_gone(team):
 
     old = post("old", label="main")
     workspace.approve(old.run, "It is live.")
-    assert post("a colleague's").baseline is None
+    beside = post("a colleague's")
+    assert beside.baseline is None
+    assert any(old.run in note for note in workspace.get(beside.run).report.notes)
     assert post("renamed", baseline="approved").baseline == old.run
     workspace.triggers.add("nightly", "bot", label="main")
     taken = bot.fire("nightly")

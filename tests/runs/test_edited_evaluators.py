@@ -6,7 +6,8 @@ import sys
 import textwrap
 
 import pytest
-from runs import PASS, REVIEW, cases, python, rules
+from runs import PASS, REVIEW, cases, judge, python, rules, verdict
+from servers import serve
 
 CHECKS = '''
 import pathlib, re, time
@@ -124,8 +125,10 @@ def test_code_or_data_that_is_loosened_for_a_new_output_is_held(released):
         released.write(name, FILES[name].replace(old, new))
         held = released.run(saying(output), "--baseline", "main.run", **SPEC)
         assert (held.code, rules(held)) == (REVIEW, ["gate_weakened"]), output
-        edited = "code" if name.endswith(".py") else name.rpartition("/")[2].replace("more", "*")
-        assert f"edit to {edited}, and passes 1 new output" in held.json["reasons"][0]
+        edited = (
+            "its code" if name.endswith(".py") else name.rpartition("/")[2].replace("more", "*")
+        )
+        assert f"edit to {edited}. It passes 1 new output" in held.json["reasons"][0]
         released.write(name, FILES[name])
     (released.folder / "extra.txt").unlink()
     assert released.run(saying("bah"), "--baseline", "main.run", **SPEC).code == REVIEW
@@ -155,6 +158,54 @@ def test_a_case_that_was_failing_can_hide_no_loss(project):
     project.run(cases("++-"), "--label", "main", evaluators=[old])
     new = python(project, "check", "def f(output): return output.strip() == 'yes'")
     assert project.run(cases("+++"), "--baseline", "main", evaluators=[new]).code == PASS
+    blind = python(project, "check", "def f(output): return output != 'no'")
+    rows = [*cases("+-"), cases("+++", output="maybe")[2]]  # the gain would make up for the loss
+    assert "gate_weakened" in rules(project.run(rows, "--baseline", "main", evaluators=[blind]))
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        ("LOG.parent / 'lists' / f'{output[:2]}.txt'", [], []),
+        ("next((LOG.parent / 'lists').iterdir())", [], []),
+        ("LOG.with_name('lists') / 'en.txt'", [], ["lists"]),
+        ("LOG.with_name('lists') / 'en.txt'", ["lists/en.txt"], []),
+    ],
+)
+def test_a_file_counts_however_it_is_found_or_declared(project, path, before, after):
+    source = f"def f(output): return output[3:] not in ({path}).read_text().split()"
+    project.write("lists/en.txt", "darn heck")
+    check = python(project, "check", source)
+    project.run(
+        cases("+", output="en ok"), "--label", "main", evaluators=[check | {"data": before}]
+    )
+    for words, data, code in ("darn heck", before, PASS), ("darn", after, REVIEW):
+        project.write("lists/en.txt", words)
+        spec = {"evaluators": [check | {"data": data}]}
+        assert project.run(cases("+", output="en so"), "--baseline", "main", **spec).code == code
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(output):\n  'darn drat'\n  return output not in f.__doc__",
+        "class Rule(dict):\n  'darn drat'\ndef f(output): return output not in str(vars(Rule))",
+    ],
+)
+def test_a_docstring_that_may_be_read_is_code(project, source):
+    project.run(saying("okay"), "--label", "main", evaluators=[python(project, "check", source)])
+    check = python(project, "check", source.replace("drat", ""))
+    assert project.run(saying("drat"), "--baseline", "main", evaluators=[check]).code == REVIEW
+
+
+def test_another_panel_or_a_rubric_that_moves_to_a_file_is_no_edit(project):
+    project.write("rubric.md", "The answer is right.")
+    with serve(lambda request: verdict("Lorem" not in request.prompt)) as server:
+        one = judge(server, repeats=1)
+        project.run(cases("+", output="old"), "--label", "main", evaluators=[one])
+        models = [(model := one.pop("model")), model | {"name": "another"}]
+        spec = {"evaluators": [one | {"models": models, "rubric": "file://rubric.md"}]}
+        assert project.run(cases("+", output="new"), "--baseline", "main", **spec).code == PASS
 
 
 @pytest.mark.parametrize(("output", "code"), [("good", PASS), ("x" * 21, REVIEW)])

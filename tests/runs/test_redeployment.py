@@ -199,3 +199,34 @@ def test_a_chat_target_is_asked_again_unless_the_run_is_recent(project, monkeypa
         server.handler = lambda _: openai_reply("no" if code == INVALID else "yes")
         assert project.run(None, "--resume", **spec).code == code
         assert code == INVALID or len(server.requests) == 2
+
+
+@pytest.mark.parametrize("edited", ["answer.html", "docs/new.md"])
+def test_a_self_contained_function_is_asked_again_if_its_files_changed(project, edited):
+    source = """
+    def f(input):
+        pages = [LOG.with_name('answer.html'), *sorted((LOG.parent / 'docs').iterdir())]
+        return min(page.read_text() for page in pages)
+    """
+    project.write("answer.html", "yes"), project.write("docs/old.md", "yes")
+    spec = {"target": python(project, "app", source)}
+    spec["evaluators"] = [python(project, "check", OUTAGE)]
+    assert project.run(cases("+"), **spec).code == INVALID
+    project.write("up", ""), project.write(edited, "no")
+    assert "has changed since" in project.run(None, "--resume", **spec).json["reasons"][0]
+
+
+@pytest.mark.parametrize(("lucky", "code"), [(2, PASS), (3, INVALID)])
+def test_a_flaky_application_may_have_passed_a_hard_case_by_luck(project, lucky, code):
+    seen = Counter()
+
+    def application(request):
+        seen[case := int(request.json["input"][1:])] += 1
+        return Response("no" if seen[case] > 1 > case // lucky or seen[case] == 2 else "yes")
+
+    with serve(application) as server:
+        spec = {"target": {"type": "http", "url": server.url}}
+        spec["evaluators"] = [python(project, "check", OUTAGE)]
+        assert project.run(cases("+" * 5), **spec).code == INVALID
+        project.write("up", "")
+        assert project.run(None, "--resume", **spec).code == code

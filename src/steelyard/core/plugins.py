@@ -168,8 +168,8 @@ class Target(Application):
         """Those that would count if the run were killed now. It is asked ten times a second."""
         return ()
 
-    def variables_if_self_contained(self) -> Sequence[str] | None:
-        """The environment variables that it may read, if nothing else can change it unseen.
+    def hashes_if_self_contained(self) -> dict[str, str] | None:
+        """Those of the files and variables that it reads, if nothing else can change it unseen.
 
         With None it may be, or call, a service. A resumed run then checks for a redeployment.
         """
@@ -267,7 +267,7 @@ class Evaluator(Plugin, kw_only=True):
     def criteria_hashes(self) -> dict[str, str]:
         """A hash of each piece of code or data that sets its criteria, by a name for messages.
 
-        After an edit to one, a gated run in which it passes new outputs is REVIEW.
+        If one is edited or gone, a gated run in which it passes new outputs is REVIEW.
         """
         return {}
 

@@ -13,6 +13,7 @@ from typing import Any
 from steelyard.core.plugins import Evaluator, is_built_in
 from steelyard.core.records import CRITERIA, FILES_READ, Manifest
 from steelyard.core.values import as_text, digest
+from steelyard.formats import nested
 from steelyard.spec.experiment import plain
 
 _IN_ANY = frozenset(
@@ -23,7 +24,7 @@ _IN_ANY = frozenset(
 )
 _IN_BUILT_IN = _IN_ANY.union(
     ("function", "data", "checks", "transforms"),  # its `criteria_hashes` stand for these
-    ("panel", "embeddings", "structured", "reasks", "abstain"),
+    ("models", "embeddings", "structured", "reasks", "abstain"),
     ("url", "connection", "method", "headers", "api_key_env"),
     ("timeout", "build_timeout", "deadline", "isolation", "limits", "python", "bounds"),
 )
@@ -35,7 +36,8 @@ def of(evaluator: Evaluator) -> dict[str, dict[str, str]]:
     sources, options = evaluator.criteria_hashes(), plain(evaluator)
     if is_built_in(evaluator):
         files = evaluator.facts().get(FILES_READ, {})
-        sources = sources | {name: digest(content) for name, content in files.items()}
+        if files:  # their content counts, wherever it is kept
+            options = nested.replaced(options, lambda text: files.get(text, text))
         return {"options": _hashed(options, _IN_BUILT_IN), "sources": sources}
     from steelyard.formats.python.settings import SECRET, spelled
 
@@ -60,8 +62,12 @@ def edited(old: Manifest, before: int, new: Manifest, after: int) -> list[str]:
     first = old.facts.get(CRITERIA, {}).get(was.name)
     second = new.facts.get(CRITERIA, {}).get(now.name)
     if first and second:
-        shared = (first["sources"].keys() & second["sources"].keys()) - _under_test(new)
-        names = [name for name in shared if first["sources"][name] != second["sources"][name]]
+        had, has = first["sources"], second["sources"]
+        names = {
+            name
+            for name, hash in had.items()
+            if hash and (has[name] not in (hash, "") if name in has else hash not in has.values())
+        } - _under_test(new)
         return sorted({*names, *_differing(first["options"], second["options"])})
     if was.version == now.version:
         return []
@@ -75,9 +81,9 @@ def edited(old: Manifest, before: int, new: Manifest, after: int) -> list[str]:
 
 def _under_test(manifest: Manifest) -> set[str]:
     """The files of the dataset and of the target, whose edits the gate sees anyway."""
-    named = as_text([manifest.dataset.name, manifest.experiment.get("target")])
-    paths = re.findall(r"[\w./-]+\.\w+", named.replace("file://", ""))
-    return {*paths, *(PurePath(path).name for path in paths)}
+    named = (manifest.dataset.name, as_text(manifest.experiment.get("target")))
+    dataset, target = (re.findall(r"[\w./-]+\.\w+", one.replace("file://", "")) for one in named)
+    return {*dataset, *target, *(PurePath(path).name for path in dataset)}
 
 
 def _as_given(manifest: Manifest, index: int) -> Mapping[str, Any]:

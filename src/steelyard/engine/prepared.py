@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from steelyard.core.plugins import Plugin, Recording, Scenario, Target, is_built_in
-from steelyard.core.records import CRITERIA, OUTSIDE, Rule
-from steelyard.engine import criteria, variables
+from steelyard.core.records import CRITERIA, OUTSIDE, SELF_CONTAINED, Rule
+from steelyard.engine import criteria
 from steelyard.engine.grader import Grader
 from steelyard.engine.health import as_case
 from steelyard.engine.host import RunHost
@@ -68,8 +68,10 @@ class PreparedExperiment(Struct, frozen=True):
         facts[CRITERIA] = {one.rule.name: criteria.of(one.evaluator) for one in required}
         if outside := [one for one in self.graders if not is_built_in(one.evaluator)]:
             facts[OUTSIDE] = {one.rule.name: type(one.evaluator).__qualname__ for one in outside}
-        if isinstance(target := plugins.get("(target)"), Target):
-            facts |= variables.facts(target)
+        target = plugins.get("(target)")
+        if isinstance(target, Target) and is_built_in(target):
+            read = target.hashes_if_self_contained()
+            facts |= {} if read is None else {SELF_CONTAINED: read}
         return {
             "models": {name: found for name, one in plugins.items() if (found := one.models())},
             "facts": facts,

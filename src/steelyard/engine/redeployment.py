@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-from steelyard.analysis.gate.comparison import Pairing
+from steelyard.analysis.gate.comparison import BASELINE_TRIALS, Pairing
 from steelyard.analysis.gate.regression import EPSILON
 from steelyard.analysis.gate.weakening import REAL_CHANGE
 from steelyard.analysis.results import CaseResult, Grading
 from steelyard.analysis.stats.shuffle import p_binomial
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.errors import Stop
-from steelyard.core.records import Outcome
-from steelyard.engine import variables
+from steelyard.core.records import SELF_CONTAINED, Manifest, Outcome
 from steelyard.engine.baselines import controls, sides
 from steelyard.engine.grader import Grader
 from steelyard.engine.run_plan import RunPlan
@@ -28,12 +27,16 @@ from steelyard.store.runs.runs import StoredRun
 
 SAMPLE, RERUNS = 60, 10
 """Sixty cases find a change that breaks one in twenty, the default tolerance, 95% of the time."""
+BEYOND_LUCK = 3
+"""In a flaky application, a hard case or two may have passed only by luck."""
 MOST_WATCHED = 1000
 RECENT = timedelta(minutes=10)
 """A run that is resumed so soon after it began has lasted no longer than many an unbroken one."""
 
 
-def plan(db: Database, run: StoredRun, *, crashed: bool, here: bool) -> tuple[list[int], list[int]]:
+def plan(
+    db: Database, run: StoredRun, now: Manifest | None, *, crashed: bool
+) -> tuple[list[int], list[int]]:
     """The cases to ask again, and those whose first answers show whether there is any need to.
 
     The first are the critical ones that have an output, and some of the others. There are second
@@ -41,7 +44,7 @@ def plan(db: Database, run: StoredRun, *, crashed: bool, here: bool) -> tuple[li
     """
     target, random = run.manifest.target, Random(run.manifest.seed)
     is_recent = datetime.now(UTC) - datetime.fromisoformat(run.info.created) < RECENT
-    if target.recorded or target.version or variables.is_unchanged(run.manifest, here=here):
+    if target.recorded or target.version or _is_unchanged(run.manifest, now):
         return [], []
     if target.type == "chat" and is_recent:
         return [], []
@@ -53,6 +56,15 @@ def plan(db: Database, run: StoredRun, *, crashed: bool, here: bool) -> tuple[li
     if not (crashed and is_recent and len(left) >= min(SAMPLE, len(run.positions) / 4)):
         return again, []
     return again, sorted(random.sample(left, min(MOST_WATCHED, len(left))))
+
+
+def _is_unchanged(then: Manifest, now: Manifest | None) -> bool:
+    """Whether the target is self-contained, and reads the same. There is no `now` on a server."""
+    was = then.facts.get(SELF_CONTAINED)
+    if was is None or now is None:
+        return was == {}
+    has = now.facts.get(SELF_CONTAINED)
+    return has is not None and all(has.get(name, hash) == hash for name, hash in was.items())
 
 
 def graders(run_plan: RunPlan) -> list[Grader]:
@@ -82,10 +94,12 @@ async def check(
     passed = {at: case for at, case in was.items() if case.graded.outcome == "pass"}
     failing = {at: case for at, case in passed.items() if now[at] in ("fail", "pending")}
     is_clear = lost > gained and p_binomial(lost, gained) <= REAL_CHANGE
+    is_flaky, doubted = bool(gained), len(failing)
     for _ in range(0 if is_clear else RERUNS):
         again = await _ask(db, run_plan, runner, failing) if failing else {}
         failing = {at: case for at, case in failing.items() if again[at] != "pass"}
-    if failing:
+    is_flaky = is_flaky or len(failing) < doubted
+    if failing and (is_clear or not is_flaky or _is_beyond_luck(failing, pairing)):
         raise Stop(
             "The application has changed since this run began: asked again, it no longer passes"
             f" {counted(len(failing), 'case')}"
@@ -94,6 +108,16 @@ async def check(
         )
     if moves.count(("pass", "error")) > min(run_plan.policy.errors, 0.5) * len(moves):
         raise Stop("The application was asked again, and not all its answers could be judged.")
+
+
+def _is_beyond_luck(failing: dict[int, CaseResult], pairing: Pairing | None) -> bool:
+    """There are several, or one is critical, or one has passed often enough to be steady."""
+    passes = {at: len(case.graded.passes) for at, case in failing.items()}
+    for was, now in pairing or ():
+        if now.position in passes and was.graded.outcome == "pass":
+            passes[now.position] += len(was.graded.passes)
+    is_steady = max(passes.values()) > BASELINE_TRIALS
+    return is_steady or len(failing) >= BEYOND_LUCK or any(c.critical for c in failing.values())
 
 
 def _did_worse(

@@ -18,7 +18,7 @@ from steelyard.clients.python.parameters import Binding, require
 from steelyard.core.errors import BadInput, CallError
 from steelyard.core.plugins import Evaluator, Host, Verdict
 from steelyard.core.records import EVERY_COLUMN, METADATA_READ
-from steelyard.core.values import CALLS_ASSUMED, Abstain, Case, Output, Score, digest
+from steelyard.core.values import CALLS_ASSUMED, Abstain, Case, Output, Score
 from steelyard.evaluators.scores import Names, SharedCalls, Verdicts
 from steelyard.formats.media import for_python, with_data_urls
 
@@ -63,7 +63,7 @@ class Python(Evaluator, kw_only=True):
         if callable(self.function) and unnamed and self._function.name.isidentifier():
             self.name = self._function.name
         self._data = [_hashes(host, name, place) for place, name in enumerate(self.data)]
-        guessed = partial(self._function.sources, files=not self.data, values=not self.version)
+        guessed = partial(self._function.sources, self.data, values=not self.version)
         self._sources = cache(guessed)
 
     def _take_declared(self, options: dict[str, Any]) -> None:
@@ -96,8 +96,7 @@ class Python(Evaluator, kw_only=True):
         return [self._function.fingerprint, self._data, *by_name]
 
     def criteria_hashes(self) -> dict[str, str]:
-        declared = zip(self.data, map(digest, self._data), strict=True)
-        return self._sources().hashes() | dict(declared)
+        return self._sources().hashes()
 
     @property
     def needs(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from steelyard.analysis.report import Report
 from steelyard.analysis.wording import counted
-from steelyard.core.records import CRITERIA, VARIABLES, Rule
+from steelyard.core.records import CRITERIA, SELF_CONTAINED, Rule
 from steelyard.core.values import as_text
 from steelyard.reports.blocks import Block, Room, Section, Text, facts, table
 from steelyard.reports.cases import verbatim
@@ -46,7 +46,9 @@ def manifest(report: Report, room: Room, *, dated: bool = True) -> Section:
         "Experiment": made.experiment,
         "Policy": report.policy,
         "Models": made.models,
-        "Facts": {key: own for key, own in made.facts.items() if key not in (CRITERIA, VARIABLES)},
+        "Facts": {
+            key: own for key, own in made.facts.items() if key not in (CRITERIA, SELF_CONTAINED)
+        },
         "Taxonomy": made.taxonomy,
     }
     blocks += [verbatim(label, spec, MAX_SPEC, True) for label, spec in specs.items() if spec]

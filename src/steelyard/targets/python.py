@@ -1,9 +1,11 @@
 """A Python function as the target."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from copy import deepcopy
+from functools import cached_property
 from typing import Any, ClassVar
 
 import msgspec
@@ -18,7 +20,7 @@ from steelyard.clients.traces import as_chat
 from steelyard.clients.tracing.local import traced, unwatch, wait_for_late_tools
 from steelyard.core.errors import BadInput, CallError, ProviderError
 from steelyard.core.plugins import Host, Target
-from steelyard.core.values import Output, Usage
+from steelyard.core.values import Output, Usage, digest
 from steelyard.formats.media import for_python, inlined
 from steelyard.formats.text import FILE, option_text
 from steelyard.formats.traces.evidence import with_evidence
@@ -71,11 +73,19 @@ class Python(Target, kw_only=True):
         code = self._function.fingerprint
         return [code, self._files] if self._files else code
 
-    def variables_if_self_contained(self) -> Sequence[str] | None:
+    def hashes_if_self_contained(self) -> dict[str, str] | None:
+        return self._reads
+
+    @cached_property
+    def _reads(self) -> dict[str, str] | None:
+        """The variables' hash is too short to help in guessing a secret."""
         uses = self._function.dependencies
         if not (uses and uses.is_self_contained):
             return None
-        return [name for name in uses.strings if name.isupper() and name.isidentifier()]
+        starts = tuple(text for text in uses.strings if text.isupper() and len(text) > 1)
+        values = sorted(item for item in os.environ.items() if item[0].startswith(starts))
+        variables = {"(environment)": digest(ascii(values), 4)} if starts else {}
+        return self._function.sources().at_first | variables
 
     async def __call__(self, input: Any, context: Any) -> Output:
         """It is called again while its model's provider is down, as a `chat` target would be."""

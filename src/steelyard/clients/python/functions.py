@@ -1,7 +1,7 @@
 """A user's Python function. A callable runs here, and a named one in a process of its run's."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -45,10 +45,10 @@ class Function:
         self.name, self.fingerprint, self.wants, self.binding, self.options = description[:5]
         self.dependencies, self._reference = description.dependencies, reference
 
-    def sources(self, *, files: bool = True, values: bool = True) -> Sources:
+    def sources(self, declared: Sequence[str] = (), *, values: bool = True) -> Sources:
         """As they are now, so call it before the function is first called."""
         uses = self.dependencies or Search(self._reference)
-        return Sources(uses, self._host.folder, files=files, values=values)
+        return Sources(uses, self._host.folder, declared, values=values)
 
     def run(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> Awaitable[T]:
         """Await `work(function, *arguments)` in the process where the `LocalFunction` is.

@@ -158,7 +158,6 @@ class Baseline:
             [
                 *weakening.evaluators(old, run.manifest.evaluators, was),
                 *weakening.more_lenient(old, self.rules, as_scored, self.pairing, was.tolerance),
-                *loosening.hidden(db, run, ended, self.sides.as_scored),
                 *rubrics.loosened(db, run, self.run, self.sides.as_scored, was.tolerance),
                 *self._lifted_by_weights(was),
                 *self._fewer_secrets(),
@@ -170,6 +169,7 @@ class Baseline:
                 ),
             ]
         )
+        yield from loosening.checks(db, run, ended, self.sides.as_scored)
         if self._user_changed:
             reason = "The simulated user is not the baseline's, so a loss could go unseen."
             yield Check("user_changed", "REVIEW", reason).advising(hint("approve"))

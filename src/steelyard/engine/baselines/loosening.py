@@ -6,11 +6,14 @@ Old code is neither stored nor run, so an output that only the new code has judg
 
 from collections.abc import Iterator, Sequence
 
+from steelyard.analysis.gate import weakening
 from steelyard.analysis.gate.comparison import Pairing
 from steelyard.analysis.gate.weakening import successors
 from steelyard.analysis.results import CaseResult
 from steelyard.analysis.wording import counted, listed
+from steelyard.core.hints import hint
 from steelyard.core.records import Outcome, Rule
+from steelyard.core.views import Check
 from steelyard.engine import criteria
 from steelyard.engine.baselines import rubrics, sides
 from steelyard.store.db.database import Database
@@ -22,7 +25,7 @@ Doubts = list[tuple[CaseResult, CaseResult, list[int]]]
 """Cases on both sides, each with the numbers of some of this run's trials."""
 
 
-def hidden(db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing) -> Iterator[str]:
+def checks(db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing) -> Iterator[Check]:
     """`baseline` has its manifest as it ended, and `pairing` has its cases as they were scored."""
     old, new = baseline.manifest, run.manifest
     worded = {after: rule for after, rule, _ in rubrics.edited(new, old)}
@@ -32,7 +35,11 @@ def hidden(db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing) 
             continue
         if not (edits := criteria.edited(old, before, new, after)):
             continue
-        cases = [(a, b) for a, b in pairing if b.critical or "pass" in _outcomes(a, before)]
+        # A case that was failing hides no loss, unless its gain makes up for another's.
+        any_worse = any((b.graded.share or 0) < (a.graded.share or 0) for a, b in pairing)
+        cases = [
+            (a, b) for a, b in pairing if any_worse or b.critical or "pass" in _outcomes(a, before)
+        ]
         positions = [case.position for _, case in cases]
         if after in worded:  # it reads only first trials, and `rubrics` allows for its noise
             then = [own[:1] for own in _judged(db, run, positions, worded[after])]
@@ -43,18 +50,21 @@ def hidden(db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing) 
             today = _outcomes(b, after)[: 1 if after in worded else None]
             passed = [n for n, outcome in enumerate(today) if outcome == "pass"]
             known = dict(enumerate(old_outcomes))
-            if after not in worded and set(_outcomes(a, before)) == {"pass"}:
+            if after not in worded and (any_worse or set(_outcomes(a, before)) == {"pass"}):
                 failed += sum(known.get(n) == "fail" for n in passed)
             if trials := [n for n in passed if known.get(n) not in ("pass", "fail")]:
                 unjudged.append((a, b, trials))
         if failed:
             outputs = counted(failed, "output")
-            yield f'"{now.name}" passes {outputs} that it failed before it was edited'
+            said = f'"{now.name}" passes {outputs} that it failed before it was edited'
+            yield from weakening.check([said])
         elif number := _new_outputs(db, run, baseline, unjudged):
-            yield (
-                f'"{now.name}" may have been loosened by an edit to {listed(edits)}, and passes'
-                f" {counted(number, 'new output')} with no verdict from before that edit"
+            what = listed(["its code" if one == "code" else one for one in edits])
+            reason = (
+                f'The evaluator "{now.name}" may have been loosened by an edit to {what}. It passes'
+                f" {counted(number, 'new output')} with no verdict from before that edit."
             )
+            yield Check(weakening.GATE_WEAKENED, "REVIEW", reason).advising(hint("approve"))
 
 
 def _outcomes(case: CaseResult, index: int) -> list[Outcome]:

@@ -45,6 +45,8 @@ class Dependencies(NamedTuple):
     """A hash of the user's own statements that it can reach."""
     strings: list[str]
     """The literals in those that could name a file or an environment variable."""
+    path_parts: list[str]
+    """Those of them that it builds paths from."""
     written: list[str]
     """Those of them that its modules use in paths that they write to."""
     folders: list[str]
@@ -68,6 +70,7 @@ class Search:
         self._seen: dict[object, object] = {}
         self._code, self._strings, self._folders = set[str](), set[str](), set[str]()
         self._attributes, self._alone, self._room = set[str](), True, MOST_ITEMS
+        self._path_parts, self._is_callable = set[str](), not named
         self._settings: list[tuple[str, Callable[[], Any]]] = []
         self._of_instances: list[tuple[str, Callable[[], Any]]] = []
         if named:
@@ -85,10 +88,11 @@ class Search:
         sources = self._sources.values()
         if is_lost:
             self._code.update(syntax.hash_of(one.tree) for one in sources)
-        written = {text for one in sources for text in one.written} if whole else set()
+        written = {text for one in sources if whole or self._alone for text in one.written}
         return Dependencies(
             digest(sorted(self._code)),
             sorted(self._strings),
+            sorted(self._strings & self._path_parts),
             sorted(self._strings & written),
             sorted(self._folders),
             self._alone,
@@ -133,6 +137,8 @@ class Search:
             self._hold({name: partial(namespace.get, name)}, by_value=True)
         else:
             self._all([value], by_value=False)
+            if self._is_callable and type(value) in (int, float, bool):  # a script may have set it
+                self._settings.append((name, partial(namespace.get, name)))
             source = self._source(file)
             calls = source.calling.get(name, []) if _is_own(type(value)) else []
             for statement in (*source.defining.get(name, source.defining.get("*", [])), *calls):
@@ -279,6 +285,7 @@ class Search:
     def _add(self, node: ast.AST, namespace: Namespace) -> None:
         self._code.add(syntax.hash_of(node))
         self._strings.update(filter(_NAME.fullmatch, syntax.strings(node)))
+        self._path_parts.update(syntax.path_parts(node))
         self._attributes.update(read := list(syntax.attributes_read(node)))
         if file := namespace.get("__file__"):
             climbs = "parents" in read or read.count("parent") + read.count("dirname") > 1

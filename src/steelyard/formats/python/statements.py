@@ -33,8 +33,9 @@ class Source:
         except (SyntaxError, ValueError):  # it was edited after it was imported
             self.tree = ast.Module([], [])
         self._by_line: dict[int, list[Function | ast.Lambda]] = defaultdict(list)
+        reads_docs = not {"__doc__", "getdoc"}.isdisjoint(syntax.attributes_read(self.tree))
         for node in ast.walk(self.tree):
-            _strip(node)
+            _strip(node, docs=not reads_docs)
             if isinstance(node, (*FUNCTIONS, ast.Lambda)):
                 first = [*getattr(node, "decorator_list", ()), node][0]
                 self._by_line[first.lineno].append(node)
@@ -112,8 +113,10 @@ def compiled(statement: ast.stmt) -> CodeType:
         return compile(ast.Module([statement], []), "<statement>", "exec", dont_inherit=True)
 
 
-def _strip(node: ast.AST) -> None:
-    if isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.Module)) and ast.get_docstring(node):
+def _strip(node: ast.AST, *, docs: bool) -> None:
+    """A subclass keeps its docstring, which Pydantic and DSPy put in a model's prompt."""
+    is_prose = docs and not getattr(node, "bases", None)
+    if is_prose and isinstance(node, (*FUNCTIONS, ast.ClassDef)) and ast.get_docstring(node):
         node.body = node.body[1:] or [ast.copy_location(ast.Pass(), node.body[0])]
     if isinstance(node, FUNCTIONS):
         node.returns = None

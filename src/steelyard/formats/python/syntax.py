@@ -8,6 +8,7 @@ from types import CodeType
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _OPENS = ("open", "FileHandler", "RotatingFileHandler", "connect")
+_TAKE_FOLDERS = ("Path", "join", "joinpath", "with_name", "listdir", "scandir", "walk")
 _WRITES = ("write_text", "write_bytes", "touch")
 
 
@@ -35,6 +36,24 @@ def strings(node: ast.AST) -> Iterator[str]:
         text = one.value if isinstance(one, ast.Constant) else None
         if isinstance(text, str) and (one not in compared or text.isupper()):
             yield text
+
+
+def path_parts(root: ast.AST) -> Iterator[str]:
+    """The literals that it uses as a part of a path, and that may so name a folder."""
+    for node in ast.walk(root):
+        parts: list[ast.expr] = []
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+            parts = [node.left, node.right]
+        elif isinstance(node, ast.Call) and _called(node) in _TAKE_FOLDERS:
+            parts = node.args
+        elif isinstance(node, ast.JoinedStr):
+            parts = [one for one in node.values if str(getattr(one, "value", "")).endswith("/")]
+        texts = (one.value for one in parts if isinstance(one, ast.Constant))
+        yield from (text for text in texts if isinstance(text, str))
+
+
+def _called(call: ast.Call) -> str | None:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", None)
 
 
 def dotted(node: ast.AST) -> list[str]:
@@ -68,7 +87,7 @@ def paths_written(root: ast.AST) -> Iterator[ast.AST]:
         if not isinstance(node, ast.Call):
             continue
         owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
-        name = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
+        name = _called(node)
         given = [*node.args, *(one.value for one in node.keywords)]
         modes = (one.value for one in given if isinstance(one, ast.Constant))
         writes = any(isinstance(mode, str) and _is_writing(mode) for mode in modes)

@@ -131,8 +131,8 @@ class Agent(Http, kw_only=True):
         own = {} if self._local else super().facts()
         return own | (self._user.facts() if self._user else {})
 
-    def variables_if_self_contained(self) -> Sequence[str] | None:
-        return self._local.variables_if_self_contained() if self._local else None
+    def hashes_if_self_contained(self) -> dict[str, str] | None:
+        return self._local.hashes_if_self_contained() if self._local else None
 
     def calls(self, input: Any) -> tuple[int, int]:
         if self._user is None:

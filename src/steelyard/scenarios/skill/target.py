@@ -1,6 +1,5 @@
 """The skill under test. Each trial does the task with it, and then without it."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -38,8 +37,8 @@ class UnderTest(Target, kw_only=True):
     def fingerprint(self) -> Any:
         return [self.bench.fingerprint(), digest(_ROLE)]
 
-    def variables_if_self_contained(self) -> Sequence[str] | None:
-        return None if self.bench.models() else ()
+    def hashes_if_self_contained(self) -> dict[str, str] | None:
+        return None if self.bench.models() else {}
 
     def models(self) -> list[dict[str, Any]]:
         return self.bench.models()

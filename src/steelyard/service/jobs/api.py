@@ -175,7 +175,7 @@ class Jobs(Submissions):
                 f"The run {info.id} cannot be resumed, since {edits[0]} changed."
                 " Undo that, or start a new run."
             )
-        again, watched = resuming.to_ask_again(db, info, here=False) if plan.targets else ([], [])
+        again, watched = resuming.to_ask_again(db, info, None) if plan.targets else ([], [])
         notes = [*plan.notes, resuming.resumption_note(info, again, watched)]
         plan = msgspec.structs.replace(plan, notes=notes, ask_again=again, watched=watched)
         run_plan = plans.run_plan_for(db, run, plan, self._actor, [])

@@ -97,6 +97,12 @@ def own(
     return next(former, None)
 
 
+def alike(db: Database, found: Sequence[Holder], new: Manifest) -> Holder | None:
+    """Another name with mostly the same inputs, for a run that ends up with no baseline."""
+    inputs = cache(lambda: _inputs(db, members(db, new.dataset.hash)))
+    return next((one for one in found if one.inputs and _overlaps(one, new, inputs)), None)
+
+
 def follow_edit(db: Database, was: library.Item, now: library.Item) -> None:
     """A stored experiment whose `name` is edited keeps its runs, and so its approved baseline.
 

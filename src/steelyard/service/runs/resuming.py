@@ -8,6 +8,7 @@ from steelyard.analysis.report import Report
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.errors import BadInput
 from steelyard.core.plugins import Plugin
+from steelyard.core.records import Manifest
 from steelyard.engine import code_state, manifest, redeployment
 from steelyard.engine.execution import INTERRUPTED
 from steelyard.service.datasets.bindings import FACTS
@@ -74,10 +75,10 @@ def _is_outdated(db: Database, regrade: RunInfo, new: Draft) -> bool:
     return bool(code_state.changes(db, source, runs.manifest(db, source), folder))
 
 
-def to_ask_again(db: Database, info: RunInfo, *, here: bool) -> tuple[list[int], list[int]]:
+def to_ask_again(db: Database, info: RunInfo, now: Manifest | None) -> tuple[list[int], list[int]]:
     report = msgspec.json.decode(runs.ending(db, info)[0], type=Report) if info.brief else None
     crashed = report is None or INTERRUPTED in report.reasons
-    return redeployment.plan(db, runs.load(db, info), crashed=crashed, here=here)
+    return redeployment.plan(db, runs.load(db, info), now, crashed=crashed)
 
 
 def resumption_note(info: RunInfo, ask_again: Sequence[int], watched: Sequence[int]) -> str:

@@ -227,7 +227,7 @@ def store(
             snapshot.save(db)
         by_default = not (old or new.manifest.variant) and given is None
         baseline, formerly = _baseline(db, options, new, reference, by_default)
-        again, watched = resuming.to_ask_again(db, old, here=True) if old else ([], [])
+        again, watched = resuming.to_ask_again(db, old, new.manifest) if old else ([], [])
         if old:
             new.notes.append(resuming.resumption_note(old, again, watched))
             _lock(db, old.id, held)
@@ -410,6 +410,12 @@ def _baseline(
         new.notes.append(
             f"This run has no baseline. To compare it with the approved one, {approved.id}, give"
             f' the baseline "{references.APPROVED}".'
+        )
+    is_new = not found and (remembers or (options.label and new.positions is None))
+    if other := is_new and labels.alike(db, holders(options.label), new.manifest):
+        new.notes.append(
+            f'This is taken for a new experiment. If it is "{other.experiment}" under a new name,'
+            f" which has the same inputs, give the baseline {other.run}."
         )
     return found, replaced.experiment if replaced and not replaced.is_own else None
 
