@@ -198,6 +198,23 @@ def test_a_docstring_that_may_be_read_is_code(project, source):
     assert project.run(saying("drat"), "--baseline", "main", evaluators=[check]).code == REVIEW
 
 
+@pytest.mark.parametrize(("failure", "code"), [("critical_policy_failure", REVIEW), (None, PASS)])
+@pytest.mark.parametrize("built_in", [True, False])
+def test_an_optional_evaluator_counts_if_it_can_hold_a_run(project, failure, code, built_in):
+    def spec(word):
+        check = {"type": "contains", "value": word, "negate": True}
+        check = (
+            check
+            if built_in
+            else python(project, "c", f"f = lambda output: '{word}' not in output")
+        )
+        return {"evaluators": ["contains", check | {"required": False, "failure": failure}]}
+
+    project.run(saying("yes", "yes"), "--label", "main", **spec("password"))
+    rows = saying("yes, password", "yes")
+    assert project.run(rows, "--baseline", "main", **spec("passphrase")).code == code
+
+
 def test_another_panel_or_a_rubric_that_moves_to_a_file_is_no_edit(project):
     project.write("rubric.md", "The answer is right.")
     with serve(lambda request: verdict("Lorem" not in request.prompt)) as server:

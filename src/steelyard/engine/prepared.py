@@ -63,9 +63,9 @@ class PreparedExperiment(Struct, frozen=True):
 
     def on_record(self) -> dict[str, Any]:
         """The manifest's `models` and `facts`, as the plugins now know them."""
-        plugins, required = self.plugins, [one for one in self.graders if one.rule.required]
+        plugins = self.plugins
         facts = {name: own for name, one in plugins.items() if (own := one.facts())}
-        facts[CRITERIA] = {one.rule.name: criteria.of(one.evaluator) for one in required}
+        facts[CRITERIA] = {one.rule.name: criteria.of(one.evaluator) for one in self.graders}
         if outside := [one for one in self.graders if not is_built_in(one.evaluator)]:
             facts[OUTSIDE] = {one.rule.name: type(one.evaluator).__qualname__ for one in outside}
         target = plugins.get("(target)")

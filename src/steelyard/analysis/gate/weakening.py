@@ -53,11 +53,16 @@ def new_names(old: Sequence[Rule], new: Sequence[Rule]) -> dict[str, str]:
     return {old[before].name: new[after].name for before, after in successors(old, new).items()}
 
 
+def counts(rule: Rule, policy: Policy) -> bool:
+    """Whether the decision can turn on it, as it can on some optional evaluators."""
+    return policy.relies_on(rule) or rule.failure in (POLICY_FAILURE, *policy.forbid)
+
+
 def evaluators(old: Sequence[Rule], new: Sequence[Rule], policy: Policy) -> Iterator[str]:
     """`policy` is the baseline's, whose rules may depend on optional evaluators."""
     places, grave = successors(old, new), {POLICY_FAILURE, *policy.forbid}
     for index, was in enumerate(old):
-        if not (policy.relies_on(was) or was.failure in grave):
+        if not counts(was, policy):
             continue
         if index not in places:
             yield f'"{was.name}" was removed'

@@ -169,7 +169,7 @@ class Baseline:
                 ),
             ]
         )
-        yield from loosening.checks(db, run, ended, self.sides.as_scored)
+        yield from loosening.checks(db, run, ended, self.sides.as_scored, was)
         if self._user_changed:
             reason = "The simulated user is not the baseline's, so a loss could go unseen."
             yield Check("user_changed", "REVIEW", reason).advising(hint("approve"))

@@ -12,6 +12,7 @@ from steelyard.analysis.gate.weakening import successors
 from steelyard.analysis.results import CaseResult
 from steelyard.analysis.wording import counted, listed
 from steelyard.core.hints import hint
+from steelyard.core.policy import Policy
 from steelyard.core.records import Outcome, Rule
 from steelyard.core.views import Check
 from steelyard.engine import criteria
@@ -25,13 +26,15 @@ Doubts = list[tuple[CaseResult, CaseResult, list[int]]]
 """Cases on both sides, each with the numbers of some of this run's trials."""
 
 
-def checks(db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing) -> Iterator[Check]:
+def checks(
+    db: Database, run: StoredRun, baseline: StoredRun, pairing: Pairing, policy: Policy
+) -> Iterator[Check]:
     """`baseline` has its manifest as it ended, and `pairing` has its cases as they were scored."""
     old, new = baseline.manifest, run.manifest
     worded = {after: rule for after, rule, _ in rubrics.edited(new, old)}
     for before, after in successors(old.evaluators, new.evaluators).items():
         was, now = old.evaluators[before], new.evaluators[after]
-        if not (was.required and now.required):
+        if not weakening.counts(was, policy) or was.required > now.required:
             continue
         if not (edits := criteria.edited(old, before, new, after)):
             continue

@@ -104,7 +104,7 @@ class Rejudging:
         specs, graders = self._baseline.manifest.experiment.get("evaluators") or (), []
         for before, after in successors(old, self._rules).items():
             was, now = old[before], prepared.graders[after]
-            edited = was.required and was.version != now.rule.version and before < len(specs)
+            edited = was.version != now.rule.version and before < len(specs)
             built_in = type(now.evaluator).__module__.startswith("steelyard.")
             # Such a check only computes, so even the spec of a saved run's file runs no code.
             if not (edited and built_in and now.rule.steady and not now.waits):
