@@ -6,6 +6,8 @@ Old code is neither stored nor run, so an output that only the new code has judg
 
 from collections.abc import Iterator, Sequence
 
+from msgspec import structs
+
 from steelyard.analysis.gate import weakening
 from steelyard.analysis.gate.comparison import Pairing
 from steelyard.analysis.gate.weakening import successors
@@ -77,7 +79,8 @@ def _outcomes(case: CaseResult, index: int) -> list[Outcome]:
 def _judged(
     db: Database, run: StoredRun, positions: Sequence[int], rule: Rule
 ) -> list[list[Outcome]]:
-    return [_outcomes(case, 0) for case in sides.results(db, run, positions, [rule])]
+    alone = [structs.replace(rule, required=True)]
+    return [_outcomes(case, 0) for case in sides.results(db, run, positions, alone)]
 
 
 def _by_old_form(
