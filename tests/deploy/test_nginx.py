@@ -109,8 +109,9 @@ def test_uploads_and_refusals_of_them_get_through(proxy):
     project, name = editor(proxy)
     table = "input,expected\n" + "".join(f"{os.urandom(20_000).hex()},yes\n" for _ in range(80))
     upload = f"/p/{project.name}/datasets/-/upload"
-    with visitor(proxy, follow_redirects=True) as client:
+    with visitor(proxy) as client:  # nginx may close a connection whose body was left unread
         assert client.post("/api/datasets/big", content=table).status_code == 401
+    with visitor(proxy, follow_redirects=True) as client:
         submit(client, "/login", name=name, password=PASSWORD)
         form = {"_csrf": csrf(client, upload)}
         preview = client.post(upload, data=form, files={"file": ("big.csv", table)})
