@@ -230,3 +230,14 @@ def test_a_flaky_application_may_have_passed_a_hard_case_by_luck(project, lucky,
         assert project.run(cases("+" * 5), **spec).code == INVALID
         project.write("up", "")
         assert project.run(None, "--resume", **spec).code == code
+
+
+def test_a_self_contained_function_is_asked_again_if_its_file_is_gone(project):
+    source = "def f(input): return 'yes' if flag('answer.html') else 'no'"
+    project.write("answer.html", "yes")
+    spec = {"target": python(project, "app", source)}
+    spec["evaluators"] = [python(project, "check", OUTAGE)]
+    assert project.run(cases("+"), **spec).code == INVALID
+    project.write("up", "")
+    (project.folder / "answer.html").unlink()
+    assert "has changed since" in project.run(None, "--resume", **spec).json["reasons"][0]

@@ -26,7 +26,7 @@ from steelyard.store.runs.evidence import Arm
 from steelyard.store.runs.runs import StoredRun
 
 SAMPLE, RERUNS = 60, 10
-"""Sixty cases find a change that breaks one in twenty, the default tolerance, 95% of the time."""
+"""In a steady application, sixty cases find a change that breaks one in twenty 95% of the time."""
 BEYOND_LUCK = 3
 """In a flaky application, a hard case or two may have passed only by luck."""
 MOST_WATCHED = 1000
@@ -64,7 +64,7 @@ def _is_unchanged(then: Manifest, now: Manifest | None) -> bool:
     if was is None or now is None:
         return was == {}
     has = now.facts.get(SELF_CONTAINED)
-    return has is not None and all(has.get(name, hash) == hash for name, hash in was.items())
+    return has is not None and all(has.get(name) == hash for name, hash in was.items())
 
 
 def graders(run_plan: RunPlan) -> list[Grader]:
